@@ -1,0 +1,1 @@
+"""The clock: a Celery beat scheduler that keeps its schedules in Postgres."""

@@ -1,0 +1,54 @@
+"""What `celery -A matins beat` runs."""
+
+import sys
+from typing import Any
+
+import structlog
+from celery import beat
+
+from matins.errors import DatabaseUnavailable, MatinsError
+from matins.fleet import Fleet
+from matins.keeper.loop import Keeper
+from matins.settings import load_settings
+from matins.store import schedules
+from matins_beat.clock import fire_due
+
+log = structlog.get_logger()
+
+# Beat sleeps for exactly what `tick` returns. The longest nap bounds how late a newly applied job
+# is noticed; the shortest keeps us from spinning on a row that another beat has locked.
+_LONGEST_NAP = 0.5
+_SHORTEST_NAP = 0.01
+
+
+class Scheduler(beat.Scheduler):
+    _keeper: Keeper | None = None
+
+    def setup_schedule(self) -> None:
+        """All I/O starts here: Celery also builds a lazy scheduler, which skips this."""
+        try:
+            self._fleet = Fleet(load_settings())
+        except MatinsError as error:
+            sys.exit(f"error: {error}")
+        self._keeper = Keeper(self._fleet)
+        self._keeper.start()
+        log.info("beat ready")
+
+    def tick(self, *args: Any, **kwargs: Any) -> float:
+        """Never raises: an exception here would end beat."""
+        try:
+            fire_due(self._fleet)
+            wait = schedules.until_next(self._fleet.db)
+        except DatabaseUnavailable as error:
+            log.warning("clock stopped", error=str(error))
+            return 1
+        except Exception:
+            log.exception("clock stopped")
+            return 1
+        if wait is None:
+            return _LONGEST_NAP
+        return min(max(wait.total_seconds(), _SHORTEST_NAP), _LONGEST_NAP)
+
+    def close(self) -> None:
+        if self._keeper:
+            self._keeper.stop()

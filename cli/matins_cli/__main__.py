@@ -1,0 +1,3 @@
+from matins_cli.main import main
+
+main()

@@ -1,0 +1,21 @@
+"""Check, then apply: shared by `matins apply`, `matins dev` and the demo."""
+
+from collections.abc import Iterable
+
+from matins.fleet import Fleet
+from matins.workspace.apply import Change, apply_jobs
+from matins_cli import output
+from matins_worker.check import check_workspace
+
+
+def apply_workspace(fleet: Fleet) -> list[Change]:
+    found = check_workspace(fleet.settings)
+    changes = apply_jobs(fleet, found.sound_jobs())
+    for warning in (*found.catalogue.problems, *found.warnings):
+        output.warn(str(warning))
+    return changes
+
+
+def print_changes(changes: Iterable[Change]) -> None:
+    for change in changes:
+        output.say(output.status(change.change), f" {change.job} v{change.version}")

@@ -1,0 +1,60 @@
+"""Reading what was typed, and who typed it."""
+
+import getpass
+import os
+import socket
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo
+
+import typer
+
+from matins.errors import MatinsError
+from matins.payloads import parse_json
+
+if TYPE_CHECKING:
+    from matins.fleet import Fleet
+
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
+
+
+def connect() -> "Fleet":
+    from matins.fleet import Fleet
+    from matins.settings import load_settings
+
+    return Fleet(load_settings())
+
+
+def json_argument(option: str, value: str) -> Any:
+    """JSON text, `@FILE`, or `-` for standard input."""
+    try:
+        if value == "-":
+            return parse_json(sys.stdin.buffer.read())
+        return parse_json(Path(value[1:]).read_bytes() if value.startswith("@") else value)
+    except OSError as error:
+        raise MatinsError(f"{option}: cannot read {value[1:]}: {error.strerror}") from None
+    except ValueError as error:
+        raise MatinsError(f"{option} is not valid JSON: {error}") from None
+
+
+def time_argument(option: str, value: str, zone: ZoneInfo) -> datetime:
+    """A time with no offset is in `zone`."""
+    try:
+        moment = datetime.fromisoformat(value.strip())
+        if not 1970 < moment.year < 9000:
+            raise ValueError
+    except ValueError:
+        raise MatinsError(
+            f"{option}: expected an ISO time such as 2027-01-31T09:00+08:00, got {value!r}"
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+
+
+def operator() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container's uid often has no name.
+        user = f"uid {os.getuid()}"
+    return f"{user}@{socket.gethostname()}"

@@ -1,0 +1,107 @@
+"""Firing a job, and repairing a run."""
+
+import contextlib
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from matins.errors import DatabaseUnavailable, MatinsError
+from matins_cli import output
+from matins_cli.arguments import RunId, connect, json_argument, operator, time_argument
+from matins_cli.output import JsonFlag
+from matins_cli.timeline import print_run
+
+if TYPE_CHECKING:
+    from matins.fleet import Fleet
+    from matins.store.runs import Run
+
+_HINT_AFTER_SECONDS = 10
+
+
+def run(
+    job: str,
+    input: Annotated[str, typer.Option(metavar="JSON", help="JSON, @FILE, or - for stdin.")] = "{}",
+    key: Annotated[str | None, typer.Option(help="A key that has run is not run again.")] = None,
+    slot: Annotated[str | None, typer.Option(metavar="TIME", help="Run as this slot.")] = None,
+    wait: Annotated[
+        bool,
+        typer.Option("--wait", help="Exit 0 for acted or no-op, 3 for blocked or waiting, else 1."),
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Fire a job by hand."""
+    from matins.runs.admission import Firing, fire
+
+    data = json_argument("--input", input)
+    with connect() as fleet:
+        zone = fleet.versions.current(fleet.db, job).job.zone
+        moment = None if slot is None else time_argument("--slot", slot, zone)
+        fired = fire(fleet, job, Firing(trigger="manual", input=data, key=key, slot=moment))
+        if wait:
+            fired = _wait_for(fleet, fired)
+    _print(fired, as_json)
+    if wait and fired.verdict not in ("acted", "no-op"):
+        raise typer.Exit(3 if fired.state in ("done", "waiting") else 1)
+
+
+def retry(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Reopen a failed, blocked or cancelled run where it stopped."""
+    from matins.runs import repair
+
+    with connect() as fleet:
+        _print(repair.retry(fleet, run_id, by=operator()), as_json)
+
+
+def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Stop a run before its next call."""
+    from matins.runs import repair
+
+    with connect() as fleet:
+        _print(repair.cancel(fleet, run_id, by=operator()), as_json)
+
+
+def resolve(
+    run_id: RunId,
+    happened: Annotated[bool, typer.Option("--happened", help="It took effect.")] = False,
+    did_not: Annotated[
+        bool, typer.Option("--did-not-happen", help="It did not: make the call again.")
+    ] = False,
+    result: Annotated[
+        str | None, typer.Option(metavar="JSON", help="With --happened: what it returned.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say what became of a write whose outcome is unknown."""
+    from matins.runs import repair
+
+    if happened == did_not:
+        raise MatinsError("give one of --happened and --did-not-happen")
+    if did_not and result is not None:
+        raise MatinsError("--result goes with --happened")
+    value = None if result is None else json_argument("--result", result)
+    with connect() as fleet:
+        _print(
+            repair.resolve(fleet, run_id, happened=happened, result=value, by=operator()), as_json
+        )
+
+
+def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
+    from matins.store import runs
+
+    hint_at = time.monotonic() + _HINT_AFTER_SECONDS
+    while run.state in ("queued", "running"):
+        time.sleep(0.1)
+        with contextlib.suppress(DatabaseUnavailable):
+            run = runs.get(fleet.db, run.id)
+        if run.state == "queued" and time.monotonic() > hint_at:
+            why = f"Is a worker serving the lane {run.lane}?" if run.has_turn else "It is in line."
+            output.warn(f"run {run.id[:8]} is still queued. {run.headline or why}")
+            hint_at = float("inf")
+    return run
+
+
+def _print(run: "Run", as_json: bool) -> None:
+    from matins.runs.reports import brief
+
+    (output.print_json if as_json else print_run)(brief(run))

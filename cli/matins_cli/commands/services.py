@@ -1,0 +1,58 @@
+"""Commands that keep running."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from matins.errors import MatinsError, suggest
+
+PASS_ON_TO_CELERY = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def demo() -> None:
+    """Watch a run survive the death of its worker."""
+    from matins_cli.demo.tour import run_demo
+
+    raise typer.Exit(0 if run_demo() else 1)
+
+
+def dev() -> None:
+    """Run the whole stack for this workspace, and keep its data."""
+    from matins.settings import load_settings
+    from matins_cli.dev import run_dev
+
+    run_dev(load_settings())
+
+
+def worker(
+    context: typer.Context,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, help="Runs at once. Default: 32.")
+    ] = None,
+    lane: Annotated[
+        list[str] | None, typer.Option(help="Serve this lane; may be repeated. Default: all.")
+    ] = None,
+) -> None:
+    """Run a worker. Other options go to `celery worker`."""
+    from matins.workspace.job import LANES
+
+    options = [f"--hostname=matins-{os.getpid()}@%h", "--without-mingle", "--without-gossip"]
+    if concurrency:
+        options.append(f"--concurrency={concurrency}")
+    if lane:
+        for name in set(lane) - set(LANES):
+            raise MatinsError(f"unknown lane {name!r}; {suggest(name, LANES)}")
+        options.append(f"--queues={','.join(lane)}")
+    _celery("worker", *options, *context.args)
+
+
+def beat(context: typer.Context) -> None:
+    """Run the clock. Other options go to `celery beat`."""
+    _celery("beat", *context.args)
+
+
+def _celery(*arguments: str) -> None:
+    from celery.bin.celery import celery
+
+    celery.main(["--app=matins", "--quiet", *arguments], prog_name="celery")

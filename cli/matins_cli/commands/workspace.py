@@ -1,0 +1,69 @@
+"""Setting up a workspace, and getting it into the database."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from matins.errors import InvalidWorkspace
+from matins_cli import output
+from matins_cli.arguments import connect
+from matins_cli.output import JsonFlag
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: JsonFlag = False
+) -> None:
+    """Make a workspace with a starter job and its skills."""
+    from matins_cli.scaffold import copy_starter
+
+    made = [str(folder / file) for file in copy_starter(folder)]
+    if as_json:
+        return output.print_json(made)
+    for path in made:
+        output.say(output.status("created"), " ", path)
+    go_there = "" if folder == Path() else f"cd {folder} && "
+    return output.say(f"Set OPENAI_API_KEY or OPENAI_BASE_URL, then: {go_there}matins dev")
+
+
+def migrate(as_json: JsonFlag = False) -> None:
+    """Create or upgrade the database schema."""
+    from matins.settings import load_settings
+    from matins.store import schema
+
+    before, after = schema.migrate(load_settings())
+    if as_json:
+        output.print_json({"before": before, "after": after})
+    else:
+        output.say(f"The schema is {'already' if before == after else 'now'} at revision {after}.")
+
+
+def check(as_json: JsonFlag = False) -> None:
+    """Validate the workspace, with no database."""
+    from matins.settings import load_settings
+    from matins_worker.check import check_workspace
+
+    found = check_workspace(load_settings())
+    problems = found.problems + found.catalogue.problems
+    jobs, skills = [file.name for file in found.jobs], sorted(found.catalogue.skills)
+    if as_json:
+        report = {"jobs": jobs, "skills": skills, "problems": problems, "warnings": found.warnings}
+        output.print_json(report)
+    if problems:
+        raise InvalidWorkspace(*problems)
+    if not as_json:
+        for warning in found.warnings:
+            output.warn(warning)
+        output.say(f"No problems. Jobs: {len(jobs)}. Skills: {len(skills)}.")
+
+
+def apply(as_json: JsonFlag = False) -> None:
+    """Store each changed job file as a new version."""
+    from matins_cli.applying import apply_workspace, print_changes
+
+    with connect() as fleet:
+        changes = apply_workspace(fleet)
+    if as_json:
+        output.print_json(changes)
+    else:
+        print_changes(changes)

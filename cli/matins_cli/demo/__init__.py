@@ -1,0 +1,1 @@
+"""`matins demo`: a fleet, a service that breaks, and a worker killed at the worst moment."""

@@ -1,0 +1,58 @@
+"""The service that the starter job inspects: health, logs and a ticket tracker."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from matins.embedded.loopback import HttpRequest, LoopbackServer
+
+_SERVICES = ("checkout", "payments", "search")
+_FRAGILE = "payments"
+_ERRORS = [
+    "WARN connection pool at 95% (19 of 20)",
+    "ERROR database connection pool exhausted: 20 of 20 in use",
+]
+
+
+class SampleService(LoopbackServer):
+    """The tracker never drops a repeat, so its count of tickets is honest evidence."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.broken = False
+        self.tickets: list[dict[str, Any]] = []
+        self.requests: Counter[tuple[str, str, str | None]] = Counter()
+        # Called once a ticket is stored, before the answer goes out.
+        self.on_ticket: Callable[[HttpRequest], None] = lambda request: None
+        self._lock = threading.Lock()
+
+    def answer(self, request: HttpRequest) -> tuple[int, Any]:
+        with self._lock:
+            self.requests[request.method, request.path, request.headers.get("x-request-id")] += 1
+        match request.method, request.path:
+            case "GET", "/health":
+                return 200, [
+                    {"service": name, "healthy": well, "error_rate": 0.001 if well else 0.42}
+                    for name in _SERVICES
+                    for well in [self._healthy(name)]
+                ]
+            case "GET", "/logs" if (name := request.query.get("service", "")) in _SERVICES:
+                return 200, [] if self._healthy(name) else _ERRORS
+            case "GET", "/tickets":
+                reference = request.query.get("reference")
+                return 200, [t for t in self.tickets if reference in (None, t.get("reference"))]
+            case "POST", "/tickets":
+                with self._lock:
+                    self.tickets.append(
+                        ticket := request.json() | {"number": len(self.tickets) + 1}
+                    )
+                self.on_ticket(request)
+                return 201, ticket
+            case "POST", "/break" | "/mend":
+                self.broken = request.path == "/break"
+                return 200, {"service": _FRAGILE, "healthy": not self.broken}
+        return 404, {"error": f"not found; the services are {', '.join(_SERVICES)}"}
+
+    def _healthy(self, name: str) -> bool:
+        return not (self.broken and name == _FRAGILE)

@@ -1,0 +1,90 @@
+"""What the demo runs on: servers, the starter workspace, a beat, two workers and a model."""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from matins.embedded.scratch import scratch, server_folder, servers
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins.processes import Child
+from matins.settings import load_settings
+from matins.testing.model import ScriptedModel
+from matins.workspace.config import Model
+from matins_cli.demo.sample import SampleService
+from matins_cli.demo.stand_in import inspector
+from matins_cli.scaffold import copy_starter
+from matins_cli.stack import start_service
+
+T = TypeVar("T")
+
+LEASE_SECONDS = 3
+PERIOD = "3s"
+_PATIENCE_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Node:
+    child: Child
+    log_file: Path
+
+    def log(self) -> Iterator[dict[str, Any]]:
+        for line in self.log_file.read_text().splitlines():
+            with suppress(ValueError):
+                yield json.loads(line)
+
+
+@dataclass(frozen=True)
+class Stage:
+    fleet: Fleet
+    service: SampleService
+    nodes: dict[str, Node]
+
+    def wait_for(self, what: str, condition: Callable[[], T | None]) -> T:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not (value := condition()):
+            for name, node in self.nodes.items():
+                if (node.child.process.poll() or 0) > 0:
+                    last = "".join(node.log_file.read_text().splitlines()[-1:])
+                    raise MatinsError(f"{name} exited while the demo waited for {what}: {last}")
+            if time.monotonic() > deadline:
+                raise MatinsError(f"the demo waited {_PATIENCE_SECONDS} s for {what}, and gave up")
+            time.sleep(0.05)
+        return value
+
+
+@contextmanager
+def set_stage(model: Model | None) -> Iterator[Stage]:
+    with ExitStack() as stack:
+        workspace = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="matins-demo-")))
+        copy_starter(workspace)
+        job = workspace / "jobs/inspection.yaml"
+        job.write_text(job.read_text().replace("every: 15m", f"every: {PERIOD}"))
+
+        base = load_settings().replace(
+            workspace=workspace, lease_seconds=LEASE_SECONDS, log_level="info"
+        )
+        urls = stack.enter_context(servers(base, stack.enter_context(server_folder())))
+        settings = stack.enter_context(scratch(urls, base))
+        service = stack.enter_context(SampleService())
+        env = {"SERVICES_URL": service.address}
+        if model is None:
+            stand_in = stack.enter_context(ScriptedModel(inspector))
+            env |= {"OPENAI_BASE_URL": stand_in.url, "MATINS_MODEL": "stand-in"}
+
+        nodes = {}
+        for name in ("beat", "worker@one", "worker@two"):
+            command = ["beat"] if name == "beat" else ["worker", f"--hostname={name}"]
+            with (log_file := workspace / f"{name}.log").open("wb") as log:
+                child = start_service(
+                    settings, *command, env=env, stdout=log, stderr=subprocess.STDOUT
+                )
+            stack.callback(child.kill)
+            nodes[name] = Node(child, log_file)
+        yield Stage(stack.enter_context(Fleet(settings)), service, nodes)

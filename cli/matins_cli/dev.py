@@ -1,0 +1,123 @@
+"""`matins dev`: servers, a worker and a beat for one workspace, following its files."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import watchfiles
+from filelock import Timeout
+
+from matins.embedded.scratch import servers
+from matins.embedded.servers import within_reach
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins.processes import Child
+from matins.settings import DevFiles, Settings
+from matins.store.schema import migrate
+from matins.workspace.config import CONFIG_FILE
+from matins.workspace.job_files import load_jobs
+from matins_cli import output
+from matins_cli.applying import apply_workspace, print_changes
+from matins_cli.demo.sample import SampleService
+from matins_cli.stack import start_service, unwind_on_signals
+
+_SERVICES = ("worker", "beat")
+_DRAIN_SECONDS = 5
+
+
+def run_dev(base: Settings) -> None:
+    load_jobs(base)  # Outside a workspace, say so before making anything.
+    unwind_on_signals()
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.enter_context(_only_one(base.dev))
+        urls = stack.enter_context(servers(base, _data_folder(base.dev)))
+        settings = base.replace(database_url=urls.database, redis_url=urls.redis)
+        migrate(settings)
+        fleet = stack.enter_context(Fleet(settings))
+        env = {}
+        if "SERVICES_URL" not in os.environ and (base.root / "skills/_api.py").exists():
+            env["SERVICES_URL"] = address = stack.enter_context(SampleService()).address
+            output.say(f"To break the starter job's sample service: curl -X POST {address}/break")
+        children: dict[str, Child] = {}
+        stack.callback(_stop, children)
+
+        for changed in _changes(base.root):
+            for name in [name for name, child in children.items() if not child.alive]:
+                status = children.pop(name).kill()
+                output.error(f"the {name} exited with status {status}. Save a file to restart it.")
+            if not changed:
+                continue
+            _apply(fleet)
+            for name in set(_SERVICES) - set(children):
+                children[name] = start_service(settings, name, env=env)
+            if not base.dev.urls.exists():
+                _publish(base.dev, settings)
+                output.say("Ready. In another terminal here, try `matins jobs`. Ctrl-C stops.")
+
+
+@contextmanager
+def _only_one(files: DevFiles) -> Iterator[None]:
+    files.folder.mkdir(exist_ok=True)
+    (files.folder / ".gitignore").write_text("*\n")
+    try:
+        lock = files.lock.acquire(timeout=1)
+    except Timeout:
+        raise MatinsError("`matins dev` is already running in this workspace.") from None
+    with lock:
+        files.urls.unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            files.urls.unlink(missing_ok=True)
+
+
+def _data_folder(files: DevFiles) -> Path:
+    data = files.folder / "data"
+    if not os.path.lexists(data) and not within_reach(files.folder):
+        # As root, the servers run as `nobody`. Go where that user can, rather than open up a
+        # folder that is not ours.
+        (shared := Path("/var/lib/matins")).mkdir(exist_ok=True)
+        shared.chmod(0o711)
+        data.symlink_to(tempfile.mkdtemp(prefix="dev-", dir=shared))
+    data = data.resolve()
+    data.mkdir(parents=True, exist_ok=True)
+    data.chmod(0o711)
+    return data
+
+
+def _changes(root: Path) -> Iterator[bool]:
+    """True once the watch has begun and after each change, and False as time passes."""
+    folders = [folder for folder in (root / "jobs", root / "skills") if folder.is_dir()]
+    batches = watchfiles.watch(
+        *(root, *folders),
+        watch_filter=lambda _, path: Path(path).parent in folders or Path(path).name == CONFIG_FILE,
+        recursive=False,
+        rust_timeout=300,
+        yield_on_timeout=True,
+    )
+    for index, batch in enumerate(batches):
+        yield index == 0 or bool(batch)
+
+
+def _apply(fleet: Fleet) -> None:
+    try:
+        print_changes(change for change in apply_workspace(fleet) if change.change != "unchanged")
+    except MatinsError as error:
+        output.error(f"{error}\nNothing was applied.")
+
+
+def _publish(files: DevFiles, settings: Settings) -> None:
+    # The URLs hold passwords: a temporary file is private, and the rename shows it whole.
+    urls = {"MATINS_DATABASE_URL": settings.database, "MATINS_REDIS_URL": settings.redis}
+    with tempfile.NamedTemporaryFile("w", dir=files.folder, delete=False) as draft:
+        json.dump(urls, draft)
+    Path(draft.name).replace(files.urls)
+
+
+def _stop(children: dict[str, Child]) -> None:
+    with ExitStack() as stack:
+        for child in children.values():
+            stack.callback(child.stop, patience=_DRAIN_SECONDS)

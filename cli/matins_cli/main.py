@@ -1,0 +1,37 @@
+"""The list of commands, and the one place where an error becomes a message."""
+
+import sys
+
+import typer
+
+from matins.errors import MatinsError
+from matins_cli import output
+from matins_cli.commands import look, runs, services, workspace
+
+app = typer.Typer(
+    help="Run LLM agents unattended, on a fleet of Celery workers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (
+    *(services.demo, workspace.init, services.dev),
+    *(workspace.migrate, workspace.check, workspace.apply),
+    *(runs.run, look.jobs, look.skills, look.runs, look.show),
+    *(runs.retry, runs.cancel, runs.resolve),
+):
+    app.command()(command)
+app.command("next")(look.next_slots)
+for service in (services.worker, services.beat):
+    app.command(context_settings=services.PASS_ON_TO_CELERY)(service)
+
+
+def main() -> None:
+    output.quiet_logs()
+    try:
+        app(prog_name="matins")
+    except MatinsError as error:
+        output.error(str(error))
+        sys.exit(1)

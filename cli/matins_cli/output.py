@@ -1,0 +1,90 @@
+"""Printing. Whatever came from a model, a skill or a user is shown as text, never as markup."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_STYLES = {
+    **dict.fromkeys(("acted", "ok", "created", "updated"), "green"),
+    **dict.fromkeys(("blocked", "waiting", "unknown", "removed"), "yellow"),
+    **dict.fromkeys(("failed", "error"), "red"),
+    **dict.fromkeys(("running", "queued"), "cyan"),
+    **dict.fromkeys(("skipped", "cancelled", "unchanged", "duplicate"), "dim"),
+}
+
+
+def quiet_logs() -> None:
+    """A command says what went wrong in its own words. The services turn their logs back on."""
+    import structlog
+
+    logging.getLogger().addHandler(logging.NullHandler())
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+
+
+def text(value: object, style: str = "") -> Text:
+    if isinstance(value, Text):
+        return value
+    if isinstance(value, datetime):
+        value = f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+    return Text(_CONTROL.sub("\ufffd", "" if value is None else str(value)), style)
+
+
+def status(word: str | None, reason: str | None = None) -> Text:
+    return text(f"{word} ({reason})" if reason else word, _STYLES.get(word or "", ""))
+
+
+def say(*parts: object) -> None:
+    _console().print(Text.assemble(*map(text, parts)), soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    _complain("warning", "yellow", message)
+
+
+def error(message: str) -> None:
+    _complain("error", "red", message)
+
+
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True
+) -> None:
+    """Only the last column wraps."""
+    grid = Table(box=None, pad_edge=False, show_header=header, header_style="bold")
+    for heading in headings:
+        grid.add_column(heading, no_wrap=heading is not headings[-1], overflow="fold")
+    for row in rows:
+        grid.add_row(*map(text, row))
+    console = _console()
+    with console.capture() as drawn:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, indent=2, default=_plain))
+
+
+def _plain(value: object) -> Any:
+    return value.isoformat() if isinstance(value, date) else vars(value)
+
+
+def _complain(label: str, style: str, message: str) -> None:
+    for line in message.splitlines():
+        Console(stderr=True).print(text(f"{label}: ", style) + text(line), soft_wrap=True)
+
+
+def _console() -> Console:
+    # In a pipe, keep each row on one line for grep.
+    return Console(width=None if sys.stdout.isatty() else 1000)

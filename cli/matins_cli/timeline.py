@@ -1,0 +1,103 @@
+"""A run as a person reads it."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from rich.text import Text
+
+from matins_cli.output import say, status, table, text
+
+Report = dict[str, Any]
+Row = tuple[datetime, Text, Text]
+
+_MOST_CHARS = 160
+
+
+def outcome(run: Report) -> Text:
+    return status(run["verdict"] or run["state"], run["reason"])
+
+
+def print_run(run: Report) -> None:
+    say(text(run["id"], "bold"), f"  {run['job']} v{run['version']}  ", outcome(run))
+    if run["headline"]:
+        say(run["headline"])
+    if run["reason"] == "unknown_write":
+        say(f"Find out, then run: matins resolve {run['id'][:8]} --happened | --did-not-happen")
+
+
+def print_timeline(run: Report) -> None:
+    print_run(run)
+    if run["details"]:
+        say(run["details"])
+    facts = {name: run[name] for name in ("key", "trigger", "slot", "created_at", "trace_id")}
+    facts |= {name: run[name] for name in ("attempts", "tokens", "firings")}
+    facts["input"] = _brief(run["input"]) if run["input"] != {} else None
+    say()
+    rows = [(text(name, "dim"), value) for name, value in facts.items() if value is not None]
+    table(("name", "value"), rows, header=False)
+
+    moments = sorted([*_events(run), *_steps(run), *_unsettled(run)], key=lambda row: row[0])
+    if moments:
+        say()
+        start = run["created_at"]
+        table(
+            ("at", "what", "detail"),
+            [(f"+{(at - start).total_seconds():.1f}s", *rest) for at, *rest in moments],
+            header=False,
+        )
+
+
+def _events(run: Report) -> Iterator[Row]:
+    # A run that waits for a skill or a key is claimed and handed back many times over.
+    busy = sorted(step["finished_at"] for step in run["steps"])
+    for _, events in groupby(run["events"], key=lambda e: sum(at <= e["at"] for at in busy)):
+        same: dict[tuple[str, ...], list[datetime]] = {}
+        for event in events:
+            same.setdefault((event["kind"], event["actor"], event["note"]), []).append(event["at"])
+        for (kind, actor, note), times in same.items():
+            by = f" [{actor}]" if actor else ""
+            repeats = f" ({len(times)} times)" if len(times) > 2 else ""
+            for at in times[:1] if repeats else times:
+                yield at, status(kind), text(note) + text(by + repeats, "dim")
+
+
+def _steps(run: Report) -> Iterator[Row]:
+    for step in run["steps"]:
+        took = (step["finished_at"] - step["started_at"]).total_seconds()
+        if step["kind"] == "model":
+            calls = [call["function"]["name"] for call in step["result"].get("tool_calls", [])]
+            said = f"calls {', '.join(calls)}" if calls else _brief(step["result"]["content"])
+            detail = text(said) + text(f"  {step['tokens']} tokens, {took:.1f}s", "dim")
+        else:
+            detail = Text.assemble(
+                text(f"{_call(step['name'], step['arguments'])} "),
+                status(step["status"]),
+                text(f" {step['error'] or _brief(step['result'])}  {took:.1f}s", "dim"),
+            )
+        yield step["started_at"], text(f"  {step['kind']}"), detail
+
+
+def _unsettled(run: Report) -> Iterator[Row]:
+    """Writes that were begun and not recorded in one go."""
+    started = {step["position"]: step["started_at"] for step in run["steps"]}
+    for write in run["writes"]:
+        recorded = started.get(write["position"]) if write["run_id"] == run["id"] else None
+        if recorded is None or write["created_at"] < recorded:
+            detail = text(f"{_call(write['skill'], write['arguments'])} ")
+            if write["state"] == "pending":
+                detail += status("in flight" if write["in_flight"] else "unknown")
+            yield write["created_at"], text("  intent"), detail
+
+
+def _call(name: str, arguments: Any) -> str:
+    if isinstance(arguments, dict):
+        return f"{name}({', '.join(f'{key}={_brief(value)}' for key, value in arguments.items())})"
+    return f"{name}({_brief(arguments)})"
+
+
+def _brief(value: Any) -> str:
+    shown = json.dumps(value, ensure_ascii=False)
+    return shown if len(shown) <= _MOST_CHARS else f"{shown[:_MOST_CHARS]}…"

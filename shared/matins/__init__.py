@@ -1,0 +1,5 @@
+"""The skill API. Every skill file imports this, so it stays free of heavy imports."""
+
+from matins.skills import Context, SkillError, Unchanged, skill
+
+__all__ = ["Context", "SkillError", "Unchanged", "skill"]

@@ -1,0 +1,116 @@
+"""Celery's configuration, and the one message Matins sends: "this run is ready"."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import redis
+import structlog
+from celery import Celery
+from kombu import Queue
+from kombu.exceptions import ChannelError, OperationalError
+from kombu.transport import TRANSPORT_ALIASES
+from kombu.transport import redis as redis_transport
+
+from matins.errors import BrokerUnavailable, describe
+from matins.settings import Settings
+from matins.store.runs import Ready
+from matins.workspace.job import LANES
+
+log = structlog.get_logger()
+
+EXECUTE_TASK = "matins.execute"
+TRIGGER_TASK = "matins.trigger"
+TRIGGER_QUEUE = "triggers"
+
+
+class _Channel(redis_transport.Channel):
+    def _connparams(self, asynchronous: bool = False) -> Any:
+        # After Redis restarts, kombu acks an old message on a transport it has already cleared.
+        # The AttributeError from that ends the worker; a connection error is retried.
+        if self.connection is None or self.connection.client is None:
+            raise redis.ConnectionError("the connection that delivered this message is closed")
+        return super()._connparams(asynchronous)  # type: ignore[misc]
+
+
+class RedisTransport(redis_transport.Transport):
+    Channel = _Channel
+
+
+# By alias, so that the broker's URL stays `redis://` for Flower and `celery inspect`.
+TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), f"{__name__}:RedisTransport"))
+
+
+def celery_config(settings: Settings) -> dict[str, Any]:
+    prefix = {"global_keyprefix": settings.redis_prefix}
+    return {
+        "broker_url": settings.broker,
+        "broker_connection_retry_on_startup": True,
+        "broker_connection_max_retries": None,
+        # Without this, a Redis primary that is demoted ends the worker.
+        "broker_channel_error_retry": True,
+        "broker_transport_options": prefix
+        | {"socket_timeout": 5, "socket_connect_timeout": 2, "socket_keepalive": True},
+        "result_backend": settings.redis,
+        "result_backend_transport_options": prefix,
+        "redis_socket_timeout": 5,
+        "redis_socket_connect_timeout": 2,
+        "task_ignore_result": True,
+        "task_acks_late": True,
+        "task_queues": [Queue(name, routing_key=name) for name in (*LANES, TRIGGER_QUEUE)],
+        "task_default_queue": "default",
+        # `celery call` honours routes, but not a task's own `queue`.
+        "task_routes": {TRIGGER_TASK: {"queue": TRIGGER_QUEUE}},
+        "worker_pool": "threads",
+        "worker_concurrency": 32,
+        "worker_prefetch_multiplier": 1,
+        "worker_enable_prefetch_count_reduction": False,
+        "worker_redirect_stdouts": False,
+        "beat_scheduler": "matins_beat.scheduler:Scheduler",
+    }
+
+
+class Broker:
+    def __init__(self, settings: Settings) -> None:
+        self._app = Celery("matins", set_as_current=False, fixups=[])
+        self._app.conf.update(celery_config(settings))
+        # A publisher fails fast. The run is safe in Postgres, and the keeper sends it later.
+        self._app.conf.broker_transport_options["max_retries"] = 0
+
+    def publish(self, runs: Iterable[Ready]) -> None:
+        """Call this after the commit. It never raises for a broker that is down."""
+        try:
+            for run in runs:
+                with self._connection() as connection:
+                    self._app.send_task(
+                        EXECUTE_TASK,
+                        (run.id,),
+                        queue=run.lane,
+                        connection=connection,
+                        ignore_result=True,
+                        retry_policy={"max_retries": 1, "interval_start": 0},
+                    )
+        except BrokerUnavailable as error:
+            log.warning("publish delayed", error=str(error))
+
+    def depth(self, lane: str) -> int:
+        """How many messages wait in a lane."""
+        with self._connection() as connection, connection.channel() as channel:
+            try:
+                return int(channel.queue_declare(lane, passive=True).message_count)
+            except ChannelError:  # On Redis, an empty queue does not exist.
+                return 0
+
+    def close(self) -> None:
+        self._app.close()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        connection: Any
+        with self._app.pool.acquire(block=True) as connection:
+            failures = (OperationalError, redis.RedisError, *connection.connection_errors)
+            try:
+                yield connection
+            except failures as error:
+                connection.collect()
+                raise BrokerUnavailable(f"cannot reach the broker: {describe(error)}") from error

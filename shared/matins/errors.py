@@ -1,0 +1,56 @@
+"""Errors meant for a person. Each names its cause and its fix, and needs no traceback."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+class MatinsError(Exception):
+    """Something the user can put right."""
+
+
+class DatabaseUnavailable(MatinsError):
+    """Postgres did not answer. A statement that was on its way may still have committed."""
+
+
+class BrokerUnavailable(MatinsError):
+    """The broker did not answer."""
+
+
+class TemplateError(MatinsError):
+    """A job's template could not be rendered with this run's values."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong with a file in the workspace."""
+
+    file: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.message}"
+
+
+class InvalidWorkspace(MatinsError):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of an "unknown X" message: the nearest known name, or else the choices."""
+    names = sorted(known)
+    if nearest := get_close_matches(word, names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    if not names:
+        return "there are none"
+    return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+
+
+def describe(error: BaseException) -> str:
+    """An exception on one bounded line."""
+    text = " ".join(str(error).split())[:1000]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,39 @@
+"""One process's handle on what the fleet shares: Postgres and the broker."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from matins.settings import Settings
+from matins.store.database import Database
+from matins.store.jobs import Versions
+from matins.store.schema import require_current
+
+if TYPE_CHECKING:
+    from matins.broker import Broker
+
+
+class Fleet:
+    def __init__(self, settings: Settings) -> None:
+        """Raises MatinsError if the database is out of reach or its schema is too old."""
+        self.settings = settings
+        self.db = Database(settings)
+        self.versions = Versions()
+        require_current(self.db)
+
+    @cached_property
+    def broker(self) -> "Broker":
+        # Commands that only read need neither Celery nor Redis.
+        from matins.broker import Broker
+
+        return Broker(self.settings)
+
+    def close(self) -> None:
+        self.db.close()
+        if "broker" in vars(self):
+            self.broker.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Background duties. Every worker and beat runs them, with no leader."""

@@ -1,0 +1,72 @@
+"""The duties that put a run back in motion, whatever stopped it."""
+
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+
+import structlog
+
+from matins.errors import DatabaseUnavailable
+from matins.fleet import Fleet
+from matins.runs.outcome import Outcome
+from matins.runs.transitions import release, resume_after_write
+from matins.store import leases, runs, turns
+from matins.store.runs import Run
+
+log = structlog.get_logger()
+
+BATCH = 500
+# Longer than a message needs to get from the commit, through the broker, to a claim.
+_IN_TRANSIT = timedelta(seconds=2)
+
+
+def rescue_expired(fleet: Fleet) -> None:
+    """Take runs away from workers that have died, frozen or held on past the time limit."""
+
+    def rescue(run: Run) -> None:
+        # It has waited a whole lease already, so there is no backoff.
+        outcome = Outcome.retry(
+            "worker_lost",
+            f"the worker {run.worker} stopped renewing its lease.",
+            attempt=run.attempts,
+            of=run.max_attempts,
+            delay=timedelta(),
+        )
+        try:
+            ready = release(fleet, run, outcome, expired=True)
+        except leases.LeaseLost:
+            return
+        log.warning("lease expired", worker=run.worker, state=outcome.state)
+        fleet.broker.publish(ready)
+
+    for_each_run(leases.expired(fleet.db, BATCH), rescue)
+
+
+def wake_delayed(fleet: Fleet) -> None:
+    fleet.broker.publish(turns.take_woken(fleet.db, BATCH))
+
+
+def republish_lost(fleet: Fleet) -> None:
+    for lane in turns.unclaimed_lanes(fleet.db, _IN_TRANSIT):
+        if lost := turns.take_lost(fleet.db, lane, fleet.broker.depth(lane), _IN_TRANSIT, BATCH):
+            log.warning("messages lost", lane=lane, republished=len(lost))
+            fleet.broker.publish(lost)
+
+
+def resume_settled(fleet: Fleet) -> None:
+    """A parked run's write can be settled by its late sender, or through another run."""
+    parked = runs.waiting_for_settled_writes(fleet.db, BATCH)
+    for_each_run(parked, lambda run: resume_after_write(fleet, run))
+
+
+def for_each_run(batch: Iterable[Run], action: Callable[[Run], None]) -> None:
+    """One bad row must not keep the rest waiting."""
+    for run in batch:
+        with structlog.contextvars.bound_contextvars(
+            run=run.id, job=run.job, trace_id=run.trace_id
+        ):
+            try:
+                action(run)
+            except DatabaseUnavailable:
+                raise
+            except Exception:
+                log.exception("keeper skipped a run")

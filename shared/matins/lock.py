@@ -1,0 +1,66 @@
+"""The Redis lock on a run.
+
+It turns a second delivery away without a trip to Postgres. The epoch in Postgres has the last
+word, so a Redis that is down or wiped never stops a run.
+"""
+
+import contextlib
+import secrets
+import threading
+
+import redis
+from redis.backoff import NoBackoff
+from redis.exceptions import LockError
+from redis.retry import Retry
+
+from matins.settings import Settings
+
+
+class RunLock:
+    def __init__(self, client: redis.Redis, name: str, lease: float) -> None:
+        # Never the task id: a redelivered message has the same one.
+        self._token = secrets.token_hex(16)
+        self._lock = client.lock(name, timeout=lease, blocking=False, thread_local=False)
+        # A renewal that overlaps the release must not retake the lock.
+        self._changing = threading.Lock()
+        self._released = False
+
+    def acquire(self) -> bool:
+        """False only if someone else certainly holds it."""
+        try:
+            return bool(self._lock.acquire(token=self._token))
+        except redis.RedisError:
+            return True
+
+    def renew(self, seconds: float) -> None:
+        """Extend the lock if it is ours, and retake it if Redis lost it. Raises RedisError."""
+        with self._changing:
+            if self._released:
+                return
+            self._lock.timeout = seconds
+            try:
+                self._lock.reacquire()
+            except LockError:
+                self._lock.acquire(token=self._token)
+
+    def release(self) -> None:
+        with self._changing, contextlib.suppress(redis.RedisError):
+            self._released = True
+            self._lock.release()
+
+
+class Locks:
+    def __init__(self, settings: Settings) -> None:
+        self._lease = settings.lease_seconds
+        self._prefix = f"{settings.redis_prefix}matins:lock:"
+        # The watchdog also renews the leases in Postgres, so it must not wait long here.
+        timeout = min(2, self._lease / 4)
+        self.client = redis.Redis.from_url(
+            settings.redis,
+            socket_timeout=timeout,
+            socket_connect_timeout=timeout,
+            retry=Retry(NoBackoff(), 0),
+        )
+
+    def on(self, run_id: str) -> RunLock:
+        return RunLock(self.client, self._prefix + run_id, self._lease)

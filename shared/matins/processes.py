@@ -1,0 +1,65 @@
+"""Child processes that cannot outlive their parent."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+
+class Child:
+    """A process in a group of its own, which the kernel signals when this process ends.
+
+    The child inherits the read end of a pipe that only we can write to. When we die, even by
+    SIGKILL, the pipe closes and Linux sends `orphan_signal` to the whole group. Unlike
+    PR_SET_PDEATHSIG, that reaches grandchildren, and does not depend on the starting thread.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str | os.PathLike[str]],
+        *,
+        orphan_signal: int = signal.SIGKILL,
+        pass_fds: Sequence[int] = (),
+        **options: Any,
+    ) -> None:
+        watched, held = os.pipe()
+        self._lifeline = os.fdopen(held, "wb")
+        try:
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                pass_fds=(watched, *pass_fds),
+                **options,
+            )
+            fcntl.fcntl(watched, fcntl.F_SETOWN, -self.pid)
+            fcntl.fcntl(watched, fcntl.F_SETSIG, orphan_signal)
+            fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
+        finally:
+            os.close(watched)
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+    def stop(self, how: int = signal.SIGTERM, patience: float = 10) -> int:
+        """Ask the process to end, then kill what is left of its group."""
+        self.process.send_signal(how)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(patience)
+        return self.kill()
+
+    def kill(self) -> int:
+        """Kill the whole group, and return the process's exit status."""
+        if not self._lifeline.closed:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+            self._lifeline.close()
+        return self.process.wait()

@@ -1,0 +1,44 @@
+"""Keeps secrets out of the database and the logs, even when a skill or a provider echoes one."""
+
+import os
+import re
+from typing import Any
+
+MASK = "[redacted]"
+_SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
+
+# Short values are left alone: masking a password of "postgres" would corrupt honest text.
+_SHORTEST_DECLARED = 8
+_SHORTEST_GUESSED = 12
+
+_secrets: frozenset[str] = frozenset(
+    value
+    for name, value in os.environ.items()
+    if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_GUESSED
+)
+
+
+def conceal(secret: str) -> str:
+    """Mask this value from now on."""
+    global _secrets
+    if len(secret) >= _SHORTEST_DECLARED:
+        _secrets |= {secret}
+    return secret
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+
+
+def redact_data(value: Any) -> Any:
+    """`redact` for every string in JSON-like data."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, dict):
+        return {redact_data(key): redact_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_data(item) for item in value]
+    return value

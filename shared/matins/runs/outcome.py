@@ -1,0 +1,64 @@
+"""The ways a run can leave a worker. Pure decisions, with no database."""
+
+import random
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal, Self
+
+State = Literal["queued", "running", "waiting", "done", "skipped", "failed", "cancelled"]
+Verdict = Literal["acted", "no-op", "blocked"]
+
+FINAL_STATES = ("done", "skipped", "failed", "cancelled")
+_LONGEST_BACKOFF = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    state: State
+    headline: str | None
+    verdict: Verdict | None = None
+    reason: str | None = None
+    details: str | None = None
+    waits_for: str | None = None
+    delay: timedelta = timedelta()
+    ends_attempt: bool = False
+    stalled: bool = False
+
+    @property
+    def final(self) -> bool:
+        return self.state in FINAL_STATES
+
+    @classmethod
+    def blocked(cls, reason: str, headline: str, details: str | None = None) -> Self:
+        return cls(
+            state="done", verdict="blocked", reason=reason, headline=headline, details=details
+        )
+
+    @classmethod
+    def failed(cls, reason: str, headline: str) -> Self:
+        return cls(state="failed", reason=reason, headline=headline)
+
+    @classmethod
+    def later(cls, headline: str | None, delay: timedelta = timedelta()) -> Self:
+        """Back to the queue, without using up an attempt."""
+        return cls(state="queued", headline=headline, delay=delay)
+
+    @classmethod
+    def retry(
+        cls, reason: str, cause: str, *, attempt: int, of: int, delay: timedelta | None = None
+    ) -> Self:
+        """This attempt failed: try again, or fail the run if it was the last."""
+        if attempt >= of:
+            return cls.failed(reason, f"Gave up after attempt {attempt} of {of}: {cause}")
+        return cls(
+            state="queued",
+            headline=f"Attempt {attempt} of {of} failed: {cause}",
+            delay=backoff(attempt) if delay is None else delay,
+            ends_attempt=True,
+        )
+
+
+def backoff(failures: int) -> timedelta:
+    """1 s, 2 s, 4 s and so on, spread so that runs which failed together do not return together."""
+    seconds = min(2 ** (failures - 1), _LONGEST_BACKOFF)
+    return timedelta(seconds=seconds * random.uniform(1, 1.25))

@@ -1,0 +1,67 @@
+"""What an operator can do to a run. The rules live here, not in whatever calls them."""
+
+from typing import Any
+
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins.payloads import check_payload
+from matins.redaction import redact_data
+from matins.runs.outcome import FINAL_STATES, Outcome
+from matins.runs.transitions import changing, move, resume_after_write
+from matins.store import events, runs, writes
+from matins.store.runs import Run
+
+
+def retry(fleet: Fleet, run_id: str, *, by: str) -> Run:
+    """Reopen a run where it stopped, with fresh attempts, time and turns."""
+    with changing(fleet, runs.find(fleet.db, run_id)) as (tx, run):
+        if run.state not in ("failed", "cancelled") and run.verdict != "blocked":
+            raise _refusal(run, "only a failed, blocked or cancelled run can be retried")
+        if run.lock_name is None:
+            raise _refusal(run, "it was never queued. Mend the job or the input, and fire it again")
+        if run.worker:
+            raise _refusal(run, "its worker is still finishing a call. Try again in a moment")
+        limits = fleet.versions.get(tx, run.job, run.version).job.limits
+        runs.renew_allowances(tx, run.id, limits.attempts, limits.time)
+        move(tx, run, Outcome.later("Reopened for a retry."), actor=by)
+    return runs.get(fleet.db, run.id)
+
+
+def cancel(fleet: Fleet, run_id: str, *, by: str) -> Run:
+    """A call in flight is left to finish, and is recorded. No further call is made."""
+    with changing(fleet, runs.find(fleet.db, run_id)) as (tx, run):
+        if run.state in FINAL_STATES:
+            raise _refusal(run, "there is nothing left to cancel")
+        outcome = Outcome(state="cancelled", reason="operator", headline=f"Cancelled by {by}.")
+        move(tx, run, outcome, actor=by)
+    return runs.get(fleet.db, run.id)
+
+
+def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by: str) -> Run:
+    """Say what became of a write whose outcome is unknown."""
+    settings = fleet.settings
+    try:
+        check_payload(result, max_bytes=settings.max_result_bytes, max_depth=settings.max_depth)
+    except ValueError as error:
+        raise MatinsError(f"the result was refused: {error}") from None
+    with changing(fleet, runs.find(fleet.db, run_id)) as (tx, run):
+        # A run can be parked on another run's write, when they share a key.
+        candidates = [writes.get(tx, run.waits_for)] if run.waits_for else writes.of_run(tx, run.id)
+        write = next((write for write in candidates if write.state == "pending"), None)
+        if write is None:
+            raise _refusal(run, "it has no write whose outcome is unknown")
+        state: writes.State = "done" if happened else "void"
+        if (
+            write.in_flight
+            or writes.settle(tx, write, state, result=redact_data(result)).state != state
+        ):
+            raise _refusal(run, f"a worker is busy with {write.skill}. Look again in a moment")
+        writes.reset_tries(tx, write)
+        note = f"{write.skill} {'happened' if happened else 'did not happen'}"
+        events.add(tx, run.id, "resolved", by, note)
+    resume_after_write(fleet, run)
+    return runs.get(fleet.db, run.id)
+
+
+def _refusal(run: Run, why: str) -> MatinsError:
+    return MatinsError(f"run {run.id[:8]} is {run.verdict or run.state}: {why}.")

@@ -1,0 +1,103 @@
+"""What a process takes from its environment."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BeforeValidator, ByteSize, Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from matins.errors import MatinsError
+
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
+KIB, MIB = 2**10, 2**20
+
+
+class Settings(BaseSettings):
+    """Each field is the variable `MATINS_<NAME>`."""
+
+    model_config = SettingsConfigDict(env_prefix="MATINS_", env_ignore_empty=True)
+
+    workspace: Path = Field(default_factory=Path.cwd)
+    database_url: str | None = Field(default=None, pattern=r"^postgres(ql)?://", repr=False)
+    redis_url: str | None = Field(default=None, pattern=r"^rediss?://", repr=False)
+    broker_url: str | None = Field(default=None, pattern=r"^(rediss?|amqps?|pyamqp)://", repr=False)
+    redis_prefix: str = ""
+    lease_seconds: float = Field(default=15, ge=1, le=3600)
+    database_connections: int = Field(default=8, ge=2)
+    log_level: LogLevel = "info"
+
+    skill_memory: ByteSize = Field(default=ByteSize(1024 * MIB), ge=64 * MIB)
+    skill_import_seconds: float = Field(default=10, gt=0)
+
+    max_input_bytes: ByteSize = ByteSize(MIB)
+    max_file_bytes: ByteSize = ByteSize(MIB)
+    max_result_bytes: ByteSize = ByteSize(8 * MIB)
+    max_shown_chars: int = Field(default=32_000, ge=100)
+    max_depth: int = Field(default=64, ge=8, le=150)
+    max_backlog: int = Field(default=10_000, ge=1)
+
+    @property
+    def root(self) -> Path:
+        return self.workspace.expanduser().resolve()
+
+    @property
+    def dev(self) -> "DevFiles":
+        return DevFiles(self.root)
+
+    @cached_property
+    def database(self) -> str:
+        return self.database_url or self.dev.url("MATINS_DATABASE_URL")
+
+    @cached_property
+    def redis(self) -> str:
+        return self.redis_url or self.dev.url("MATINS_REDIS_URL")
+
+    @property
+    def broker(self) -> str:
+        return self.broker_url or self.redis
+
+    def replace(self, **changes: Any) -> "Settings":
+        return Settings(**self.model_dump() | changes)
+
+    def environment(self) -> dict[str, str]:
+        """The variables that give a child process these settings."""
+        values = self.model_dump(exclude_none=True) | {"workspace": self.root}
+        return {f"MATINS_{name.upper()}": str(value) for name, value in values.items()}
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        # Leave the value out: it may be a URL with a password.
+        first = error.errors()[0]
+        name = f"MATINS_{str(first['loc'][0]).upper()}"
+        raise MatinsError(f"{name} is not valid: {first['msg']}") from None
+
+
+class DevFiles:
+    """How `matins dev` tells other commands in its workspace where its servers are."""
+
+    def __init__(self, workspace: Path) -> None:
+        self.folder = workspace / ".matins"
+        self.urls = self.folder / "urls.json"
+        self.lock = FileLock(self.folder / "dev.lock")
+
+    def url(self, variable: str) -> str:
+        if not (self.urls.exists() and self._running()):
+            raise MatinsError(
+                f"{variable} is not set, and no `matins dev` is running in {self.folder.parent}. "
+                "Set it, or start `matins dev` there."
+            )
+        return str(json.loads(self.urls.read_bytes())[variable])
+
+    def _running(self) -> bool:
+        # A `matins dev` that was killed leaves its file behind, but not its lock.
+        try:
+            with self.lock.acquire(blocking=False):
+                return False
+        except Timeout:
+            return True

@@ -1,0 +1,1 @@
+"""Every SQL statement in Matins, one module to a table. All times are the database's."""

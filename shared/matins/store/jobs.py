@@ -1,0 +1,136 @@
+"""Jobs and their versions. A version never changes once it is stored."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from matins.errors import MatinsError, suggest
+from matins.store.database import Sql, Transaction, as_json
+from matins.workspace.job import Job
+
+
+@dataclass(frozen=True)
+class Version:
+    name: str
+    number: int
+    job: Job
+
+
+@dataclass(frozen=True)
+class Stored:
+    name: str
+    version: int
+    source: str
+    removed: bool
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    version: int
+    spec: dict[str, Any]
+    schedules: list[str]
+    next_slot: datetime | None
+    problem: str | None
+    last_state: str | None
+    last_verdict: str | None
+    last_run_at: datetime | None
+
+
+class Versions:
+    """Reads job versions, and remembers the ones it has parsed."""
+
+    _MOST = 4096
+
+    def __init__(self) -> None:
+        self._parsed: dict[tuple[str, int], Version] = {}
+
+    def get(self, sql: Sql, name: str, number: int) -> Version:
+        if known := self._parsed.get((name, number)):
+            return known
+        spec = sql.value(
+            "SELECT spec FROM job_versions WHERE job = %(name)s AND version = %(number)s",
+            name=name,
+            number=number,
+        )
+        try:
+            version = Version(name, number, Job.model_validate(spec))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise MatinsError(
+                f"cannot read version {number} of the job {name!r} "
+                f"({'.'.join(map(str, first['loc']))}: {first['msg']}). "
+                "Upgrade this process, or change the file and run `matins apply`."
+            ) from None
+        if len(self._parsed) >= self._MOST:
+            self._parsed.clear()
+        self._parsed[name, number] = version
+        return version
+
+    def current(self, sql: Sql, name: str) -> Version:
+        number = sql.value(
+            "SELECT version FROM jobs WHERE name = %(name)s AND removed_at IS NULL", name=name
+        )
+        if number is None:
+            raise _unknown(sql, name)
+        return self.get(sql, name, number)
+
+
+def require_known(sql: Sql, name: str) -> None:
+    """A removed job counts: it still has a history."""
+    if not sql.value("SELECT true FROM jobs WHERE name = %(name)s", name=name):
+        raise _unknown(sql, name)
+
+
+def _unknown(sql: Sql, name: str) -> MatinsError:
+    hint = suggest(name, sql.values("SELECT name FROM jobs WHERE removed_at IS NULL"))
+    stop = "" if hint.endswith("?") else "."
+    return MatinsError(f"unknown job {name!r}; {hint}{stop} A new job file needs `matins apply`.")
+
+
+def stored(sql: Sql) -> dict[str, Stored]:
+    rows = sql.rows(
+        Stored,
+        """SELECT name, j.version, source, removed_at IS NOT NULL AS removed
+           FROM jobs j JOIN job_versions v ON (v.job, v.version) = (j.name, j.version)""",
+    )
+    return {row.name: row for row in rows}
+
+
+def add_version(tx: Transaction, name: str, source: str, job: Job) -> int:
+    number: int = tx.value(
+        """WITH job AS (
+               INSERT INTO jobs (name, version) VALUES (%(name)s, 1)
+               ON CONFLICT (name) DO UPDATE
+               SET version = jobs.version + 1, applied_at = now(), removed_at = NULL
+               RETURNING version)
+           INSERT INTO job_versions (job, version, source, spec)
+           SELECT %(name)s, version, %(source)s, %(spec)s FROM job RETURNING version""",
+        name=name,
+        source=source,
+        # Only what the file says, so that an older worker can read a job that uses nothing new.
+        spec=as_json(job.model_dump(mode="json", exclude_unset=True)),
+    )
+    return number
+
+
+def remove(tx: Transaction, name: str) -> None:
+    tx.execute("UPDATE jobs SET removed_at = now() WHERE name = %(name)s", name=name)
+
+
+def summaries(sql: Sql) -> list[Summary]:
+    return sql.rows(
+        Summary,
+        """SELECT j.name, j.version, v.spec, s.*, last.*
+           FROM jobs j
+           JOIN job_versions v ON (v.job, v.version) = (j.name, j.version),
+           LATERAL (SELECT coalesce(array_agg(name ORDER BY name), '{}') AS schedules,
+                           min(next_slot) AS next_slot, min(error) AS problem
+                    FROM schedules WHERE job = j.name) s
+           LEFT JOIN LATERAL (
+               SELECT state AS last_state, verdict AS last_verdict, created_at AS last_run_at
+               FROM runs WHERE job = j.name ORDER BY created_at DESC LIMIT 1) last ON true
+           WHERE j.removed_at IS NULL ORDER BY j.name""",
+    )

@@ -1,0 +1,103 @@
+"""A worker's hold on a run. The epoch rises at each claim and release, and fences stale writers."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from matins.store.database import Sql, Transaction
+from matins.store.runs import COLUMNS, Run
+
+# A run that reaches its time limit needs a moment to say so.
+_TIME_TO_FINISH = timedelta(seconds=1)
+
+
+class LeaseLost(BaseException):
+    """The run has moved on without this worker. Not an Exception, so nothing swallows it."""
+
+
+def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
+    return sql.row(
+        Run,
+        f"""WITH claimed AS (
+                UPDATE runs SET
+                    state = 'running', headline = NULL, published_at = NULL,
+                    epoch = epoch + 1, worker = %(worker)s,
+                    attempts = attempts + (NOT attempt_open)::int, attempt_open = true,
+                    claimed_at = now(), renewed_at = now(),
+                    hold_until = now() + time_left + %(margin)s,
+                    lease_until = now() + least(%(lease)s, time_left + %(margin)s),
+                    started_at = coalesce(started_at, now()),
+                    window_start = CASE WHEN started_at IS NOT NULL THEN window_start ELSE (
+                        SELECT max(coalesce(past.slot, past.created_at)) FROM runs past
+                        WHERE past.job = runs.job AND past.verdict IN ('acted', 'no-op')
+                        AND coalesce(past.slot, past.created_at)
+                            < coalesce(runs.slot, runs.created_at)) END
+                WHERE id = %(id)s AND state = 'queued' AND has_turn AND ready_at <= now()
+                RETURNING {COLUMNS}),
+            logged AS (
+                INSERT INTO run_events (run_id, kind, actor, note)
+                SELECT id, 'claimed', worker, 'attempt ' || attempts FROM claimed)
+            SELECT * FROM claimed""",
+        id=run_id,
+        worker=worker,
+        lease=lease,
+        margin=_TIME_TO_FINISH,
+    )
+
+
+def renew(sql: Sql, runs: Sequence[Run], lease: timedelta) -> dict[tuple[str, int], timedelta]:
+    """For each run and epoch that still holds, how long its lease now lasts."""
+    rows = sql.rows(
+        lambda id, epoch, lasts: ((id, epoch), lasts),
+        """UPDATE runs SET renewed_at = least(now(), hold_until),
+                           lease_until = least(now() + %(lease)s, hold_until)
+           FROM unnest(%(ids)s::uuid[], %(epochs)s::int[]) AS held (id, epoch)
+           WHERE (runs.id, runs.epoch) = (held.id, held.epoch)
+           RETURNING runs.id, runs.epoch, lease_until - now() AS lasts""",
+        ids=[run.id for run in runs],
+        epochs=[run.epoch for run in runs],
+        lease=lease,
+    )
+    return dict(rows)
+
+
+def require(sql: Sql, run: Run) -> str:
+    """The run's state. Inside a transaction, the epoch then holds until it commits."""
+    clause = "FOR SHARE" if isinstance(sql, Transaction) else ""
+    state: str | None = sql.value(
+        f"SELECT state FROM runs WHERE id = %(id)s AND epoch = %(epoch)s {clause}",
+        id=run.id,
+        epoch=run.epoch,
+    )
+    if state is None:
+        raise LeaseLost
+    return state
+
+
+def end(tx: Transaction, run: Run, *, expired: bool) -> Run | None:
+    """Take the run from its worker. None if the epoch has moved on, or the lease was renewed.
+
+    A worker that died is charged for its time up to the last sign of life.
+    """
+    return tx.row(
+        Run,
+        f"""UPDATE runs SET
+                epoch = epoch + 1, worker = NULL, lease_until = NULL, hold_until = NULL,
+                has_turn = (state = 'running'),
+                time_left = greatest(interval '0', time_left
+                    - (CASE WHEN %(expired)s THEN renewed_at ELSE now() END - claimed_at))
+            WHERE id = %(id)s AND epoch = %(epoch)s AND (NOT %(expired)s OR lease_until < now())
+            RETURNING {COLUMNS}""",
+        id=run.id,
+        epoch=run.epoch,
+        expired=expired,
+    )
+
+
+def expired(sql: Sql, limit: int) -> list[Run]:
+    # `lease_until` has no index, so that a renewal is a cheap in-page update.
+    return sql.rows(
+        Run,
+        f"""SELECT {COLUMNS} FROM runs WHERE worker IS NOT NULL AND lease_until < now()
+            ORDER BY lease_until LIMIT %(limit)s""",
+        limit=limit,
+    )

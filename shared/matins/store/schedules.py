@@ -1,0 +1,84 @@
+"""The next slot of each clock trigger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from matins.store.database import Sql, Transaction
+from matins.workspace.job import Schedule
+
+
+@dataclass(frozen=True)
+class Due:
+    job: str
+    version: int
+    name: str
+    next_slot: datetime
+    now: datetime
+
+
+def replace(tx: Transaction, job: str, schedules: Sequence[Schedule], now: datetime) -> None:
+    """A schedule that the job already had keeps its place, so no slot is lost to an edit."""
+    tx.execute(
+        "DELETE FROM schedules WHERE job = %(job)s AND name <> ALL(%(names)s)",
+        job=job,
+        names=[schedule.name for schedule in schedules],
+    )
+    for schedule in schedules:
+        tx.execute(
+            """INSERT INTO schedules (job, name, next_slot, due_at)
+               VALUES (%(job)s, %(name)s, %(slot)s, %(slot)s + %(offset)s)
+               ON CONFLICT (job, name) DO UPDATE
+               SET due_at = schedules.next_slot + %(offset)s, error = NULL""",
+            job=job,
+            name=schedule.name,
+            slot=next(schedule.clock.after(now)),
+            offset=schedule.offset,
+        )
+
+
+def due(sql: Sql, limit: int) -> list[Due]:
+    return sql.rows(
+        Due,
+        """SELECT s.job, j.version, s.name, s.next_slot, now() AS now
+           FROM schedules s JOIN jobs j ON j.name = s.job
+           WHERE s.due_at <= now() ORDER BY s.due_at LIMIT %(limit)s""",
+        limit=limit,
+    )
+
+
+def until_next(sql: Sql) -> timedelta | None:
+    wait: timedelta | None = sql.value("SELECT min(due_at) - now() FROM schedules")
+    return wait
+
+
+def advance(tx: Transaction, seen: Due, next_slot: datetime, due_at: datetime) -> bool:
+    """False if another beat has moved this schedule on, or is doing so now."""
+    return bool(
+        tx.value(
+            """UPDATE schedules SET next_slot = %(next_slot)s, due_at = %(due_at)s, error = NULL
+               WHERE (job, name) IN (
+                   SELECT job, name FROM schedules
+                   WHERE job = %(job)s AND name = %(name)s AND next_slot = %(seen)s
+                   FOR UPDATE SKIP LOCKED)
+               RETURNING true""",
+            job=seen.job,
+            name=seen.name,
+            seen=seen.next_slot,
+            next_slot=next_slot,
+            due_at=due_at,
+        )
+    )
+
+
+def set_aside(sql: Sql, seen: Due, error: str, wait: timedelta) -> None:
+    """Leave the slot where it is, so that it is fired or counted once the cause is mended."""
+    sql.execute(
+        """UPDATE schedules SET error = %(error)s, due_at = now() + %(wait)s
+           WHERE job = %(job)s AND name = %(name)s AND next_slot = %(seen)s""",
+        job=seen.job,
+        name=seen.name,
+        seen=seen.next_slot,
+        error=error,
+        wait=wait,
+    )

@@ -1,0 +1,83 @@
+"""Creating the schema, and refusing one that is too old."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, urlencode
+
+import psycopg
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from matins.errors import MatinsError
+from matins.settings import Settings
+from matins.store.database import Database
+
+# The newest migration. Revisions are numbers, so that a process can tell older from newer without
+# loading Alembic. It accepts newer: during a rolling deploy the schema moves first.
+REVISION = 1
+VERSION_TABLE = "matins_schema"
+MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+def revision(db: Database) -> int:
+    try:
+        return int(db.value(f"SELECT version_num FROM {VERSION_TABLE}") or 0)
+    except psycopg.errors.UndefinedTable:
+        return 0
+
+
+def require_current(db: Database) -> None:
+    if (found := revision(db)) < REVISION:
+        state = f"is at revision {found}" if found else "is missing"
+        raise MatinsError(
+            f"the database schema {state}, and this version of Matins needs revision {REVISION}. "
+            "Run `matins migrate`."
+        )
+
+
+def migrate(settings: Settings) -> tuple[int, int]:
+    """Upgrade in one transaction, and return the revisions before and after."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    with closing(Database(settings)) as db:
+        engine = create_engine("postgresql+psycopg://", creator=db.connect, poolclass=NullPool)
+        try:
+            with engine.execution_options(isolation_level="READ COMMITTED").begin() as connection:
+                # Pods that migrate at once take turns; the later ones find nothing left to do.
+                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('matins'))")
+                if (before := revision(db)) < REVISION:
+                    config.attributes["connection"] = connection
+                    command.upgrade(config, "head")
+        except DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise MatinsError(
+                f"the migration failed and changed nothing: {cause}. "
+                "Matins needs a database or schema of its own, where it may create tables."
+            ) from error
+        return before, revision(db)
+
+
+@contextmanager
+def temporary_schema(url: str) -> Iterator[str]:
+    """The URL of a new, empty schema in the same database. It is dropped afterwards."""
+    name = f"matins_scratch_{secrets.token_hex(6)}"
+    base, _, query = url.partition("?")
+    params = dict(parse_qsl(query))
+    params["options"] = f"{params.get('options', '')} -csearch_path={name}".strip()
+    with closing(Database(Settings(database_url=url))) as db:
+        try:
+            db.execute(f"CREATE SCHEMA {name}")
+        except psycopg.errors.InsufficientPrivilege:
+            raise MatinsError(
+                "the user in MATINS_DATABASE_URL may not create a schema to work in. "
+                "Grant it CREATE on the database, or unset the variable to use an embedded server."
+            ) from None
+        try:
+            yield f"{base}?{urlencode(params, quote_via=quote)}"
+        finally:
+            db.execute(f"DROP SCHEMA {name} CASCADE")

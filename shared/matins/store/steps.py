@@ -1,0 +1,69 @@
+"""The journal: one row for each model call and each skill call, addressed by its position."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from matins.store.database import Sql, as_json
+from matins.store.leases import LeaseLost
+from matins.store.runs import Run
+
+# A `call` is a tool call that was refused before it reached any skill.
+Kind = Literal["model", "read", "write", "call"]
+Status = Literal["ok", "error", "unchanged", "duplicate"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewStep:
+    kind: Kind
+    name: str
+    status: Status = "ok"
+    arguments: Any = None
+    result: Any = None
+    error: str | None = None
+    tokens: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(NewStep):
+    position: str
+    attempt: int
+    round: int
+    worker: str
+    started_at: datetime
+    finished_at: datetime
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Step))
+
+
+def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) -> Step:
+    """One fenced statement, safe to send again if its answer was lost."""
+    recorded = sql.row(
+        Step,
+        f"""WITH held AS (
+                UPDATE runs SET tokens = tokens + CASE WHEN EXISTS (
+                    SELECT FROM steps WHERE run_id = %(id)s AND position = %(position)s)
+                    THEN 0 ELSE %(tokens)s END
+                WHERE id = %(id)s AND epoch = %(epoch)s RETURNING id, attempts, round, worker)
+            INSERT INTO steps (run_id, position, kind, name, status, arguments, result, error,
+                               tokens, attempt, round, worker, started_at)
+            SELECT id, %(position)s, %(kind)s, %(name)s, %(status)s, %(arguments)s, %(result)s,
+                   %(error)s, %(tokens)s, attempts, round, worker, now() - %(took)s FROM held
+            ON CONFLICT (run_id, position) DO UPDATE SET position = steps.position
+            RETURNING {_COLUMNS}""",
+        **vars(step) | {"arguments": as_json(step.arguments), "result": as_json(step.result)},
+        id=run.id,
+        epoch=run.epoch,
+        position=position,
+        took=took,
+    )
+    if recorded is None:
+        raise LeaseLost
+    return recorded
+
+
+def of_run(sql: Sql, run_id: str) -> list[Step]:
+    return sql.rows(
+        Step, f"SELECT {_COLUMNS} FROM steps WHERE run_id = %(id)s ORDER BY finished_at", id=run_id
+    )

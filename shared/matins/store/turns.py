@@ -1,0 +1,87 @@
+"""Whose turn it is under each lock name, and which of those runs the broker has been told of.
+
+While any run is queued under a name, exactly one run has the turn, and only that one is ever
+published. So a long line costs no messages, no workers and no polling.
+"""
+
+from datetime import timedelta
+
+from matins.store.database import Sql, Transaction
+from matins.store.runs import Ready
+
+
+def guard(tx: Transaction, job: str, lock_name: str | None) -> None:
+    """Call this before changing who is in line, and before locking any run's row."""
+    tx.serialize("turn", job, lock_name or "")
+
+
+def holder(tx: Transaction, job: str, lock_name: str) -> str | None:
+    run_id: str | None = tx.value(
+        "SELECT id FROM runs WHERE job = %(job)s AND lock_name = %(name)s AND has_turn",
+        job=job,
+        name=lock_name,
+    )
+    return run_id
+
+
+def advance(tx: Transaction, job: str, lock_name: str | None) -> list[Ready]:
+    """Give a free name to the oldest run in line. Returns the holder, if it needs a message now."""
+    return tx.rows(
+        Ready,
+        """UPDATE runs SET has_turn = true, published_at = now()
+           WHERE state = 'queued' AND published_at IS NULL
+           AND (NOT has_turn OR ready_at <= now()) AND id = coalesce(
+               (SELECT id FROM runs WHERE job = %(job)s AND lock_name = %(name)s AND has_turn),
+               (SELECT id FROM runs WHERE job = %(job)s AND lock_name = %(name)s
+                AND state = 'queued' ORDER BY created_at LIMIT 1))
+           RETURNING id, lane""",
+        job=job,
+        name=lock_name,
+    )
+
+
+def take_woken(sql: Sql, limit: int) -> list[Ready]:
+    """The runs whose delay is over, marked as published."""
+    return sql.rows(
+        Ready,
+        """UPDATE runs SET published_at = now() WHERE id IN (
+               SELECT id FROM runs
+               WHERE state = 'queued' AND has_turn AND published_at IS NULL AND ready_at <= now()
+               ORDER BY ready_at LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED)
+           RETURNING id, lane""",
+        limit=limit,
+    )
+
+
+def unclaimed_lanes(sql: Sql, age: timedelta) -> list[str]:
+    return sql.values(
+        """SELECT DISTINCT lane FROM runs
+           WHERE state = 'queued' AND published_at < now() - %(age)s""",
+        age=age,
+    )
+
+
+def take_lost(sql: Sql, lane: str, depth: int, age: timedelta, limit: int) -> list[Ready]:
+    """The runs whose message is gone, marked as published again.
+
+    A queue is first in, first out, so the `depth` messages in it belong to the runs published
+    last. An unclaimed run published before those has no message.
+    """
+    return sql.rows(
+        Ready,
+        """WITH beyond AS (
+               SELECT id, published_at FROM runs
+               WHERE state = 'queued' AND lane = %(lane)s AND published_at IS NOT NULL
+               ORDER BY published_at DESC OFFSET %(depth)s),
+           sent AS (
+               UPDATE runs SET published_at = now() WHERE id IN (
+                   SELECT id FROM runs JOIN beyond USING (id, published_at)
+                   WHERE published_at < now() - %(age)s
+                   ORDER BY published_at LIMIT %(limit)s FOR NO KEY UPDATE OF runs SKIP LOCKED)
+               RETURNING id, lane, created_at)
+           SELECT id, lane FROM sent ORDER BY created_at""",
+        lane=lane,
+        depth=depth,
+        age=age,
+        limit=limit,
+    )

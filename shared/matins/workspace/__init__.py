@@ -1,0 +1,1 @@
+"""The files people write: matins.yaml and jobs/*.yaml."""

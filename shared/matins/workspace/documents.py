@@ -1,0 +1,181 @@
+"""Reads a YAML file into a pydantic model, and blames each mistake on its line."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+from matins.durations import format_duration, parse_duration
+from matins.errors import InvalidWorkspace, Problem, suggest
+from matins.payloads import format_bytes
+from matins.settings import Settings
+
+Location = tuple[str | int, ...]
+M = TypeVar("M", bound=BaseModel)
+
+
+def _positive(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError("must be more than zero")
+    return duration
+
+
+Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration)]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+
+
+class Section(BaseModel):
+    """A mapping in a file. Unknown keys are errors, and a key with no value counts as absent."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blank_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+
+
+class Document:
+    """One parsed file. Its constructor and `parse` raise InvalidWorkspace."""
+
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self.file = str(path.relative_to(settings.root))
+        self._settings = settings
+        self._lines: dict[Location, int] = {(): 1}
+        self.text = self._read(path)
+        self._data = self._load()
+
+    def problem(self, at: Location, message: str) -> Problem:
+        while at not in self._lines:
+            at = at[:-1]
+        return Problem(self.file, self._lines[at], message)
+
+    def parse(self, model: type[M], expand: Callable[[str], str] = str) -> M:
+        """`expand` rewrites each string first, and may raise ValueError."""
+        problems: list[Problem] = []
+
+        def walk(value: Any, at: Location) -> Any:
+            if isinstance(value, dict):
+                return {str(key): walk(item, (*at, str(key))) for key, item in value.items()}
+            if isinstance(value, list):
+                return [walk(item, (*at, index)) for index, item in enumerate(value)]
+            try:
+                return expand(value) if isinstance(value, str) else value
+            except ValueError as error:
+                problems.append(self.problem(at, str(error)))
+                return value
+
+        data = walk({} if self._data is None else self._data, ())
+        if not problems:
+            try:
+                return model.model_validate(data)
+            except ValidationError as error:
+                problems = [self.problem(e["loc"], _explain(model, e)) for e in error.errors()]
+        raise InvalidWorkspace(*sorted(problems, key=lambda problem: problem.line or 0))
+
+    def _refuse(self, message: str, line: int | None = None) -> InvalidWorkspace:
+        return InvalidWorkspace(Problem(self.file, line, message))
+
+    def _read(self, path: Path) -> str:
+        limit = self._settings.max_file_bytes
+        try:
+            if path.stat().st_size > limit:
+                raise self._refuse(f"the file is larger than the limit of {format_bytes(limit)}")
+            return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise self._refuse("the file is not UTF-8 text; save it as UTF-8") from None
+        except OSError as error:
+            raise self._refuse(f"cannot read the file: {error.strerror}") from None
+
+    def _load(self) -> Any:
+        yaml = YAML(typ="safe", pure=True)
+        try:
+            # Measure the tree before building it: aliases can multiply a small file.
+            self._index(root := yaml.compose(self.text), ())
+            return None if root is None else yaml.constructor.construct_document(root)
+        except MarkedYAMLError as error:
+            raise self._syntax_error(error) from None
+        except RecursionError:
+            raise self._too_deep() from None
+        except (YAMLError, ValueError, TypeError) as error:
+            raise self._refuse(f"not valid YAML: {str(error).splitlines()[0]}") from None
+
+    def _index(self, node: Any, at: Location) -> None:
+        if len(at) > self._settings.max_depth:
+            raise self._too_deep()
+        if len(self._lines) > len(self.text) + 10_000:
+            raise self._refuse("its aliases expand to too many values; write them out")
+        children = []
+        if isinstance(node, MappingNode):
+            children = [(key.value, key, value) for key, value in node.value]
+        elif isinstance(node, SequenceNode):
+            children = [(index, item, item) for index, item in enumerate(node.value)]
+        for name, start, child in children:
+            line = start.start_mark.line + 1
+            if not isinstance(name, str | int):
+                raise self._refuse("put quotes around a value that starts with {{", line)
+            self._lines[*at, name] = line
+            self._index(child, (*at, name))
+
+    def _too_deep(self) -> InvalidWorkspace:
+        return self._refuse(f"nested deeper than the limit of {self._settings.max_depth} levels")
+
+    def _syntax_error(self, error: MarkedYAMLError) -> InvalidWorkspace:
+        mark = error.problem_mark or error.context_mark
+        text = "".join(self.text.split("\n")[mark.line : mark.line + 1])
+        # The parser quotes both values of a repeated key, and one may be a secret.
+        cause = str(error.problem).partition(" with value")[0]
+        if "\t" in text:
+            cause += "; use spaces, not tabs"
+        elif "\xa0" in text:
+            cause += "; replace the no-break spaces on this line with plain ones"
+        elif any(sign in text.partition(": ")[2] for sign in ("*", "{{", ": ", "@")):
+            cause += "; put quotes around the value"
+        return self._refuse(f"not valid YAML: {cause}", mark.line + 1)
+
+
+def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+    at = error["loc"]
+    path = ".".join(part for part in at if isinstance(part, str))
+    match error["type"]:
+        case "extra_forbidden":
+            return f"unknown key {path!r}; {suggest(str(at[-1]), _keys_at(model, at[:-1]))}"
+        case "missing":
+            return f"{path!r} is required"
+        case "model_type" | "dict_type":
+            message = "expected `key: value` lines"
+        case "list_type":
+            message = "expected a list, as in [a, b] or one `- item` to a line"
+        case "literal_error":
+            message = f"expected {error['ctx']['expected']}, got {error['input']!r}"
+        case _:
+            message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return f"{path}: {message}" if path else message
+
+
+def _keys_at(model: type[BaseModel], at: Location) -> list[str]:
+    parts = iter(at)
+    for part in parts:
+        hint: Any = model.model_fields[part].annotation if isinstance(part, str) else model
+        if getattr(hint, "__origin__", None) is dict:
+            next(parts, None)  # The entry's own name.
+        while not (isinstance(hint, type) and issubclass(hint, BaseModel)):
+            hint = next(arg for arg in reversed(get_args(hint)) if arg is not type(None))
+        model = hint
+    return list(model.model_fields)

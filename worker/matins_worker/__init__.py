@@ -1,0 +1,1 @@
+"""The worker: Celery tasks, the step engine, the agent loop and the skill hosts."""

@@ -1,0 +1,1 @@
+"""The agent step: a conversation with a model, rebuilt from the journal on every attempt."""

@@ -1,0 +1,131 @@
+"""The agent loop. A resumed run walks the same path, and finds the early steps already recorded."""
+
+import itertools
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from matins.errors import suggest
+from matins.payloads import check_payload, parse_json
+from matins.runs.names import run_names
+from matins.runs.outcome import Outcome
+from matins.store.steps import NewStep, Step
+from matins.workspace.job import Agent
+from matins_worker import gateway
+from matins_worker.agent import prompt
+from matins_worker.agent.verdict import FINISH_TOOL, judge, missing_evidence
+from matins_worker.attempt import Attempt
+from matins_worker.calls import call_skill
+from matins_worker.skills.catalogue import FINISH
+from matins_worker.skills.host import HostError
+from matins_worker.skills.protocol import SkillSpec
+
+_MOST_IDLE_TURNS = 3
+
+
+class AgentLoop:
+    """Positions are `ID/TURN` for a model call, and `ID/TURN.N` for the Nth call it asked for."""
+
+    def __init__(
+        self, attempt: Attempt, step_id: str, agent: Agent, skills: Mapping[str, SkillSpec]
+    ) -> None:
+        self._attempt = attempt
+        self._step_id = step_id
+        self._agent = agent
+        self._skills = skills
+        self._most_chars = attempt.settings.max_shown_chars
+
+    def run(self) -> Outcome:
+        attempt, limit = self._attempt, self._attempt.version.job.limits.turns
+        model = attempt.worker.config().model(self._agent.model)
+        tools = [*map(prompt.skill_tool, self._skills.values()), FINISH_TOOL]
+        names = run_names(attempt.version, attempt.run)
+        messages = prompt.opening(self._agent, names, self._most_chars)
+        ask_model = partial(gateway.complete, attempt, model, messages, tools)
+
+        turns = idle = 0
+        for turn in itertools.count(1):
+            if turns >= limit:
+                break
+            reply = attempt.step(f"{self._step_id}/{turn}", ask_model)
+            messages.append(reply.result)
+            calls = reply.result.get("tool_calls", [])
+            if calls and (outcome := self._answer(reply, calls, messages)):
+                return outcome
+            if not calls:
+                messages.append({"role": "user", "content": prompt.NUDGE})
+            if not self._before_retry(reply):
+                turns, idle = turns + 1, 0 if calls else idle + 1
+            if idle >= _MOST_IDLE_TURNS:
+                headline = f"The model answered {idle} times in a row without calling a tool."
+                return Outcome.blocked("bad_output", headline)
+        return Outcome.blocked("turn_limit", f"Stopped at its limit of {limit} turns.")
+
+    def _answer(
+        self, reply: Step, calls: list[dict[str, Any]], messages: list[gateway.Message]
+    ) -> Outcome | None:
+        """Carry out one turn's calls in order, with any `finish` last."""
+        numbered = {f"{reply.position}.{n}": call for n, call in enumerate(calls, 1)}
+        done: dict[str, Step] = {}
+        for position in sorted(numbered, key=lambda p: numbered[p]["function"]["name"] == FINISH):
+            name, text = (numbered[position]["function"][part] for part in ("name", "arguments"))
+            perform = partial(self._call, position, name, text)
+            if name == FINISH and position not in self._attempt.journal:
+                verdict = self._finish(reply, text, list(done.values()))
+                if isinstance(verdict, Outcome):
+                    return verdict
+                perform = partial(_refusal, FINISH, text, verdict)
+            done[position] = self._attempt.step(position, perform)
+        for position, call in numbered.items():
+            content = prompt.tool_result(done[position], self._most_chars)
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+        return None
+
+    def _call(self, position: str, name: str, text: str) -> NewStep:
+        skill = self._skills.get(name)
+        if skill is None and position in self._attempt.intents:
+            raise HostError(f"the skill {name} is gone, and its write is not yet recorded")
+        if skill is None:
+            return _refusal(name, text, f"No such tool; {suggest(name, [*self._skills, FINISH])}")
+        try:
+            arguments = self._parse(text)
+        except ValueError as error:
+            return _refusal(name, text, str(error))
+        missing = missing_evidence(self._agent.requires, self._attempt.journal.values())
+        if skill.kind == "write" and (missing := [other for other in missing if other != name]):
+            return _refusal(name, text, f"No write until {', '.join(missing)} has succeeded.")
+        return call_skill(self._attempt, position, skill, arguments)
+
+    def _finish(self, reply: Step, text: str, beside: list[Step]) -> Outcome | str:
+        """The run's outcome, or what to tell the model instead."""
+        if self._before_retry(reply):
+            return "An operator has reopened this run. Read fresh state, and try again."
+        if any(step.kind == "read" or step.status == "error" for step in beside):
+            return "You have not yet seen the results of this turn's calls. Read them, then finish."
+        try:
+            arguments = self._parse(text)
+        except ValueError as error:
+            return str(error)
+        return judge(arguments, self._attempt.journal.values(), self._agent.requires)
+
+    def _before_retry(self, step: Step) -> bool:
+        return step.round < self._attempt.run.round
+
+    def _parse(self, text: str) -> dict[str, Any]:
+        settings = self._attempt.settings
+        try:
+            arguments = parse_json(text.strip() or "{}")
+            check_payload(
+                arguments, max_bytes=settings.max_input_bytes, max_depth=settings.max_depth
+            )
+            if not isinstance(arguments, dict):
+                raise ValueError("they are not an object")
+        except ValueError as error:
+            raise ValueError(
+                f"Nothing was done: cannot read the JSON arguments ({error})."
+            ) from None
+        return arguments
+
+
+def _refusal(name: str, text: str, why: str) -> NewStep:
+    return NewStep(kind="call", name=name, status="error", arguments=text, error=why)

@@ -1,0 +1,163 @@
+"""One worker's stretch of work on one run: its journal, its clock and its right to go on."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import structlog
+import tenacity
+
+from matins.durations import format_duration
+from matins.errors import DatabaseUnavailable
+from matins.fleet import Fleet
+from matins.runs.outcome import Outcome
+from matins.store import leases, steps, writes
+from matins.store.database import Database, Transaction
+from matins.store.jobs import Version
+from matins.store.runs import Run
+from matins.store.steps import NewStep, Step
+from matins.store.writes import Write
+from matins.workspace.config import Config
+from matins_worker.skills.host import Host
+from matins_worker.skills.library import Library
+from matins_worker.skills.protocol import Reply, SkillSpec
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+_SHORTEST_CALL = 0.001
+
+
+class Workplace(Protocol):
+    """What an attempt needs of its worker."""
+
+    fleet: Fleet
+    config: Callable[[], Config]
+    library: Library
+    draining: threading.Event
+
+
+class Stop(BaseException):
+    """Leave the run here. Not an Exception, so nothing on the way up swallows it."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+class Attempt:
+    def __init__(self, worker: Workplace, run: Run, claimed_at: float) -> None:
+        self.worker = worker
+        self.run = run
+        self.settings = worker.fleet.settings
+        self._deadline = claimed_at + run.time_left.total_seconds()
+
+    @cached_property
+    def version(self) -> Version:
+        versions = self.worker.fleet.versions
+        return self.durably(lambda db: versions.get(db, self.run.job, self.run.version))
+
+    @cached_property
+    def journal(self) -> dict[str, Step]:
+        return {step.position: step for step in self._stored(steps.of_run)}
+
+    @cached_property
+    def intents(self) -> dict[str, Write]:
+        """The writes that earlier claims began."""
+        return {write.position: write for write in self._stored(writes.of_run)}
+
+    def step(self, position: str, perform: Callable[[], NewStep]) -> Step:
+        """The step recorded at this position. It is performed only if there is none."""
+        if position not in self.journal:
+            self.checkpoint()
+            started = time.monotonic()
+            with structlog.contextvars.bound_contextvars(position=position):
+                new = perform()
+                took = timedelta(seconds=time.monotonic() - started)
+                step = self.durably(lambda db: steps.record(db, self.run, position, new, took))
+                self.journal[position] = step
+                log.info("step recorded", kind=step.kind, name=step.name, status=step.status)
+        return self.journal[position]
+
+    def checkpoint(self) -> None:
+        """Stops the run unless it may make another call."""
+        if self.durably(lambda db: leases.require(db, self.run)) != "running":
+            raise Stop(Outcome.later(None))
+        self.check_time()
+        if self.worker.draining.is_set():
+            raise Stop(Outcome.later("Handed back by a worker that is shutting down."))
+
+    def check_time(self) -> None:
+        if time.monotonic() >= self._deadline:
+            limit = format_duration(self.version.job.limits.time)
+            raise Stop(Outcome.blocked("time_limit", f"Stopped at its time limit of {limit}."))
+
+    def allow(self, timeout: float) -> float:
+        """A call's timeout, cut to the time the run has left."""
+        return max(min(timeout, self._deadline - time.monotonic()), _SHORTEST_CALL)
+
+    def invoke(
+        self,
+        host: Host,
+        skill: SkillSpec,
+        arguments: dict[str, Any],
+        call_id: str,
+        *,
+        timeout: float,
+        since: float | None = None,
+        reconcile: bool = False,
+    ) -> Reply:
+        run = self.run
+        with structlog.contextvars.bound_contextvars(skill=skill.name):
+            log.info("reading back" if reconcile else "calling skill")
+            reply = host.request(
+                "call",
+                timeout,
+                since,
+                file=skill.file,
+                name=skill.name,
+                arguments=arguments,
+                reconcile=reconcile,
+                context={
+                    "idempotency_key": call_id,
+                    "run_id": run.id,
+                    "job": run.job,
+                    "trace_id": run.trace_id,
+                },
+            )
+        if reply.forget:
+            with suppress(leases.LeaseLost):  # A late sender must still report its write.
+                self.atomically(lambda tx: writes.forget(tx, run, reply.forget))
+        return reply
+
+    def durably(self, operation: Callable[[Database], T]) -> T:
+        """Sit out a Postgres outage, rather than drop a result that has been paid for.
+
+        The operation must be safe to repeat: its commit may have landed just as the link broke.
+        """
+
+        def give_up(state: tenacity.RetryCallState) -> bool:
+            pressed = self.worker.draining.is_set() or time.monotonic() > self._deadline
+            return pressed and (state.seconds_since_start or 0) > self.settings.lease_seconds
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(DatabaseUnavailable),
+            wait=tenacity.wait_random_exponential(0.05, max=1),
+            stop=give_up,
+            reraise=True,
+        )
+        return retrying(operation, self.worker.fleet.db)
+
+    def atomically(self, operation: Callable[[Transaction], T]) -> T:
+        def in_transaction(db: Database) -> T:
+            with db.transaction() as tx:
+                return operation(tx)
+
+        return self.durably(in_transaction)
+
+    def _stored(self, of_run: Callable[[Database, str], list[T]]) -> list[T]:
+        first_claim = self.run.epoch == 1
+        return [] if first_claim else self.durably(lambda db: of_run(db, self.run.id))

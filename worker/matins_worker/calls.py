@@ -1,0 +1,27 @@
+"""One skill call, as a step of the journal."""
+
+from typing import Any
+
+from matins.store.steps import NewStep
+from matins.store.writes import call_id
+from matins_worker.attempt import Attempt
+from matins_worker.skills.protocol import SkillSpec
+from matins_worker.writing import Writer
+
+
+def call_skill(
+    attempt: Attempt, position: str, skill: SkillSpec, arguments: dict[str, Any]
+) -> NewStep:
+    with attempt.worker.library.host_for(skill) as host:
+        if skill.kind == "write" or position in attempt.intents:
+            return Writer(attempt, host, skill).write(position, arguments)
+        key = call_id(attempt.run.id, position)
+        reply = attempt.invoke(host, skill, arguments, key, timeout=attempt.allow(skill.timeout))
+    return NewStep(
+        kind="read",
+        name=skill.name,
+        arguments=arguments,
+        status="ok" if reply.succeeded else "error",
+        result=reply.value,
+        error=reply.message or None,
+    )

@@ -1,0 +1,73 @@
+"""Executes a claimed run as far as it can go, and says what should become of it."""
+
+from datetime import timedelta
+
+import structlog
+
+from matins.errors import DatabaseUnavailable, MatinsError, TemplateError, describe
+from matins.runs.outcome import Outcome
+from matins.store import runs
+from matins_worker.agent.loop import AgentLoop
+from matins_worker.attempt import Attempt, Stop
+from matins_worker.gateway import ModelError, ModelRefused
+from matins_worker.skills.catalogue import digest
+from matins_worker.skills.host import HostError
+from matins_worker.skills.protocol import SkillSpec
+
+log = structlog.get_logger()
+
+# `agent:` is a graph of one step, and this is its id.
+_SOLE_STEP = "agent"
+
+
+def execute(attempt: Attempt) -> Outcome:
+    run = attempt.run
+
+    def retry(reason: str, cause: str) -> Outcome:
+        return Outcome.retry(reason, cause, attempt=run.attempts, of=run.max_attempts)
+
+    try:
+        agent = attempt.version.job.agent
+        return AgentLoop(attempt, _SOLE_STEP, agent, _skills(attempt, agent.skills)).run()
+    except Stop as stop:
+        return stop.outcome
+    except HostError as error:
+        return _leave_for_another_worker(attempt, str(error))
+    except TemplateError as error:
+        return Outcome.failed("template_error", str(error))
+    except ModelRefused as error:
+        return Outcome.failed("model_refused", str(error))
+    except ModelError as error:
+        return retry("model_error", str(error))
+    except DatabaseUnavailable:
+        raise
+    except MatinsError as error:  # Another worker may be newer, or better set up.
+        return retry("configuration", str(error))
+    except Exception as error:
+        log.exception("attempt crashed")
+        return retry("internal_error", describe(error))
+
+
+def _skills(attempt: Attempt, patterns: list[str]) -> dict[str, SkillSpec]:
+    catalogue = attempt.worker.library.catalogue(patterns)
+    for pattern in (*patterns, *attempt.version.job.agent.requires):
+        if lack := catalogue.lacks(pattern):
+            broken = "".join(f" ({problem})" for problem in catalogue.problems[:3])
+            raise HostError(lack + broken)
+    skills = catalogue.allowed(patterns)
+    if attempt.run.catalogue is None:
+        attempt.durably(lambda db: runs.set_catalogue(db, attempt.run, digest(skills)))
+    return skills
+
+
+def _leave_for_another_worker(attempt: Attempt, cause: str) -> Outcome:
+    """Normal in a rolling deploy, so it costs no attempt. But it must not go on for ever."""
+    run = attempt.run
+    log.warning("skill unavailable", error=cause)
+    stalled = run.claimed_at - run.stalled_since if run.claimed_at and run.stalled_since else None
+    if stalled and stalled > attempt.version.job.limits.time:
+        return Outcome.failed("missing_skill", f"No worker could run it: {cause}")
+    delay = min(max((stalled or timedelta()) / 10, timedelta(seconds=1)), timedelta(seconds=30))
+    return Outcome(
+        state="queued", headline=f"{run.worker} cannot run it: {cause}", delay=delay, stalled=True
+    )

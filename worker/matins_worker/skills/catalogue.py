@@ -1,0 +1,54 @@
+"""The skills that loaded, what is wrong with the rest, and which of them a job may call."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from matins.errors import Problem, suggest
+from matins_worker.skills.protocol import SkillSpec
+
+FINISH = "finish"
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    skills: dict[str, SkillSpec] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+
+    def allowed(self, patterns: Sequence[str]) -> dict[str, SkillSpec]:
+        return {
+            name: skill
+            for name, skill in sorted(self.skills.items())
+            if any(fnmatchcase(name, pattern) for pattern in patterns)
+        }
+
+    def lacks(self, pattern: str) -> str | None:
+        """Why nothing here answers to this name or glob, or None if something does."""
+        if self.allowed([pattern]):
+            return None
+        return f"unknown skill {pattern!r}; {suggest(pattern, self.skills)}"
+
+
+def combine(files: Iterable[Catalogue]) -> Catalogue:
+    """A name that two skills claim goes to neither: guessing could call the wrong write."""
+    skills: dict[str, SkillSpec] = {}
+    problems: list[Problem] = []
+    refused = {FINISH}
+    for file in files:
+        problems += file.problems
+        for name, skill in file.skills.items():
+            first = skills.setdefault(name, skill)
+            if name == FINISH or first.origin != skill.origin:
+                other = "the agent's own tool" if name == FINISH else f"one in skills/{first.file}"
+                message = f"the skill {name} has the same name as {other}; rename it"
+                problems.append(Problem(f"skills/{skill.file}", None, message))
+                refused.add(name)
+    return Catalogue({name: s for name, s in skills.items() if name not in refused}, problems)
+
+
+def digest(skills: Mapping[str, SkillSpec]) -> str:
+    """A hash of what the model is offered, and of how each call is treated."""
+    facts = [vars(skill) | {"file": None, "origin": None} for skill in skills.values()]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,144 @@
+"""The worker's end of one skill host."""
+
+import json
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import time
+from datetime import timedelta
+from typing import Any
+
+import structlog
+
+from matins.durations import format_duration
+from matins.processes import Child
+from matins.redaction import redact, redact_data
+from matins.settings import Settings
+from matins_worker.skills.protocol import Reply
+
+log = structlog.get_logger()
+
+_START_SECONDS = 60
+_MOST_OUTPUT = 64 * 1024
+_CHUNK = 1 << 16
+
+
+class HostError(Exception):
+    """A host could not be made ready, so the skill was certainly not called."""
+
+
+class Host:
+    def __init__(self, settings: Settings) -> None:
+        self.requests = 0
+        self._loaded: dict[str, Reply] = {}
+        self._import_seconds = settings.skill_import_seconds
+        self._socket, theirs = socket.socketpair()
+        options = {
+            "channel": theirs.fileno(),
+            "folder": str(settings.root / "skills"),
+            "memory": settings.skill_memory,
+            "limits": {"max_bytes": settings.max_result_bytes, "max_depth": settings.max_depth},
+        }
+        try:
+            with theirs:
+                self._child = Child(
+                    [sys.executable, "-Pu", "-m", f"{__name__}_main", json.dumps(options)],
+                    pass_fds=[theirs.fileno()],
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    cwd=settings.root,
+                )
+        except OSError as error:
+            self._socket.close()
+            raise HostError(f"cannot start a skill host: {error}") from error
+        assert self._child.process.stdout
+        self._output = self._child.process.stdout
+        hello = self._await_reply(_START_SECONDS, time.monotonic() + _START_SECONDS)
+        if not hello.succeeded:
+            raise HostError(f"cannot start a skill host: {hello.message}")
+
+    @property
+    def alive(self) -> bool:
+        return self._child.alive
+
+    def load(self, file: str) -> Reply:
+        """Import a skill file. This is apart from any call, so it uses none of a call's timeout."""
+        if file not in self._loaded:
+            reply = self._loaded[file] = self.request("load", self._import_seconds, file=file)
+            if not reply.succeeded:
+                self.kill()  # Who knows what half an import left behind.
+        return self._loaded[file]
+
+    def request(self, op: str, timeout: float, since: float | None = None, **fields: Any) -> Reply:
+        """Returns within `timeout` of `since`, whatever the skill does."""
+        self.requests += 1
+        deadline = (since or time.monotonic()) + timeout
+        try:
+            self._socket.settimeout(timeout)
+            message = json.dumps({"op": op, "deadline": deadline, **fields})
+            self._socket.sendall(message.encode() + b"\n")
+        except OSError:
+            return self._lost(timeout, deadline)
+        return self._await_reply(timeout, deadline)
+
+    def kill(self) -> int:
+        status = self._child.kill()
+        self._socket.close()
+        self._output.close()
+        return status
+
+    def _await_reply(self, timeout: float, deadline: float) -> Reply:
+        printed, received = bytearray(), bytearray()
+        with selectors.PollSelector() as selector:
+            selector.register(self._output, selectors.EVENT_READ)
+            selector.register(self._socket, selectors.EVENT_READ)
+            try:
+                while True:
+                    # Read before giving up: after a freeze, the reply may be waiting.
+                    late = time.monotonic() > deadline
+                    ready = [key.fileobj for key, _ in selector.select(deadline - time.monotonic())]
+                    if self._output in ready:
+                        if not (chunk := os.read(self._output.fileno(), _CHUNK)):
+                            selector.unregister(self._output)
+                        printed += chunk[: max(0, _MOST_OUTPUT - len(printed))]
+                    if self._socket in ready:
+                        if not (chunk := self._socket.recv(_CHUNK * 8)):
+                            break
+                        received += chunk
+                        if b"\n" in chunk and (reply := self._consume(received)):
+                            return reply
+                    if late:
+                        break
+            except (OSError, ValueError):
+                pass
+            finally:
+                if text := printed.decode(errors="replace").strip():
+                    log.info("skill output", text=text, cut=len(printed) >= _MOST_OUTPUT)
+        return self._lost(timeout, deadline)
+
+    def _consume(self, received: bytearray) -> Reply | None:
+        *lines, rest = received.split(b"\n")
+        received[:] = rest
+        reply = None
+        for message in map(json.loads, lines):
+            if "log" in message:
+                level, event, fields = message["log"]
+                getattr(log.bind(**fields), level)(event)
+            else:
+                reply = Reply(**message["reply"])
+        return reply and Reply(
+            reply.status, redact_data(reply.value), redact(reply.message), reply.forget
+        )
+
+    def _lost(self, timeout: float, deadline: float) -> Reply:
+        status = self.kill()
+        if time.monotonic() >= deadline:
+            cause = f"timed out after {format_duration(timedelta(seconds=timeout))}"
+        elif status < 0:
+            cause = f"crashed its process ({signal.strsignal(-status)})"
+        else:
+            cause = f"ended its process (exit status {status})"
+        return Reply("error", message=f"It {cause}.")

@@ -1,0 +1,189 @@
+"""The program that a skill host runs: it loads skill files and answers one request at a time."""
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import json
+import resource
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import Any
+
+import pydantic_core
+
+from matins import Context, SkillError, Unchanged
+from matins.errors import describe
+from matins.payloads import check_payload
+from matins.skills import Skill
+from matins_worker.skills.protocol import Reply
+from matins_worker.skills.signature import Signature
+
+_PACKAGE = "skills"
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        connection = socket.socket(fileno=descriptor)
+        connection.set_inheritable(False)
+        self.file = connection.makefile("rwb")
+        self._lock = threading.Lock()  # A skill may log from several threads.
+
+    def send(self, message: dict[str, Any]) -> None:
+        line = json.dumps(message, default=str).encode() + b"\n"
+        with self._lock:
+            self.file.write(line)
+            self.file.flush()
+
+
+class Host:
+    def __init__(self, channel: Channel, folder: Path, limits: dict[str, int]) -> None:
+        self._channel = channel
+        self._folder = folder
+        self._limits = limits
+        self._signatures: dict[tuple[str, str], Signature] = {}
+        self._forgotten: list[str] = []
+
+    def serve(self) -> None:
+        self._channel.send({"reply": {"status": "ok"}})
+        for line in self._channel.file:
+            request = json.loads(line)
+            # The worker enforces the deadline too, but it may be frozen. A write must not land
+            # after its deadline, when another worker may have read it back as not having happened.
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.setitimer(
+                signal.ITIMER_REAL, max(request.pop("deadline") - time.monotonic(), 1e-6)
+            )
+            self._forgotten = []
+            reply = self._answer(getattr(self, request.pop("op")), request)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._channel.send({"reply": vars(reply) | {"forget": self._forgotten}})
+
+    def load(self, file: str) -> Reply:
+        try:
+            module = importlib.import_module(f"{_PACKAGE}.{Path(file).stem}")
+        except BaseException as error:
+            return Reply("error", {"line": self._line(error, file)}, describe(error))
+        specs, problems = [], []
+        for skill in dict.fromkeys(v for v in vars(module).values() if isinstance(v, Skill)):
+            try:
+                signature = self._signatures[file, skill.name] = Signature(skill)
+                specs.append(vars(signature.describe(file)))
+            except Exception as error:
+                code = getattr(inspect.unwrap(skill.function), "__code__", None)
+                cause = str(error).partition("\n")[0]
+                problems.append([code and code.co_firstlineno, f"{skill.name}: {cause}"])
+        return Reply("ok", {"skills": specs, "problems": problems})
+
+    def prepare(self, file: str, name: str, arguments: dict[str, Any]) -> Reply:
+        return Reply("ok", self._signatures[file, name].prepare(arguments))
+
+    def call(
+        self,
+        file: str,
+        name: str,
+        arguments: dict[str, Any],
+        context: dict[str, str],
+        reconcile: bool,
+    ) -> Reply:
+        signature = self._signatures[file, name]
+        skill = signature.skill
+        function = skill.reconciler if reconcile and skill.reconciler else skill.function
+        forgotten = self._forgotten
+        ctx = Context(
+            **context, log=_Log(self._channel), _forget=lambda k: forgotten.append(str(k))
+        )
+        result = signature.call(function, arguments, ctx)
+        if inspect.iscoroutine(result):
+            result = _event_loop().run_until_complete(result)
+        unchanged = isinstance(result, Unchanged)
+        try:
+            value = self._to_json(result.value if unchanged else result)
+        except ValueError as error:
+            fault = f"Its result cannot be stored: {error}"
+            if skill.kind == "read":
+                return Reply("error", message=fault)
+            # The write happened. Losing its result must not make that unknown.
+            value = {"note": f"The write was made. {fault}"}
+        return Reply("unchanged" if unchanged else "ok", value)
+
+    def _answer(self, operation: Callable[..., Reply], request: dict[str, Any]) -> Reply:
+        try:
+            return operation(**request)
+        except SkillError as error:
+            return Reply("refused", message=str(error)[:10_000] or "The skill refused.")
+        except BaseException as error:  # Including `sys.exit()`.
+            traceback.print_exc()
+            return Reply("error", message=describe(error))
+
+    def _to_json(self, result: Any) -> Any:
+        value = json.loads(pydantic_core.to_json(result), parse_constant=lambda _: None)
+        check_payload(value, **self._limits)
+        return value
+
+    def _line(self, error: BaseException, file: str) -> int | None:
+        path = str(self._folder / file)
+        if isinstance(error, SyntaxError) and error.filename == path:
+            return error.lineno
+        frames = traceback.extract_tb(error.__traceback__)
+        return next((frame.lineno for frame in reversed(frames) if frame.filename == path), None)
+
+
+class _Log:
+    """`ctx.log`. The worker writes the lines, so that they carry the run's trace id."""
+
+    def __init__(self, channel: Channel, /, **bound: Any) -> None:
+        self._channel = channel
+        self._bound = bound
+
+    def bind(self, /, **fields: Any) -> "_Log":
+        return _Log(self._channel, **self._bound | fields)
+
+    def _send(self, level: str, event: object, /, *args: object, **fields: Any) -> None:
+        if fields.pop("exc_info", None):
+            fields["exception"] = traceback.format_exc()
+        text = str(event) % args if args else str(event)
+        data = pydantic_core.to_jsonable_python(self._bound | fields, fallback=repr)
+        self._channel.send({"log": [level, text, data]})
+
+    debug = functools.partialmethod(_send, "debug")
+    info = functools.partialmethod(_send, "info")
+    warning = functools.partialmethod(_send, "warning")
+    error = functools.partialmethod(_send, "error")
+    critical = functools.partialmethod(_send, "critical")
+    exception = functools.partialmethod(_send, "error", exc_info=True)
+
+
+@functools.cache
+def _event_loop() -> Any:
+    """One for the host's life, so that a module's async client works from call to call."""
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def main() -> None:
+    options = json.loads(sys.argv.pop())
+    resource.setrlimit(resource.RLIMIT_DATA, (options["memory"], options["memory"]))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # A cached .pyc hides an edit that keeps a file's size and lands within the same second.
+    sys.dont_write_bytecode = True
+    folder = Path(options["folder"])
+    # Skill files load inside a package, and their folder comes last on the path. So `import
+    # helper` and `from . import helper` both work, and a skills/email.py cannot hide Python's.
+    spec = ModuleSpec(_PACKAGE, None, is_package=True)
+    spec.submodule_search_locations = [str(folder)]
+    sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(folder))
+    Host(Channel(options["channel"]), folder, options["limits"]).serve()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Turns a skill's signature into a schema, and a model's arguments into a call. Runs in a host."""
+
+import inspect
+import json
+import re
+import string
+from collections.abc import Callable
+from typing import Annotated, Any, get_type_hints
+
+import docstring_parser
+from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from matins import Context, SkillError
+from matins.skills import Skill
+from matins_worker.skills.protocol import SkillSpec
+
+
+class _NoTitles(GenerateJsonSchema):
+    """A title only repeats the name, and costs tokens on every turn."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class Signature:
+    def __init__(self, skill: Skill[..., Any]) -> None:
+        """Raises an exception that says why, if the skill cannot be offered to a model."""
+        self.skill = skill
+        hints = get_type_hints(skill.function, include_extras=True)
+        fields: dict[str, Any] = {}
+        self._names: list[str] = []
+        for name, parameter in inspect.signature(skill.function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"a model passes arguments by name, so it cannot fill {parameter}")
+            if not _is_context(parameter):
+                default = ... if parameter.default is parameter.empty else parameter.default
+                # Under an alias, since pydantic reserves names such as `json` and `schema`.
+                hint = Annotated[hints.get(name, Any), Field(alias=name)]  # type: ignore[valid-type]
+                fields[f"field{len(fields)}"] = (hint, default)
+                self._names.append(name)
+        self._model = create_model(skill.name, __config__=ConfigDict(extra="forbid"), **fields)
+        self._check_key()
+        self._check_reconciler()
+
+    def describe(self, file: str) -> SkillSpec:
+        skill = self.skill
+        doc = docstring_parser.parse(inspect.getdoc(skill.function) or "")
+        schema = self._model.model_json_schema(schema_generator=_NoTitles)
+        del schema["title"]
+        for param in doc.params:
+            if param.description and param.arg_name in schema["properties"]:
+                schema["properties"][param.arg_name].setdefault("description", param.description)
+        return SkillSpec(
+            name=skill.name,
+            kind=skill.kind,
+            description=(doc.description or "").strip(),
+            parameters=schema,
+            timeout=skill.timeout.total_seconds(),
+            policy="resend" if skill.idempotent else "reconcile" if skill.reconciler else "ask",
+            key=skill.key,
+            key_ttl=skill.key_ttl.total_seconds(),
+            file=file,
+            origin=inspect.unwrap(skill.function).__code__.co_filename,
+        )
+
+    def prepare(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """A write's arguments with their defaults filled in, and its key."""
+        model = self._validate(arguments)
+        filled = model.model_dump(mode="json", by_alias=True)
+        key = self.skill.key and self.skill.key.format_map(self._values(model))
+        return {"arguments": filled, "key": key}
+
+    def call(self, function: Callable[..., Any], arguments: dict[str, Any], ctx: Context) -> Any:
+        """A reconcile function may take just the arguments it needs."""
+        values = self._values(self._validate(arguments))
+        wanted: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                wanted |= values
+            elif _is_context(parameter):
+                wanted[name] = ctx
+            elif name in values:
+                wanted[name] = values[name]
+        return function(**wanted)
+
+    def _validate(self, arguments: dict[str, Any]) -> Any:
+        try:
+            return self._model.model_validate_json(json.dumps(arguments))
+        except ValidationError as error:
+            raise SkillError(explain_arguments(error)) from None
+
+    def _values(self, model: Any) -> dict[str, Any]:
+        return {name: getattr(model, f"field{index}") for index, name in enumerate(self._names)}
+
+    def _check_key(self) -> None:
+        for _, field, _, _ in string.Formatter().parse(self.skill.key or ""):
+            if field is not None and re.split(r"[.\[]", field)[0] not in self._names:
+                raise TypeError(f"its key uses {{{field}}}, which is not one of its parameters")
+        if "{{" in (self.skill.key or ""):
+            raise TypeError("its key is a format string: write {name}, not {{ name }}")
+
+    def _check_reconciler(self) -> None:
+        if self.skill.reconciler is None:
+            return
+        for name, p in inspect.signature(self.skill.reconciler).parameters.items():
+            optional = p.default is not p.empty or p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+            if not (optional or _is_context(p) or name in self._names):
+                raise TypeError(f"its reconcile function wants {name!r}, which it does not have")
+
+
+def explain_arguments(error: ValidationError) -> str:
+    faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
+    return f"Bad arguments, so nothing was done. {'; '.join(faults)}"
+
+
+def _is_context(parameter: inspect.Parameter) -> bool:
+    return parameter.name == "ctx" or parameter.annotation in (Context, "Context")

@@ -1,0 +1,34 @@
+"""The two Celery tasks. `Worker.perform` has the life of a run."""
+
+from typing import Any
+
+from celery import Celery, Task
+from celery.exceptions import Reject
+
+from matins.broker import EXECUTE_TASK, TRIGGER_TASK
+from matins.errors import DatabaseUnavailable, MatinsError
+from matins.runs.admission import Firing, fire
+from matins_worker.worker import Worker
+
+
+def register(app: Celery, worker: Worker) -> None:
+    @app.task(name=EXECUTE_TASK, lazy=False)
+    def execute(run_id: str) -> None:
+        worker.perform(run_id)
+
+    @app.task(name=TRIGGER_TASK, lazy=False, bind=True, ignore_result=False, throws=(MatinsError,))
+    def trigger(task: "Task[..., Any]", job: str, input: Any = None, key: Any = None) -> str:
+        """Fire a job, and return its run's id. A redelivery has the same id, so the same run."""
+        firing = Firing(
+            trigger="celery",
+            input={} if input is None else input,
+            key=None if key is None else str(key),
+            id=str(task.request.id),
+        )
+        while True:
+            try:
+                return fire(worker.fleet, str(job), firing).id
+            except DatabaseUnavailable as error:
+                # Until it is admitted, the message is this firing's only record.
+                if worker.draining.wait(1):
+                    raise Reject(str(error), requeue=True) from error

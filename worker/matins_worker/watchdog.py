@@ -1,0 +1,59 @@
+"""One thread that renews every lease and lock this process holds."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import redis
+import structlog
+
+from matins.fleet import Fleet
+from matins.lock import RunLock
+from matins.store import leases
+from matins.store.runs import Run
+
+log = structlog.get_logger()
+
+
+class Watchdog:
+    def __init__(self, fleet: Fleet) -> None:
+        self._db = fleet.db
+        self._lease = timedelta(seconds=fleet.settings.lease_seconds)
+        self._held: dict[tuple[str, int], tuple[Run, RunLock]] = {}
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._loop, name="watchdog", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    @contextmanager
+    def renewing(self, run: Run, lock: RunLock) -> Iterator[None]:
+        self._held[run.id, run.epoch] = (run, lock)
+        try:
+            yield
+        finally:
+            del self._held[run.id, run.epoch]
+
+    def _loop(self) -> None:
+        while not self._stopping.wait(self._lease.total_seconds() / 3):
+            try:
+                self._renew()
+            except Exception as error:
+                log.warning("leases not renewed", error=str(error))
+
+    def _renew(self) -> None:
+        if not (held := self._held.copy()):
+            return
+        asked_at = time.monotonic()
+        # Postgres first: a lock must never outlast its lease, or it would hold off the takeover.
+        renewed = leases.renew(self._db, [run for run, _ in held.values()], self._lease)
+        try:
+            for claim, lasts in renewed.items():
+                if (seconds := lasts.total_seconds() - (time.monotonic() - asked_at)) > 0.001:
+                    held[claim][1].renew(seconds)
+        except redis.RedisError as error:
+            log.warning("locks not renewed", error=str(error))

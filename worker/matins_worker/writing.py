@@ -1,0 +1,184 @@
+"""Makes a write: intent first, then the call, then the result. It is never repeated blindly.
+
+An unknown outcome always sends the run back to the queue, or to a person. So whoever finds a
+pending write whose sender has let go can settle it, and a crash needs no path of its own.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, NoReturn, TypeVar
+
+import structlog
+
+from matins.runs.admission import MAX_KEY_CHARS
+from matins.runs.outcome import Outcome, backoff
+from matins.store import writes
+from matins.store.database import Transaction
+from matins.store.steps import NewStep
+from matins.store.writes import NewWrite, Write
+from matins_worker.attempt import Attempt, Stop
+from matins_worker.skills.host import Host
+from matins_worker.skills.protocol import Reply, SkillSpec
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+_MOST_TRIES = 3
+_WAIT_FOR_SENDER = timedelta(seconds=1)
+
+
+class Writer:
+    """Calls one write skill, on a host that has it loaded."""
+
+    def __init__(self, attempt: Attempt, host: Host, skill: SkillSpec) -> None:
+        self._attempt = attempt
+        self._run = attempt.run
+        self._host = host
+        self._skill = skill
+
+    def write(self, position: str, arguments: dict[str, Any]) -> NewStep:
+        prepared = self._host.request(
+            "prepare",
+            self._attempt.allow(self._skill.timeout),
+            file=self._skill.file,
+            name=self._skill.name,
+            arguments=arguments,
+        )
+        filled = prepared.value["arguments"] if prepared.succeeded else arguments
+        step = NewStep(kind="write", name=self._skill.name, arguments=filled)
+
+        # What an earlier claim began comes before any reason to refuse the call now.
+        if earlier := self._attempt.intents.get(position):
+            earlier = self._settled(earlier)
+            if earlier.state != "void":
+                return _own(step, earlier)
+        if not prepared.succeeded:
+            return replace(step, status="error", error=prepared.message)
+        if len(key := prepared.value["key"] or "") > MAX_KEY_CHARS:
+            error = f"Nothing was done: its key is over the limit of {MAX_KEY_CHARS} characters."
+            return replace(step, status="error", error=error)
+        if twin := self._just_made(step):
+            return replace(step, status="duplicate", result=twin.result)
+
+        ttl = timedelta(seconds=self._skill.key_ttl)
+        new = NewWrite(position, self._skill.name, arguments, self._skill.policy, key or None, ttl)
+        return self._make(new, step)
+
+    def _make(self, new: NewWrite, step: NewStep) -> NewStep:
+        own_id = writes.call_id(self._run.id, new.position)
+        while True:
+            self._attempt.check_time()
+            write, since, timeout = self._with_deadline(
+                lambda tx, timeout: writes.intend(tx, self._run, new, timeout)
+            )
+            if write.state == "pending" and write.sent_by(self._run):
+                reply = self._call(write, since, timeout)
+                return _own(step, self._record(write, reply, refusal_is_certain=True))
+            write = self._settled(write)
+            if write.id == own_id and write.state != "void":
+                return _own(step, write)
+            if write.state in ("done", "unchanged"):
+                return replace(step, status="duplicate", result=write.result)
+            # The write that held the key turned out not to have happened, so the key is free.
+
+    def _settled(self, write: Write) -> Write:
+        """The write with a known outcome. Stops the run where that takes time, or a person."""
+        if write.state != "pending":
+            return write
+        waiting = Outcome.later(f"Waiting for another run's {write.skill}.", _WAIT_FOR_SENDER)
+        if write.in_flight:
+            raise Stop(waiting)
+        self._park_if_hopeless(write)
+        if write.policy == "reconcile" and write.until_deadline > timedelta():
+            # The first call may still land, so "not found" would prove nothing yet.
+            headline = f"Waiting for the deadline of {write.skill}, to read it back."
+            raise Stop(Outcome.later(headline, write.until_deadline))
+        resend = write.policy == "resend"
+        taken, since, timeout = self._with_deadline(
+            lambda tx, timeout: writes.take_over(tx, self._run, write, timeout * resend)
+        )
+        if taken is None:
+            raise Stop(waiting)
+        reply = self._call(taken, since, timeout, reconcile=not resend)
+        if not resend and reply.status == "ok" and reply.value is None:
+            return self._attempt.durably(lambda db: writes.settle(db, taken, "void"))
+        # A refusal here speaks for this call alone, not for the first one.
+        return self._record(taken, reply, refusal_is_certain=False)
+
+    def _with_deadline(
+        self, record: Callable[[Transaction, timedelta], T]
+    ) -> tuple[T, float, float]:
+        """The host's clock starts before the stored one, so no call outlives its deadline."""
+
+        def stamped(tx: Transaction) -> tuple[T, float, float]:
+            since, timeout = time.monotonic(), self._attempt.allow(self._skill.timeout)
+            return record(tx, timedelta(seconds=timeout)), since, timeout
+
+        return self._attempt.atomically(stamped)
+
+    def _call(self, write: Write, since: float, timeout: float, reconcile: bool = False) -> Reply:
+        return self._attempt.invoke(
+            self._host,
+            self._skill,
+            write.arguments,
+            write.id,
+            timeout=timeout,
+            since=since,
+            reconcile=reconcile,
+        )
+
+    def _record(self, write: Write, reply: Reply, *, refusal_is_certain: bool) -> Write:
+        state: writes.State = "pending"
+        if reply.succeeded:
+            state = "done" if reply.status == "ok" else "unchanged"
+        elif reply.status == "refused" and refusal_is_certain:
+            state = "refused"
+        write = self._attempt.durably(
+            lambda db: writes.settle(
+                db, write, state, result=reply.value, error=reply.message or None
+            )
+        )
+        if write.state in ("pending", "void"):
+            self._give_up_for_now(write)
+        return write
+
+    def _give_up_for_now(self, write: Write) -> NoReturn:
+        log.warning("write outcome unknown", skill=write.skill, error=write.error)
+        self._park_if_hopeless(write)
+        raise Stop(Outcome.later(_unknown(write), backoff(write.tries + 1)))
+
+    def _park_if_hopeless(self, write: Write) -> None:
+        # A skill that has since changed its policy no longer vouches for the old call.
+        if (
+            write.policy == "ask"
+            or write.policy != self._skill.policy
+            or write.tries >= _MOST_TRIES
+        ):
+            raise Stop(
+                Outcome(
+                    state="waiting",
+                    reason="unknown_write",
+                    headline=_unknown(write),
+                    waits_for=write.id,
+                )
+            )
+
+    def _just_made(self, step: NewStep) -> NewStep | None:
+        """This very call, if the run has made it with no other write since."""
+        for made in reversed(self._attempt.journal.values()):
+            if made.kind == "write" and made.status in ("ok", "unchanged"):
+                return made if (made.name, made.arguments) == (step.name, step.arguments) else None
+        return None
+
+
+def _own(step: NewStep, write: Write) -> NewStep:
+    if write.state == "refused":
+        return replace(step, status="error", error=write.error)
+    return replace(step, status="ok" if write.state == "done" else "unchanged", result=write.result)
+
+
+def _unknown(write: Write) -> str:
+    cause = write.error or "Its worker was lost during the call."
+    return f"Whether {write.skill} happened is unknown. {cause}"
