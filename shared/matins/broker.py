@@ -2,26 +2,29 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import redis
 import structlog
 from celery import Celery
 from kombu import Queue
-from kombu.exceptions import ChannelError, OperationalError
+from kombu.exceptions import OperationalError
 from kombu.transport import TRANSPORT_ALIASES
 from kombu.transport import redis as redis_transport
 
 from matins.errors import BrokerUnavailable, describe
 from matins.settings import Settings
-from matins.store.runs import Ready
 from matins.workspace.job import LANES
+
+if TYPE_CHECKING:
+    from matins.store.runs import Ready
 
 log = structlog.get_logger()
 
 EXECUTE_TASK = "matins.execute"
 TRIGGER_TASK = "matins.trigger"
 TRIGGER_QUEUE = "triggers"
+_FAILURES = (OperationalError, redis.RedisError)
 
 
 class _Channel(redis_transport.Channel):
@@ -77,7 +80,7 @@ class Broker:
         # A publisher fails fast. The run is safe in Postgres, and the keeper sends it later.
         self._app.conf.broker_transport_options["max_retries"] = 0
 
-    def publish(self, runs: Iterable[Ready]) -> None:
+    def publish(self, runs: Iterable["Ready"]) -> None:
         """Call this after the commit. It never raises for a broker that is down."""
         try:
             for run in runs:
@@ -96,10 +99,8 @@ class Broker:
     def depth(self, lane: str) -> int:
         """How many messages wait in a lane."""
         with self._connection() as connection, connection.channel() as channel:
-            try:
-                return int(channel.queue_declare(lane, passive=True).message_count)
-            except ChannelError:  # On Redis, an empty queue does not exist.
-                return 0
+            # Not a passive declare: with a key prefix, kombu then looks for the wrong key.
+            return int(Queue(lane, channel=channel).queue_declare().message_count)
 
     def close(self) -> None:
         self._app.close()
@@ -108,7 +109,7 @@ class Broker:
     def _connection(self) -> Iterator[Any]:
         connection: Any
         with self._app.pool.acquire(block=True) as connection:
-            failures = (OperationalError, redis.RedisError, *connection.connection_errors)
+            failures = connection.connection_errors + _FAILURES
             try:
                 yield connection
             except failures as error:

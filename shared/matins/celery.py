@@ -24,6 +24,11 @@ app.add_defaults(_config)
 app.steps["worker"].add("matins_worker.service:Service")
 
 
+@signals.celeryd_init.connect
+def _catch_early_warnings(**_: Any) -> None:
+    configure_logs(load_settings().log_level)
+
+
 @signals.setup_logging.connect
 def _use_our_logs(loglevel: int, logfile: str | None, **_: Any) -> None:
     configure_logs(load_settings().log_level, library_level=loglevel, file=logfile)

@@ -52,10 +52,15 @@ def complete(
         retry=tenacity.retry_if_exception(lambda error: type(error) is ModelError),
         stop=tenacity.stop_after_attempt(_TRIES_IN_PLACE),
         wait=tenacity.wait_exponential(0.25) + tenacity.wait_random(0, 0.1),
+        before_sleep=_log_retry,
         sleep=pause,
         reraise=True,
     )
     return retrying(_complete_once, attempt, model, body, len(messages))
+
+
+def _log_retry(state: tenacity.RetryCallState) -> None:
+    log.warning("model call failed", error=str(state.outcome and state.outcome.exception()))
 
 
 def _complete_once(attempt: Attempt, model: Model, body: bytes, serial: int) -> NewStep:
@@ -81,8 +86,10 @@ def _post(attempt: Attempt, model: Model, body: bytes) -> bytes:
     timeout = attempt.allow(model.timeout.total_seconds())
     deadline, limit = time.monotonic() + timeout, attempt.settings.max_result_bytes
     headers = {"Content-Type": "application/json", "X-Trace-Id": attempt.run.trace_id}
+    # Kept in a name until the reply is read: a client closes its sockets when it is collected.
+    client = _client(model.base_url, model.api_key)
     try:
-        response = _client(model.base_url, model.api_key).post(
+        response = client.post(
             "/chat/completions",
             cast_to=httpx2.Response,
             content=body,

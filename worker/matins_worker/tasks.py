@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import structlog
 from celery import Celery, Task
 from celery.exceptions import Reject
 
@@ -9,6 +10,8 @@ from matins.broker import EXECUTE_TASK, TRIGGER_TASK
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.runs.admission import Firing, fire
 from matins_worker.worker import Worker
+
+log = structlog.get_logger()
 
 
 def register(app: Celery, worker: Worker) -> None:
@@ -29,6 +32,7 @@ def register(app: Celery, worker: Worker) -> None:
             try:
                 return fire(worker.fleet, str(job), firing).id
             except DatabaseUnavailable as error:
+                log.warning("admission delayed", job=job, error=str(error))
                 # Until it is admitted, the message is this firing's only record.
                 if worker.draining.wait(1):
                     raise Reject(str(error), requeue=True) from error

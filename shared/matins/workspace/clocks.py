@@ -1,10 +1,11 @@
 """When a job's slots fall. Pure: the time is always passed in, and slots come back in UTC."""
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import islice, pairwise, takewhile
+from itertools import islice, pairwise, takewhile, tee
 from typing import Protocol
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -13,6 +14,8 @@ from cronsim import CronSim, CronSimError
 from matins.errors import suggest
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# If the clocks are about to go back, wall times just passed will come round again.
+_LOOK_AHEAD = (timedelta(), timedelta(hours=3))
 
 
 class Clock(Protocol):
@@ -61,15 +64,44 @@ class Cron:
         return _shortest_gap(self.expression)
 
     def after(self, moment: datetime) -> Iterator[datetime]:
+        # cronsim only ever sees wall-clock time. Given a zone, it can answer with a past time
+        # inside the autumn fold, and it drops slots where the clocks move by half an hour.
         last = moment.astimezone(UTC)
-        for local in CronSim(self.expression, moment.astimezone(self.zone)):
-            # Inside the autumn fold, cronsim can answer with a time that has passed.
-            if (slot := local.astimezone(UTC)) > last:
+        offsets = ((last + ahead).astimezone(self.zone).utcoffset() for ahead in _LOOK_AHEAD)
+        start = last.replace(tzinfo=None) + min(offset or timedelta() for offset in offsets)
+        for slot in self._instants(CronSim(self.expression, start)):
+            if slot > last:
                 yield (last := slot)
 
     def before(self, moment: datetime) -> datetime:
-        earlier = CronSim(self.expression, moment.astimezone(self.zone), reverse=True)
-        return next(slot for local in earlier if (slot := local.astimezone(UTC)) < moment)
+        span = self.period * 2
+        while not (slots := list(takewhile(lambda s: s < moment, self.after(moment - span)))):
+            span *= 2
+        return slots[-1]
+
+    def _instants(self, wall_times: Iterator[datetime]) -> Iterator[datetime]:
+        """Debian's daylight-saving rule.
+
+        A job with a fixed hour and minute runs once in a repeated hour, and at the end of a
+        skipped one. A job with * in either field follows the clock on the wall.
+        """
+        if not any(field.startswith("*") for field in self.expression.split()[:2]):
+            return map(self._at_or_just_after, wall_times)
+        first, second = tee(wall_times)
+        return heapq.merge(
+            filter(None, (self._instant(wall, fold=0) for wall in first)),
+            filter(None, (self._instant(wall, fold=1) for wall in second)),
+        )
+
+    def _instant(self, wall: datetime, fold: int) -> datetime | None:
+        """None for a time that the clocks skip."""
+        instant = wall.replace(tzinfo=self.zone, fold=fold).astimezone(UTC)
+        return instant if instant.astimezone(self.zone).replace(tzinfo=None) == wall else None
+
+    def _at_or_just_after(self, wall: datetime) -> datetime:
+        while not (instant := self._instant(wall, fold=0)):
+            wall += timedelta(minutes=1)
+        return instant
 
     def count(self, first: datetime, end: datetime) -> int:
         return (first < end) + sum(1 for _ in takewhile(lambda s: s < end, self.after(first)))

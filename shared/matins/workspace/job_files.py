@@ -34,7 +34,7 @@ def load_jobs(settings: Settings) -> tuple[list[JobFile], list[Problem]]:
             continue
         file = f"jobs/{path.name}"
         if not _NAME.fullmatch(path.stem):
-            advice = "a job is named after its file: use up to 100 letters, digits, - and _"
+            advice = "rename it, with at most 100 letters, digits, - and _"
             problems.append(Problem(file, None, advice))
         elif twin := files.get(path.stem):
             problems.append(

@@ -1,0 +1,40 @@
+import sys
+import zipfile
+
+from hatchling.builders.wheel import WheelBuilder
+
+from matins.testing import call, finish
+from matins_cli.demo.stand_in import inspector
+from tests.conftest import SERVER_URLS
+from tests.support.site import REPOSITORY, command
+
+
+def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
+    (wheel,) = WheelBuilder(str(REPOSITORY)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(installed := tmp_path / "site")
+    env = SERVER_URLS | {"PYTHONPATH": str(installed)}
+    where = command(sys.executable, "-c", "import matins_cli as m; print(m.__file__)", env=env)
+
+    done = command("matins", "demo", env=env, cwd=tmp_path, timeout=300)
+
+    assert where.stdout.startswith(str(installed))
+    assert {path.name for path in installed.iterdir() if path.suffix != ".dist-info"} == {
+        *("matins", "matins_worker", "matins_beat", "matins_console", "matins_cli")
+    }
+    for words in ("scripted stand-in", "no-op", "SIGKILL", "service itself: 1", "ran twice: 0"):
+        assert words in done.stdout
+
+
+def test_the_demo_uses_the_model_it_is_given_and_fails_if_no_ticket_is_opened(urls, model):
+    def complacent(request):
+        wanted = inspector(request)
+        return wanted if wanted == call("service_health") else finish("no-op", "Looks fine.")
+
+    model.script = complacent
+    env = {"MATINS_DATABASE_URL": urls.database, "MATINS_REDIS_URL": urls.redis}
+
+    done = command("matins", "demo", env=env, check=False)
+
+    assert done.returncode == 1
+    assert "stand-in" not in done.stdout
+    assert "failed tickets counted by the service itself: 0" in done.stdout

@@ -1,0 +1,82 @@
+"""`matins init` and `matins dev`, from a folder that only its owner can enter."""
+
+import json
+import shutil
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from matins.processes import Child
+from matins_cli.demo.stand_in import inspector
+from tests.support.site import BIN, command
+from tests.support.waiting import still_running, wait_for
+
+
+class Dev:
+    def __init__(self, root):
+        self.root = root
+        self.child = None
+
+    def start(self):
+        with (self.root / "dev.log").open("wb") as log:
+            self.child = Child(
+                [BIN / "matins", "dev"], cwd=self.root, stdout=log, stderr=subprocess.STDOUT
+            )
+        for words in ("Ready.", "worker ready", "beat ready"):
+            self.wait_for_log(words)
+
+    def wait_for_log(self, words):
+        read = (self.root / "dev.log").read_text
+        wait_for(lambda: words in read() or not self.child.alive, read, timeout=300)
+        assert words in read()
+
+    def end(self, how):
+        family = psutil.Process(self.child.pid).children(recursive=True)
+        assert {"postgres", "valkey-server"} <= {
+            p.info["name"] for p in psutil.process_iter(["name"]) if p in family
+        }
+        self.child.process.send_signal(how)
+        return self.child.process.wait(60), family
+
+    def json(self, *arguments):
+        return json.loads(command("matins", *arguments, "--json", cwd=self.root).stdout)
+
+
+@pytest.fixture
+def dev(tmp_path, model):
+    model.script = inspector
+    command("matins", "init", "ops", cwd=tmp_path)
+    dev = Dev(tmp_path / "ops")
+    job = dev.root / "jobs/inspection.yaml"
+    job.write_text(job.read_text().replace("every: 15m", "every: 3650d"))
+    yield dev
+    if dev.child:
+        dev.child.stop()
+    shutil.rmtree((dev.root / ".matins/data").resolve(), ignore_errors=True)
+
+
+def test_the_stack_works_follows_files_keeps_its_data_and_leaves_nothing(dev):
+    dev.start()
+    run = dev.json("run", "inspection", "--wait")
+    assert run["verdict"] == "no-op"
+    assert "already running" in command("matins", "dev", cwd=dev.root, check=False).stderr
+
+    (dev.root / "jobs/second.yaml").write_text("owner: me\nagent: {gaol: Look.}")
+    dev.wait_for_log("did you mean 'goal'?")
+    (dev.root / "jobs/second.yaml").write_text("owner: me\nagent: {goal: Look.}")
+    dev.wait_for_log("created second v1")
+
+    status, family = dev.end(signal.SIGINT)
+    assert (status, still_running(family)) == (0, [])
+
+    dev.start()
+    assert dev.json("runs") == [run]
+    assert [job["name"] for job in dev.json("jobs")] == ["inspection", "second"]
+
+    _, family = dev.end(signal.SIGKILL)
+    wait_for(lambda: not still_running(family), "the orphans to go")
+    assert (
+        "no `matins dev` is running" in command("matins", "runs", cwd=dev.root, check=False).stderr
+    )

@@ -1,0 +1,77 @@
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from matins.embedded.scratch import scratch
+from matins.settings import Settings
+from matins.testing import ScriptedModel
+from matins.testing.sandbox import shared_servers
+from tests.support.site import Site
+from tests.support.world import World
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+# Tests reach no real model, and take only the servers' URLs from the developer's environment.
+SERVER_URLS = {
+    name: os.environ[name]
+    for name in ("MATINS_DATABASE_URL", "MATINS_REDIS_URL")
+    if name in os.environ
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("MATINS_", "OPENAI_", "CELERY_", "SERVICES_URL")):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def urls():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, url in SERVER_URLS.items():
+            patch.setenv(name, url)
+        return shared_servers()
+
+
+@pytest.fixture
+def settings(urls, tmp_path):
+    with scratch(urls, Settings(workspace=tmp_path)) as settings:
+        yield settings
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ScriptedModel() as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        yield model
+
+
+@pytest.fixture
+def world(monkeypatch):
+    with World() as world:
+        monkeypatch.setenv("WORLD_URL", world.address)
+        yield world
+
+
+@pytest.fixture
+def site(settings, model, world):
+    with closing(Site(settings, model, world)) as site:
+        yield site

@@ -1,0 +1,47 @@
+"""`matins.testing`, used as a user would: on the starter job."""
+
+import pytest
+
+from matins.testing import Sandbox, call, finish
+from matins_cli.demo.sample import SampleService
+from matins_cli.demo.stand_in import inspector
+from tests.support.site import REPOSITORY
+
+
+@pytest.fixture
+def service(monkeypatch):
+    with SampleService() as service:
+        monkeypatch.setenv("SERVICES_URL", service.address)
+        yield service
+
+
+@pytest.fixture
+def sandbox(urls, service):
+    with Sandbox(REPOSITORY) as sandbox:
+        yield sandbox
+
+
+def test_the_starter_job_opens_one_ticket_for_each_outage(sandbox, service):
+    verdicts = []
+    for service.broken in (False, True, True, False, True):
+        verdicts.append(sandbox.run("inspection", inspector).verdict)
+
+    assert verdicts == ["no-op", "acted", "no-op", "no-op", "acted"]
+    assert len(service.tickets) == 2
+
+
+@pytest.mark.parametrize("when", ["crash_after", "crash_during"])
+def test_a_crash_is_resumed(sandbox, service, when):
+    ticket = {"service": "payments", "summary": "Down."}
+    script = [call("service_health"), call("open_ticket", **ticket), finish("acted")]
+
+    result = sandbox.run("inspection", script, **{when: "open_ticket"})
+
+    assert (result.verdict, result.attempts, len(result.requests)) == ("acted", 2, 3)
+    assert (result.writes, len(service.tickets)) == ([("open_ticket", ticket)], 1)
+
+
+def test_a_test_that_is_wrong_says_so(sandbox):
+    with pytest.raises(AssertionError, match="never got to that step"):
+        sandbox.run("inspection", inspector, crash_after="open_tickets")
+    assert "no reply for turn 2" in sandbox.run("inspection", [call("service_health")]).headline

@@ -1,0 +1,65 @@
+import subprocess
+from contextlib import closing
+
+import pytest
+from alembic.script import ScriptDirectory
+
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins.settings import Settings
+from matins.store import schema
+from matins.store.database import Database
+from tests.support.site import BIN
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def empty(urls):
+    with schema.temporary_schema(urls.database) as url:
+        yield Settings(database_url=url)
+
+
+def test_the_required_revision_is_the_newest_migration():
+    assert int(ScriptDirectory(str(schema.MIGRATIONS)).get_current_head()) == schema.REVISION
+
+
+def test_pods_that_migrate_at_once_take_turns(empty):
+    with closing(Database(empty)) as db:
+        # Hold the lock until all of them are waiting, so that they really do collide.
+        with db.connect() as holder:
+            holder.execute("SELECT pg_advisory_lock(hashtext('matins'))")
+            pods = [
+                subprocess.Popen([BIN / "matins", "migrate"], env=empty.environment(), stdout=-1)
+                for _ in range(3)
+            ]
+            waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+            wait_for(lambda: db.value(waiting) >= 3)
+
+        said = sorted(pod.communicate()[0].decode().split()[3] for pod in pods)
+
+        assert ([pod.returncode for pod in pods], said) == (
+            [0, 0, 0],
+            ["already", "already", "now"],
+        )
+        assert schema.revision(db) == schema.REVISION
+
+
+def test_a_missing_schema_is_refused_and_a_newer_one_accepted(empty):
+    with pytest.raises(MatinsError, match=r"schema is missing.*Run `matins migrate`"):
+        Fleet(empty)
+    schema.migrate(empty)
+    with Fleet(empty) as fleet:
+        fleet.db.execute("UPDATE matins_schema SET version_num = '9999'")
+
+    Fleet(empty).close()
+    assert schema.migrate(empty) == (9999, 9999)
+
+
+def test_a_migration_that_fails_changes_nothing(empty):
+    with closing(Database(empty)) as db:
+        db.execute("CREATE TABLE steps (of_some_other_program int)")
+
+        with pytest.raises(MatinsError, match='changed nothing: relation "steps" already exists'):
+            schema.migrate(empty)
+
+        assert db.value("SELECT to_regclass('jobs')") is None

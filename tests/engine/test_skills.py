@@ -1,0 +1,202 @@
+import psutil
+import pytest
+
+from matins.testing import call, finish
+from matins_worker.skills import library as library_module
+from matins_worker.skills import pool
+from matins_worker.skills.library import Library
+from tests.support.waiting import still_running, wait_for
+
+HEADER = "from matins import *\n"
+
+
+@pytest.fixture
+def add(site):
+    def add(name, source):
+        site.write(f"skills/{name}.py", source)
+        path = site.root / f"skills/{name}.py"
+        path.write_text(HEADER + path.read_text().lstrip("\n"))
+
+    return add
+
+
+def results(site, *calls):
+    site.job()
+    site.run([list(calls), finish("no-op")])
+    return site.model.requests[-1].results()
+
+
+def test_the_schema_comes_from_hints_fields_and_the_docstring(site, add):
+    add(
+        "typed",
+        '''
+        from datetime import date
+        from typing import Annotated, Literal
+        from pydantic import BaseModel, Field
+
+        class Span(BaseModel):
+            start: date
+
+        @skill.read
+        async def report(
+            ctx: Context,
+            span: Span,
+            schema: Annotated[str, Field(description="From Annotated.")],
+            level: Literal["low", "high"] = "low",
+            top: int = Field(3, ge=1, description="From Field."),
+        ):
+            """Write the report.
+
+            Args:
+                level: From the docstring.
+            """
+            return {"day": span.start.day, "span": span, "top": top, "job": ctx.job}
+        ''',
+    )
+
+    got = results(site, call("report", span={"start": "2027-01-05"}, schema="s"))
+
+    assert got == [{"day": 5, "span": {"start": "2027-01-05"}, "top": 3, "job": "job"}]
+    tools = {t["function"]["name"]: t["function"] for t in site.model.requests[0].body["tools"]}
+    parameters = tools["report"]["parameters"]
+    assert tools["report"]["description"] == "Write the report."
+    assert parameters["required"] == ["span", "schema"]
+    assert {name: p.get("description") for name, p in parameters["properties"].items()} == {
+        "span": None,
+        "schema": "From Annotated.",
+        "level": "From the docstring.",
+        "top": "From Field.",
+    }
+
+
+def test_helpers_import_in_every_usual_way_and_hide_nothing(site, add):
+    site.write("skills/_one.py", "VALUE = 1")
+    site.write("skills/two.py", "VALUE = 2")
+    site.write("skills/lib/three.py", "VALUE = 3")
+    add(
+        "calendar",
+        """
+        import calendar, _one
+        from . import two
+        from skills.lib import three
+        from probes import look
+
+        @skill.read
+        def values():
+            return [_one.VALUE, two.VALUE, three.VALUE, calendar.isleap(2028)]
+        """,
+    )
+
+    assert results(site, call("values")) == [[1, 2, 3, True]]
+    assert site.worker.library.catalogue().problems == []
+
+
+def test_each_broken_skill_is_reported_and_the_rest_load(site, add):
+    add("bare", "@skill\ndef f(): ...")
+    add("exits", "import sys; sys.exit(3)")
+    add("key", '@skill.write(key="{nobody}")\ndef f(a): ...\n@skill.read\ndef fine(): ...')
+    add("named", "@skill.read\ndef finish(): ...")
+    add("stalls", "import time; time.sleep(3600)")
+    add("star", "@skill.read\ndef f(*args): ...")
+    add("timeout", "\n\nx = 1\n@skill.read(timeout=10)\ndef f(): ...")
+    add("twin", "@skill.write\ndef look(): ...")
+
+    with Library(site.settings.replace(skill_import_seconds=3)) as library:
+        catalogue = library.catalogue()
+
+    assert {"fine", "ask"} <= set(catalogue.skills)
+    assert not {"f", "finish", "look"} & set(catalogue.skills)
+    expected = [
+        "skills/bare.py:2: cannot import: TypeError: say whether it changes anything",
+        "skills/exits.py:2: cannot import: SystemExit: 3",
+        "skills/key.py:2: f: its key uses {nobody}",
+        "skills/named.py: the skill finish has the same name as the agent's own tool",
+        "skills/stalls.py: cannot import: It timed out after 3s.",
+        "skills/star.py:2: f: a model passes arguments by name",
+        "skills/timeout.py:3: cannot import: ValueError: expected a duration",
+        "skills/twin.py: the skill look has the same name as one in skills/probes.py",
+    ]
+    found = sorted(map(str, catalogue.problems))
+    assert [text[: len(start)] for text, start in zip(found, expected, strict=True)] == expected
+
+
+def test_an_import_that_failed_for_a_passing_reason_is_tried_again(site, add, monkeypatch):
+    monkeypatch.setattr(library_module, "_RETRY_BROKEN_SECONDS", 0.5)
+    add("late", "open('mounted')\n@skill.read\ndef late(): ...")
+    assert "late" not in site.worker.library.catalogue().skills
+
+    (site.root / "mounted").touch()
+
+    wait_for(lambda: "late" in site.worker.library.catalogue().skills)
+
+
+def test_a_result_is_stored_whole_or_refused_and_only_the_model_sees_it_cut(site, add):
+    add(
+        "results",
+        """
+        @skill.read
+        def text(size: int):
+            return "x" * size
+
+        @skill.read
+        def odd():
+            return [float("nan"), "\\0", {1, }]
+
+        @skill.read
+        def thing():
+            return object()
+
+        @skill.write
+        def sent():
+            return object()
+        """,
+    )
+
+    calls = [
+        call("text", size=100_000),
+        call("text", size=2**23),
+        *map(call, ["odd", "thing", "sent"]),
+    ]
+    cut, huge, odd, thing, sent = results(site, *calls)
+
+    (run,) = site.runs()
+    assert cut.endswith("x\n[cut: 68,002 more characters not shown]")
+    assert len(site.steps(run)[1].result) == 100_000
+    assert "over the limit of 8 MiB" in huge["error"]
+    assert odd == [None, "\0", [1]]
+    assert "cannot be stored" in thing["error"]
+    assert sent["note"].startswith("The write was made.")
+    assert run.verdict == "acted"
+
+
+def test_hosts_stay_warm_and_are_recycled(site, add, monkeypatch):
+    add("pid", "import os\n@skill.read\ndef pid(n: int): return os.getpid()")
+    site.worker.library.catalogue()
+    calls = [call("pid", n=n) for n in range(4)]
+
+    (warm,) = set(results(site, *calls))
+    host = psutil.Process(warm)
+    monkeypatch.setattr(pool, "_RECYCLE_AFTER_REQUESTS", 1)
+
+    assert len(set(results(site, *calls))) == 4
+    assert not still_running([host])
+
+
+def test_a_skill_that_no_worker_ever_gets_fails_the_run_in_the_end(site):
+    site.job(agent={"skills": ["absent"]})
+    run = site.claim(site.fire())
+    assert (run.state, site.claim(site.pass_time(run)).attempts) == ("queued", 1)
+
+    site.db.execute("UPDATE runs SET stalled_since = stalled_since - interval '16 minutes'")
+
+    run = site.work(run)
+    assert (run.state, run.reason) == ("failed", "missing_skill")
+
+
+def test_a_run_records_a_hash_of_its_skills(site, add):
+    site.job()
+    first, second = (site.run([finish("no-op")]).catalogue for _ in range(2))
+
+    add("more", "@skill.read\ndef more(): ...")
+
+    assert first == second != site.run([finish("no-op")]).catalogue

@@ -1,0 +1,165 @@
+"""Redis and Postgres go away. That costs time, never work."""
+
+from datetime import timedelta
+from itertools import pairwise
+
+import pytest
+import redis
+
+from matins.settings import Settings
+from matins.store.schema import migrate
+from matins.testing import call, finish
+from tests.support.scripts import holder, look_then
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def settings(postgres, celery_broker, tmp_path):
+    settings = Settings(
+        workspace=tmp_path,
+        database_url=postgres.config()["url"],
+        redis_url=celery_broker.config()["url"],
+        lease_seconds=2,
+    )
+    migrate(settings)
+    return settings
+
+
+def busy_fleet(site, start):
+    """Four runs in the middle of a write, and six queued behind them."""
+    nodes = start(workers=2, beats=1, options=["--concurrency=2"])
+    site.job(lock="{{ key }}")
+    site.model.script = look_then("ask")
+    gate = site.world.hold("before effect", count=4)
+    runs = [site.fire() for _ in range(10)]
+    gate.wait_until_reached()
+    return nodes, runs, gate
+
+
+def assert_all_finish_once(site, nodes, runs):
+    assert [site.wait(run, "done", "failed").verdict for run in runs] == ["acted"] * len(runs)
+    assert len(site.world.effects) == site.world.visits["look"] == len(runs)
+    assert len(site.model.requests) == 3 * len(runs)
+    assert [node.container.status for node in nodes] == ["running"] * len(nodes)
+
+
+@pytest.mark.parametrize("calls_return", ["during the outage", "after it"])
+def test_redis_restarted_empty_with_runs_in_flight_and_queued(
+    site, start, celery_broker, calls_return
+):
+    nodes, runs, gate = busy_fleet(site, start)
+
+    celery_broker.kill()
+    for worker in nodes[:2]:
+        worker.wait_for_log("Connection to broker lost")
+    runs.append(site.fire())
+    if calls_return == "during the outage":
+        gate.open()
+        wait_for(lambda: sum(run.state == "done" for run in site.runs()) >= 4)
+    celery_broker.restart()
+    if calls_return == "after it":
+        # Their messages belong to a connection that is gone, and are acked on it all the same.
+        wait_for(lambda: len(site.fleet.broker._app.control.ping(timeout=0.5)) == 2)
+        gate.open()
+
+    assert_all_finish_once(site, nodes, runs)
+    assert {site.get(run).attempts for run in runs} == {1}
+    assert site.wait(site.fire()).verdict == "acted"
+    assert [node.container.status for node in nodes] == ["running"] * 3
+
+
+def test_postgres_crashed_with_runs_in_flight_and_queued(site, start, postgres):
+    nodes, runs, gate = busy_fleet(site, start)
+
+    postgres.kill()
+    gate.open()
+    wait_for(lambda: len(site.world.effects) == 4, "the calls in flight to land")
+    for worker in nodes[:2]:
+        worker.wait_for_event("leases not renewed", count=4)  # For longer than a lease.
+    postgres.restart()
+
+    assert_all_finish_once(site, nodes, runs)
+    assert {site.get(run).attempts for run in runs} == {1}
+
+
+def test_the_clock_and_idle_workers_outlive_both_restarts(site, start, postgres, celery_broker):
+    site.model.script = [finish("no-op")]
+    nodes = start(workers=1, beats=2)
+    site.job(triggers=[{"every": "500ms", "grace": "1h"}], overlap="queue")
+
+    def a_later_slot_runs():
+        since = site.db.now()
+        wait_for(lambda: any(r.slot > since and r.verdict == "no-op" for r in site.runs()))
+
+    a_later_slot_runs()
+    celery_broker.restart()
+    a_later_slot_runs()
+    postgres.kill()
+    nodes[1].wait_for_event("clock stopped")
+    postgres.restart()
+    a_later_slot_runs()
+
+    slots = sorted(run.slot for run in site.runs())
+    assert {b - a for a, b in pairwise(slots)} == {timedelta(milliseconds=500)}
+    assert [node.container.status for node in nodes] == ["running"] * 3
+
+
+def test_beats_that_start_with_redis_down_lose_no_slot(site, start, celery_broker):
+    site.model.script = [finish("no-op")]
+    site.job(triggers=[{"every": "500ms", "grace": "1h"}], lock="{{ key }}")
+    celery_broker.kill()
+    start(beats=2)
+    unsent = wait_for(lambda: len(runs := site.runs()) > 5 and runs)
+
+    celery_broker.restart()
+    start(workers=1)
+
+    assert {site.wait(run).verdict for run in unsent} == {"no-op"}
+    runs = sorted(site.runs(), key=lambda run: run.slot)
+    assert {b.slot - a.slot for a, b in pairwise(runs)} == {timedelta(milliseconds=500)}
+    assert {run.firings for run in runs} == {1}
+
+
+def test_recovery_survives_postgres_restarting_in_the_middle(site, celery_worker_cluster, postgres):
+    site.job()
+    site.model.script = look_then("resend")
+    gate = site.world.hold("after effect")
+    run = site.fire()
+    gate.wait_until_reached()
+
+    holder(site.get(run), celery_worker_cluster).kill("SIGKILL")
+    postgres.restart()
+
+    assert site.wait(run).verdict == "acted"
+    assert len(site.world.effects) == 1
+
+
+def test_a_dropped_broker_connection_redelivers_but_runs_nothing_twice(site, celery_worker_cluster):
+    site.job()
+    site.model.script = [call("look"), finish("no-op")]
+    gate = site.world.hold("look")
+    run = site.fire()
+    gate.wait_until_reached()
+
+    with redis.Redis.from_url(site.settings.redis) as client:
+        client.client_kill_filter(_type="normal")
+        client.client_kill_filter(_type="pubsub")
+    wait_for(lambda: any(worker.events("delivery dropped") for worker in celery_worker_cluster))
+    gate.open()
+
+    run = site.wait(run)
+    assert (run.verdict, run.attempts, site.world.visits["look"]) == ("no-op", 1, 1)
+
+
+def test_a_celery_call_waits_out_postgres(site, celery_worker, postgres):
+    site.job()
+    site.model.script = [finish("no-op")]
+    postgres.kill()
+    task = site.command("celery", "-A", "matins", "call", "matins.trigger", "--args", '["job"]')
+    celery_worker.wait_for_event("admission delayed")
+
+    postgres.restart()
+
+    (run,) = wait_for(site.runs)
+    assert run.key == task.stdout.strip()
+    assert site.wait(run).verdict == "no-op"

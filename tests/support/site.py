@@ -1,0 +1,135 @@
+"""One test's workspace, database, model and world."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from matins.fleet import Fleet
+from matins.keeper import recovery
+from matins.runs.admission import Firing, fire
+from matins.store import events, runs, steps, writes
+from matins.store.shortcuts import skip_waits
+from matins.testing.crashes import Crash, CrashPlan
+from matins.workspace.apply import apply_jobs
+from matins.workspace.config import LiveConfig
+from matins.workspace.job_files import load_jobs
+from matins_worker.worker import Worker
+from tests.support.waiting import wait_for
+
+BIN = Path(sys.executable).parent
+REPOSITORY = Path(__file__).parents[2]
+
+
+def command(*arguments, env=None, cwd=None, check=True, timeout=120):
+    program, *rest = arguments
+    done = subprocess.run(
+        [BIN / program, *rest],
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+class Site:
+    def __init__(self, settings, model, world):
+        self.settings = settings
+        self.model = model
+        self.world = world
+        self.root = settings.root
+        self.fleet = Fleet(settings)
+        self.db = self.fleet.db
+        for folder in ("jobs", "skills"):
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+        shutil.copy(Path(__file__).with_name("probes.py"), self.root / "skills")
+
+    def close(self):
+        if "worker" in vars(self):
+            self.worker.close()
+        self.fleet.close()
+
+    def write(self, path, text):
+        (self.root / path).parent.mkdir(exist_ok=True)
+        (self.root / path).write_text(textwrap.dedent(text))
+
+    def job(self, name="job", agent=None, **fields):
+        agent = {"goal": "Do the job.", "skills": ["*"]} | (agent or {})
+        spec = {"owner": "sre@example.com", "agent": agent} | fields
+        self.write(f"jobs/{name}.yaml", json.dumps(spec))
+        return self.apply()
+
+    def apply(self):
+        files, problems = load_jobs(self.settings)
+        assert problems == []
+        return apply_jobs(self.fleet, files)
+
+    def fire(self, job="job", **fields):
+        return fire(self.fleet, job, Firing(trigger="manual", **fields))
+
+    def get(self, run):
+        return runs.get(self.db, run.id)
+
+    def runs(self, job=None):
+        """Oldest first."""
+        return runs.newest(self.db, job, 10_000)[::-1]
+
+    def steps(self, run):
+        return steps.of_run(self.db, run.id)
+
+    def writes(self, run):
+        return writes.of_run(self.db, run.id)
+
+    def events(self, run, kind=None):
+        return [event for event in events.of_run(self.db, run.id) if kind in (None, event.kind)]
+
+    def wait(self, run, *states):
+        """The run, once it is in one of these states, or else has come to rest."""
+        states = states or ("done", "failed", "waiting", "cancelled", "skipped")
+        return wait_for(
+            lambda: (now := self.get(run)).state in states and now,
+            lambda: f"{states}; the run is {self.get(run)}",
+        )
+
+    def command(self, *arguments, **options):
+        return command(*arguments, env=self.settings.environment(), **options)
+
+    def json(self, *arguments):
+        return json.loads(self.command("matins", *arguments, "--json").stdout)
+
+    @cached_property
+    def worker(self):
+        """In this process, for tests that are about the engine and not about processes."""
+        return Worker(self.fleet, "here", LiveConfig(self.settings).get)
+
+    def claim(self, run, after=None, during=None):
+        """Give the run to the worker once."""
+        self.worker.attempt_class = CrashPlan(after, during).attempt_class()
+        with suppress(Crash):
+            self.worker.perform(run.id)
+        return self.get(run)
+
+    def pass_time(self, run):
+        skip_waits(self.db, run.id)
+        recovery.rescue_expired(self.fleet)
+        return self.get(run)
+
+    def work(self, run):
+        """Take the run as far as it goes, skipping its waits."""
+        for _ in range(50):
+            if (run := self.pass_time(run)).state != "queued":
+                return run
+            self.claim(run)
+        raise AssertionError(f"the run is getting nowhere: {run}")
+
+    def run(self, script, job="job", **fields):
+        self.model.script = script
+        return self.work(self.fire(job, **fields))
