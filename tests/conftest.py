@@ -40,6 +40,8 @@ def _clean_environment():
         for name in list(os.environ):
             if name.startswith(("MATINS_", "OPENAI_", "CELERY_", "SERVICES_URL")):
                 patch.delenv(name)
+        # The tests start hundreds of processes, and each would compile Matins afresh.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
 
 

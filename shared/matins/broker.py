@@ -100,7 +100,8 @@ class Broker:
         """How many messages wait in a lane."""
         with self._connection() as connection, connection.channel() as channel:
             # Not a passive declare: with a key prefix, kombu then looks for the wrong key.
-            return int(Queue(lane, channel=channel).queue_declare().message_count)
+            declared: Any = Queue(lane, channel=channel).queue_declare()
+            return int(declared.message_count)
 
     def close(self) -> None:
         self._app.close()

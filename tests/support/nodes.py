@@ -135,4 +135,4 @@ class WorkerNode(JsonLogs, CeleryTestWorker):
 class BeatNode(JsonLogs, CeleryTestNode):
     @classmethod
     def start(cls, settings, name):
-        return cls(LocalProcess(name, ["celery", "-A", "matins", "beat"], settings, "beat ready"))
+        return cls(LocalProcess(name, ["celery", "-qA", "matins", "beat"], settings, "beat ready"))
