@@ -29,7 +29,7 @@ for service in (services.worker, services.beat):
 
 
 def main() -> None:
-    output.quiet_logs()
+    output.set_up()
     try:
         app(prog_name="matins")
     except MatinsError as error:

@@ -1,5 +1,6 @@
 """Printing. Whatever came from a model, a skill or a user is shown as text, never as markup."""
 
+import io
 import json
 import logging
 import re
@@ -25,10 +26,12 @@ _STYLES = {
 }
 
 
-def quiet_logs() -> None:
-    """A command says what went wrong in its own words. The services turn their logs back on."""
+def set_up() -> None:
     import structlog
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    # A command says what went wrong in its own words. The services turn their logs back on.
     logging.getLogger().addHandler(logging.NullHandler())
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
 

@@ -143,8 +143,11 @@ class Document:
         cause = str(error.problem).partition(" with value")[0]
         if "\t" in text:
             cause += "; use spaces, not tabs"
-        elif "\xa0" in text:
-            cause += "; replace the no-break spaces on this line with plain ones"
+        elif "\xa0" in self.text:
+            line = self.text[: self.text.index("\xa0")].count("\n") + 1
+            cause += f"; line {line} has a no-break space, so retype its spaces"
+        elif text.startswith("```"):
+            cause += "; remove the Markdown fence"
         elif any(sign in text.partition(": ")[2] for sign in ("*", "{{", ": ", "@")):
             cause += "; put quotes around the value"
         return self._refuse(f"not valid YAML: {cause}", mark.line + 1)
@@ -162,6 +165,8 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
             message = "expected `key: value` lines"
         case "list_type":
             message = "expected a list, as in [a, b] or one `- item` to a line"
+        case kind if kind.startswith("date_"):
+            message = f"expected a date such as 2027-06-30, got {error['input']!r}"
         case "literal_error":
             message = f"expected {error['ctx']['expected']}, got {error['input']!r}"
         case _:
