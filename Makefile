@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format install clean
+.PHONY: demo test test-install lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -10,6 +10,13 @@ demo: $(INSTALLED)
 # The tests mostly wait on other processes, so three at once suit even two cores.
 test: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+# As a user gets it: from git, with none of the development tools, outside the checkout.
+test-install:
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
+	$(PYTHON) -m venv venv; \
+	venv/bin/pip install --quiet --constraint "$(CURDIR)/constraints.txt" "git+file://$(CURDIR)"; \
+	venv/bin/matins demo
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
