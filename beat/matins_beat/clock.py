@@ -39,4 +39,4 @@ def _fire(fleet: Fleet, due: Due) -> None:
             return
         admissions = [admit(tx, version, firing, fleet.settings) for firing in todo.firings]
     for admission in admissions:
-        admission.announce(fleet)
+        admission.announce(fleet.broker)

@@ -17,14 +17,19 @@ _MOST_CHARS = 160
 
 
 def outcome(run: Report) -> Text:
-    return status(run["verdict"] or run["state"], run["reason"])
+    shown = status(run["verdict"] or run["state"], run["reason"])
+    return shown + text(" + unknown write", "yellow") if _left_unknown(run) else shown
+
+
+def _left_unknown(run: Report) -> bool:
+    return bool(run["finished_at"] and run.get("unknown_write"))
 
 
 def print_run(run: Report) -> None:
     say(text(run["id"], "bold"), f"  {run['job']} v{run['version']}  ", outcome(run))
     if run["headline"]:
         say(run["headline"])
-    if run["reason"] == "unknown_write":
+    if run["reason"] == "unknown_write" or _left_unknown(run):
         say(f"Find out, then run: matins resolve {run['id'][:8]} --happened | --did-not-happen")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import click
 import redis
 import structlog
 from celery import Celery
@@ -25,6 +26,10 @@ EXECUTE_TASK = "matins.execute"
 TRIGGER_TASK = "matins.trigger"
 TRIGGER_QUEUE = "triggers"
 _FAILURES = (OperationalError, redis.RedisError)
+
+
+class TriggerRefused(click.ClickException):
+    """Of this kind, so that `celery result` prints the message and no traceback."""
 
 
 class _Channel(redis_transport.Channel):

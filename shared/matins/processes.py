@@ -9,6 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 
+def signal_on_close(read_end: int, group: int, number: int) -> None:
+    """Have Linux signal a process group as soon as a pipe's write end is closed."""
+    fcntl.fcntl(read_end, fcntl.F_SETOWN, -group)
+    fcntl.fcntl(read_end, fcntl.F_SETSIG, number)
+    fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)
+
+
 class Child:
     """A process in a group of its own, which the kernel signals when this process ends.
 
@@ -35,9 +42,7 @@ class Child:
                 pass_fds=(watched, *pass_fds),
                 **options,
             )
-            fcntl.fcntl(watched, fcntl.F_SETOWN, -self.pid)
-            fcntl.fcntl(watched, fcntl.F_SETSIG, orphan_signal)
-            fcntl.fcntl(watched, fcntl.F_SETFL, os.O_ASYNC)
+            signal_on_close(watched, self.pid, orphan_signal)
         finally:
             os.close(watched)
 

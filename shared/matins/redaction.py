@@ -6,7 +6,8 @@ from typing import Any
 
 MASK = "[redacted]"
 _SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)")
+# No quotes or commas: a match must not run from a URL's port on to some later e-mail address.
+_URL_PASSWORD = re.compile(r"(://[\w.~%+-]{0,200}:)[\w.~%!$&*+=^-]{1,500}(?=@)", re.ASCII)
 
 # Short values are left alone: masking a password of "postgres" would corrupt honest text.
 _SHORTEST_DECLARED = 8

@@ -4,13 +4,24 @@ import json
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
-from pydantic import BeforeValidator, ByteSize, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from matins.errors import MatinsError
 
+
+def _check_port(url: str) -> str:
+    try:
+        urlsplit(url).port  # noqa: B018
+    except ValueError:
+        raise ValueError("cannot find its host and port; percent-encode its password") from None
+    return url
+
+
+Url = Annotated[str, AfterValidator(_check_port)]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 KIB, MIB = 2**10, 2**20
 
@@ -22,8 +33,8 @@ class Settings(BaseSettings):
 
     workspace: Path = Field(default_factory=Path.cwd)
     database_url: str | None = Field(default=None, pattern=r"^postgres(ql)?://", repr=False)
-    redis_url: str | None = Field(default=None, pattern=r"^rediss?://", repr=False)
-    broker_url: str | None = Field(default=None, pattern=r"^(rediss?|amqps?|pyamqp)://", repr=False)
+    redis_url: Url | None = Field(default=None, pattern=r"^rediss?://", repr=False)
+    broker_url: Url | None = Field(default=None, pattern=r"^(rediss?|amqps?|pyamqp)://", repr=False)
     redis_prefix: str = ""
     lease_seconds: float = Field(default=15, ge=1, le=3600)
     database_connections: int = Field(default=8, ge=2)

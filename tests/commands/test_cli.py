@@ -49,6 +49,17 @@ def test_an_unreachable_database_is_named_without_its_password(name, tmp_path):
     assert "hunter2" not in done.stderr
 
 
+@pytest.mark.parametrize("url", ["", "redis://127.0.0.1:abc/0"])
+def test_with_no_usable_redis_url_nothing_is_fired(site, url):
+    site.job()
+    env = site.settings.environment() | {"MATINS_REDIS_URL": url, "MATINS_BROKER_URL": ""}
+
+    done = command("matins", "run", "job", env=env, check=False)
+
+    assert "MATINS_REDIS_URL is not" in refusal(done)
+    assert site.runs() == []
+
+
 def test_with_no_database_and_no_dev_the_error_says_what_to_set(tmp_path):
     done = command("matins", "jobs", cwd=tmp_path, check=False)
 

@@ -50,7 +50,7 @@ def test_a_stale_epoch_changes_nothing(site, claimed):
 
     for change in (
         lambda tx: steps.record(tx, claimed, "agent/1", STEP, MINUTE),
-        lambda tx: writes.intend(tx, claimed, WRITE, MINUTE),
+        lambda tx: leases.require(tx, claimed),
         lambda tx: writes.forget(tx, claimed, ["key"]),
         lambda tx: release(site.fleet, claimed, Outcome.failed("stale", "Stale.")),
     ):

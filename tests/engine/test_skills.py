@@ -200,3 +200,33 @@ def test_a_run_records_a_hash_of_its_skills(site, add):
     add("more", "@skill.read\ndef more(): ...")
 
     assert first == second != site.run([finish("no-op")]).catalogue
+
+
+def test_any_log_field_is_fine_and_a_garbled_reply_costs_its_host(site, add):
+    add(
+        "chatty",
+        """
+        @skill.read
+        def logs(ctx: Context):
+            ctx.log.info("fetched %s", 1, self="https://jira/1", event="x", level=object())
+            return "logged"
+
+        @skill.read
+        def garbles(ctx: Context):
+            ctx.log._channel.send({"log": None})
+            return "late"
+        """,
+    )
+
+    logged, garbled, after = results(site, call("logs"), call("garbles"), call("look"))
+
+    assert (logged, list(garbled), after["saw"]) == ("logged", ["error"], "look")
+
+
+def test_a_slow_import_cannot_take_a_run_past_its_time_limit(site, add):
+    add("slow", "import time; time.sleep(5)")
+    site.job(limits={"time": "1s", "attempts": 1})
+
+    run = site.run([finish("no-op")])
+
+    assert (run.verdict, run.reason, site.model.requests) == ("blocked", "time_limit", [])

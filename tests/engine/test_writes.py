@@ -1,8 +1,12 @@
+import threading
+
 import pytest
 
 from matins.errors import MatinsError
 from matins.runs import repair
+from matins.runs.reports import list_runs
 from matins.testing import call, finish
+from matins.testing.model import Call
 
 ACTED = finish("acted")
 
@@ -189,8 +193,7 @@ def test_another_run_settles_an_unknown_keyed_write(site, point, verdicts):
 def test_an_unknown_keyed_write_parks_other_runs_and_is_never_forgotten(site):
     site.world.faults["after effect"] = ["raise"]
     first = site.run([call("keyed", topic="a"), ACTED])
-    cancelled = repair.cancel(site.fleet, first.id, by="test")
-    assert "The outcome of keyed is unknown" in cancelled.headline
+    assert "+ unknown write" in site.command("matins", "cancel", first.id).stdout
     site.db.execute("UPDATE writes SET key_ttl = '0'")
 
     second = site.run([call("forget", key="topic:a"), call("keyed", topic="a"), ACTED])
@@ -208,8 +211,9 @@ def test_a_run_that_fails_in_a_write_says_so_and_can_be_resolved_and_retried(sit
     run = site.pass_time(site.claim(site.fire(), during="ask"))
 
     assert (run.state, run.reason) == ("failed", "worker_lost")
-    assert "The outcome of ask is unknown" in run.headline
+    assert list_runs(site.fleet, "job", 1)[0]["unknown_write"] == "ask"
     assert resolve(site, run, happened=True).state == "failed"
+    assert list_runs(site.fleet, "job", 1)[0]["unknown_write"] is None
     repair.retry(site.fleet, run.id, by="test")
     assert (site.work(run).verdict, len(site.world.effects)) == ("acted", 1)
 
@@ -223,3 +227,27 @@ def test_a_skill_that_stops_being_idempotent_is_not_sent_again(site, becomes):
 
     assert site.work(run).reason == "unknown_write"
     assert site.world.visits["before effect"] == 1
+
+
+def test_no_write_is_sent_after_a_cancel(site):
+    site.world.faults["before effect"] = ["raise"]
+    site.model.script = [call("reconcile"), ACTED]
+    run = site.claim(site.fire())
+    gate = site.world.hold("read back")
+    working = threading.Thread(target=site.work, args=(run,))
+    working.start()
+    gate.wait_until_reached()
+
+    repair.cancel(site.fleet, run.id, by="test")
+    gate.open()
+
+    working.join()
+    assert (site.get(run).state, site.world.effects) == ("cancelled", [])
+
+
+def test_a_url_and_an_address_reach_the_skill_untouched(site):
+    arguments = '{"text":"http://api.internal:8080","topic":"bob@example.com"}'
+
+    site.run([Call("keyed", arguments), ACTED])
+
+    assert site.world.effects[0]["text"] == "http://api.internal:8080"

@@ -33,7 +33,8 @@ def test_call_and_result(site, start):
     assert site.wait(run).verdict == "no-op"
     unknown = trigger(site, "jbo")
     assert unknown.returncode != 0
-    assert "unknown job 'jbo'; did you mean 'job'?" in unknown.stdout + unknown.stderr
+    assert "unknown job 'jbo'; did you mean 'job'?" in unknown.stderr
+    assert len(unknown.stderr.splitlines()) == 1
 
 
 def test_one_trigger_message_delivered_twice_is_one_run(site, celery_worker):

@@ -93,20 +93,34 @@ def test_a_woken_worker_may_report_its_own_write(site, celery_worker_cluster):
 
 
 def test_a_frozen_workers_write_cannot_land_after_its_deadline(site, celery_worker_cluster):
+    site.write(
+        "skills/shelling.py",
+        """
+        import os, subprocess
+        from matins import skill
+
+        @skill.write(timeout="4s")
+        def shell_out():
+            if not os.path.exists("started"):
+                subprocess.run("touch started; sleep 3600", shell=True)
+
+        @shell_out.reconcile
+        def never_found(): ...
+        """,
+    )
     site.job()
-    site.model.script = look_then("reconcile")
-    gate = site.world.hold("before effect")
+    site.model.script = look_then("shell_out")
     run = site.fire()
-    gate.wait_until_reached()
+    wait_for((site.root / "started").exists)
     sleeper = holder(site.get(run), celery_worker_cluster)
     sleeper.kill("SIGSTOP")
+    hosts = psutil.Process(sleeper.process.pid).children()
+    (host,) = [host for host in still_running(hosts) if host.children()]
+    writers = [host, *host.children(recursive=True)]
+
     assert site.wait(run).verdict == "acted"
 
-    gate.open()
-    sleeper.kill("SIGCONT")
-
-    sleeper.wait_for_event("lease lost")
-    assert len(site.world.effects) == 1
+    assert still_running(writers) == []
 
 
 def test_a_run_longer_than_its_lease_keeps_its_lock(site, celery_worker_cluster):

@@ -1,8 +1,10 @@
 """Redis and Postgres go away. That costs time, never work."""
 
+import time
 from datetime import timedelta
 from itertools import pairwise
 
+import psutil
 import pytest
 import redis
 
@@ -75,8 +77,28 @@ def test_postgres_crashed_with_runs_in_flight_and_queued(site, start, postgres):
     gate.open()
     wait_for(lambda: len(site.world.effects) == 4, "the calls in flight to land")
     for worker in nodes[:2]:
-        worker.wait_for_event("leases not renewed", count=4)  # For longer than a lease.
+        worker.wait_for_event("leases not renewed", count=8)  # For longer than a lease.
     postgres.restart()
+
+    assert_all_finish_once(site, nodes, runs)
+    assert {site.get(run).attempts for run in runs} == {1}
+
+
+def test_a_stalled_postgres_takes_no_run_from_a_live_worker(site, start, postgres):
+    nodes, runs, gate = busy_fleet(site, start)
+    server = psutil.Process(postgres.container.server.child.pid)
+    server.suspend()
+    stalled = [server, *server.children()]
+    for process in stalled:
+        process.suspend()
+
+    time.sleep(2 * site.settings.lease_seconds)  # The length of the stall is the fault itself.
+    for process in stalled:
+        process.resume()
+    resumed_at = site.db.now()
+    rescued = "SELECT claimed_at FROM duties WHERE name = 'rescue'"
+    wait_for(lambda: site.db.value(rescued) > resumed_at + timedelta(seconds=2))
+    gate.open()
 
     assert_all_finish_once(site, nodes, runs)
     assert {site.get(run).attempts for run in runs} == {1}

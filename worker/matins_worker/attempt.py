@@ -82,18 +82,25 @@ class Attempt:
                 log.info("step recorded", kind=step.kind, name=step.name, status=step.status)
         return self.journal[position]
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, tx: Transaction | None = None) -> None:
         """Stops the run unless it may make another call."""
-        if self.durably(lambda db: leases.require(db, self.run)) != "running":
+        run = self.run
+        state = leases.require(tx, run) if tx else self.durably(lambda db: leases.require(db, run))
+        if state != "running":
             raise Stop(Outcome.later(None))
         self.check_time()
         if self.worker.draining.is_set():
             raise Stop(Outcome.later("Handed back by a worker that is shutting down."))
 
     def check_time(self) -> None:
-        if time.monotonic() >= self._deadline:
-            limit = format_duration(self.version.job.limits.time)
-            raise Stop(Outcome.blocked("time_limit", f"Stopped at its time limit of {limit}."))
+        if outcome := self.out_of_time():
+            raise Stop(outcome)
+
+    def out_of_time(self) -> Outcome | None:
+        if time.monotonic() < self._deadline:
+            return None
+        limit = format_duration(self.version.job.limits.time)
+        return Outcome.blocked("time_limit", f"Stopped at its time limit of {limit}.")
 
     def allow(self, timeout: float) -> float:
         """A call's timeout, cut to the time the run has left."""

@@ -12,7 +12,8 @@ from matins_worker.writing import Writer
 def call_skill(
     attempt: Attempt, position: str, skill: SkillSpec, arguments: dict[str, Any]
 ) -> NewStep:
-    with attempt.worker.library.host_for(skill) as host:
+    patience = attempt.allow(attempt.settings.skill_import_seconds)
+    with attempt.worker.library.host_for(skill, patience) as host:
         if skill.kind == "write" or position in attempt.intents:
             return Writer(attempt, host, skill).write(position, arguments)
         key = call_id(attempt.run.id, position)

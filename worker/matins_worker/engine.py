@@ -1,5 +1,6 @@
 """Executes a claimed run as far as it can go, and says what should become of it."""
 
+import math
 from datetime import timedelta
 
 import structlog
@@ -32,7 +33,7 @@ def execute(attempt: Attempt) -> Outcome:
     except Stop as stop:
         return stop.outcome
     except HostError as error:
-        return _leave_for_another_worker(attempt, str(error))
+        return attempt.out_of_time() or _leave_for_another_worker(attempt, str(error))
     except TemplateError as error:
         return Outcome.failed("template_error", str(error))
     except ModelRefused as error:
@@ -49,7 +50,7 @@ def execute(attempt: Attempt) -> Outcome:
 
 
 def _skills(attempt: Attempt, patterns: list[str]) -> dict[str, SkillSpec]:
-    catalogue = attempt.worker.library.catalogue(patterns)
+    catalogue = attempt.worker.library.catalogue(patterns, attempt.allow(math.inf))
     for pattern in (*patterns, *attempt.version.job.agent.requires):
         if lack := catalogue.lacks(pattern):
             broken = "".join(f" ({problem})" for problem in catalogue.problems[:3])

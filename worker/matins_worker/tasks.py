@@ -6,7 +6,7 @@ import structlog
 from celery import Celery, Task
 from celery.exceptions import Reject
 
-from matins.broker import EXECUTE_TASK, TRIGGER_TASK
+from matins.broker import EXECUTE_TASK, TRIGGER_TASK, TriggerRefused
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.runs.admission import Firing, fire
 from matins_worker.worker import Worker
@@ -19,7 +19,9 @@ def register(app: Celery, worker: Worker) -> None:
     def execute(run_id: str) -> None:
         worker.perform(run_id)
 
-    @app.task(name=TRIGGER_TASK, lazy=False, bind=True, ignore_result=False, throws=(MatinsError,))
+    @app.task(
+        name=TRIGGER_TASK, lazy=False, bind=True, ignore_result=False, throws=(TriggerRefused,)
+    )
     def trigger(task: "Task[..., Any]", job: str, input: Any = None, key: Any = None) -> str:
         """Fire a job, and return its run's id. A redelivery has the same id, so the same run."""
         firing = Firing(
@@ -36,3 +38,5 @@ def register(app: Celery, worker: Worker) -> None:
                 # Until it is admitted, the message is this firing's only record.
                 if worker.draining.wait(1):
                     raise Reject(str(error), requeue=True) from error
+            except MatinsError as error:
+                raise TriggerRefused(str(error)) from None

@@ -39,11 +39,16 @@ class Watchdog:
             del self._held[run.id, run.epoch]
 
     def _loop(self) -> None:
-        while not self._stopping.wait(self._lease.total_seconds() / 3):
+        interval = pause = self._lease.total_seconds() / 3
+        while not self._stopping.wait(pause):
+            started = time.monotonic()
             try:
                 self._renew()
+                pause = interval - (time.monotonic() - started)
             except Exception as error:
                 log.warning("leases not renewed", error=str(error))
+                # Be back before the keeper, which waits at least this long after an outage.
+                pause = interval / 2
 
     def _renew(self) -> None:
         if not (held := self._held.copy()):

@@ -69,7 +69,6 @@ class Writer:
     def _make(self, new: NewWrite, step: NewStep) -> NewStep:
         own_id = writes.call_id(self._run.id, new.position)
         while True:
-            self._attempt.check_time()
             write, since, timeout = self._with_deadline(
                 lambda tx, timeout: writes.intend(tx, self._run, new, timeout)
             )
@@ -113,6 +112,7 @@ class Writer:
         """The host's clock starts before the stored one, so no call outlives its deadline."""
 
         def stamped(tx: Transaction) -> tuple[T, float, float]:
+            self._attempt.checkpoint(tx)
             since, timeout = time.monotonic(), self._attempt.allow(self._skill.timeout)
             return record(tx, timedelta(seconds=timeout)), since, timeout
 

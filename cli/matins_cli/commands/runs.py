@@ -40,7 +40,7 @@ def run(
         fired = fire(fleet, job, Firing(trigger="manual", input=data, key=key, slot=moment))
         if wait:
             fired = _wait_for(fleet, fired)
-    _print(fired, as_json)
+        _print(fleet, fired, as_json)
     if wait and fired.verdict not in ("acted", "no-op"):
         raise typer.Exit(3 if fired.state in ("done", "waiting") else 1)
 
@@ -50,7 +50,7 @@ def retry(run_id: RunId, as_json: JsonFlag = False) -> None:
     from matins.runs import repair
 
     with connect() as fleet:
-        _print(repair.retry(fleet, run_id, by=operator()), as_json)
+        _print(fleet, repair.retry(fleet, run_id, by=operator()), as_json)
 
 
 def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:
@@ -58,7 +58,7 @@ def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:
     from matins.runs import repair
 
     with connect() as fleet:
-        _print(repair.cancel(fleet, run_id, by=operator()), as_json)
+        _print(fleet, repair.cancel(fleet, run_id, by=operator()), as_json)
 
 
 def resolve(
@@ -82,7 +82,9 @@ def resolve(
     value = None if result is None else json_argument("--result", result)
     with connect() as fleet:
         _print(
-            repair.resolve(fleet, run_id, happened=happened, result=value, by=operator()), as_json
+            fleet,
+            repair.resolve(fleet, run_id, happened=happened, result=value, by=operator()),
+            as_json,
         )
 
 
@@ -101,7 +103,7 @@ def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
     return run
 
 
-def _print(run: "Run", as_json: bool) -> None:
-    from matins.runs.reports import brief
+def _print(fleet: "Fleet", run: "Run", as_json: bool) -> None:
+    from matins.runs.reports import briefs
 
-    (output.print_json if as_json else print_run)(brief(run))
+    (output.print_json if as_json else print_run)(briefs(fleet, [run])[0])

@@ -26,7 +26,7 @@ class Duty:
 
     run: Callable[[Fleet], None]
     every: timedelta
-    # During an outage nobody can renew or report, so give live processes a lease to catch up.
+    # During an outage nobody can renew or report, so let live processes catch up first.
     judges_absence: bool = False
 
 
@@ -45,7 +45,6 @@ class Keeper:
         self._thread = threading.Thread(target=self._loop, name="keeper", daemon=True)
         self._threads = ThreadPoolExecutor(len(DUTIES), thread_name_prefix="duty")
         self._busy: dict[str, Future[None]] = {}
-        self._last_outage = float("-inf")
 
     def start(self) -> None:
         self._thread.start()
@@ -56,25 +55,34 @@ class Keeper:
         self._threads.shutdown(wait=False)
 
     def _loop(self) -> None:
-        while not self._stopping.wait(_TICK_SECONDS):
+        failing = False
+        while not self._stopping.is_set():
             try:
-                for name in duties.claim_due(self._fleet.db, self._wanted()):
+                for name in self._claim():
                     self._busy[name] = self._threads.submit(self._perform, name)
+                failing = False
             except Exception as error:
-                if self._settled():
+                if not failing:
                     log.warning("keeper cannot claim duties", error=str(error))
-                self._last_outage = time.monotonic()
+                failing = True
+            self._stopping.wait(_TICK_SECONDS)
 
-    def _settled(self) -> bool:
-        return time.monotonic() - self._last_outage > self._fleet.settings.lease_seconds
-
-    def _wanted(self) -> dict[str, timedelta]:
-        return {
+    def _claim(self) -> list[str]:
+        lease = timedelta(seconds=self._fleet.settings.lease_seconds)
+        lapse, catch_up = lease / 2, max(lease / 3, timedelta(seconds=0.9))
+        idle = {
             name: duty.every
             for name, duty in DUTIES.items()
-            if (name not in self._busy or self._busy[name].done())
-            and (self._settled() or not duty.judges_absence)
+            if name not in self._busy or self._busy[name].done()
         }
+        asked_at = time.monotonic()
+        claimed = duties.claim_due(self._fleet.db, idle, lapse)
+        stalled = time.monotonic() - asked_at > lapse.total_seconds()
+        return [
+            name
+            for name, steady in claimed.items()
+            if not DUTIES[name].judges_absence or (steady >= catch_up and not stalled)
+        ]
 
     def _perform(self, name: str) -> None:
         try:

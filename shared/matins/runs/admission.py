@@ -4,7 +4,7 @@ import secrets
 import uuid
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import structlog
 
@@ -19,6 +19,9 @@ from matins.store.database import Transaction
 from matins.store.jobs import Version
 from matins.store.runs import NewRun, Ready, Run
 from matins.workspace.templates import render
+
+if TYPE_CHECKING:
+    from matins.broker import Broker
 
 log = structlog.get_logger()
 
@@ -46,7 +49,7 @@ class Admission:
     run: Run
     new: bool
 
-    def announce(self, fleet: Fleet) -> Run:
+    def announce(self, broker: "Broker") -> Run:
         """Call this after the commit."""
         run = self.run
         log.info(
@@ -60,16 +63,17 @@ class Admission:
             reason=run.reason,
         )
         if self.new and run.has_turn:
-            fleet.broker.publish([Ready(run.id, run.lane)])
+            broker.publish([Ready(run.id, run.lane)])
         return run
 
 
 def fire(fleet: Fleet, job: str, firing: Firing) -> Run:
     """Admit a firing in a transaction of its own, and tell the workers."""
     _check(firing, fleet.settings)
+    broker = fleet.broker  # If it is not set up, say so before there is a run.
     with fleet.db.transaction() as tx:
         admission = admit(tx, fleet.versions.current(tx, job), firing, fleet.settings)
-    return admission.announce(fleet)
+    return admission.announce(broker)
 
 
 def admit(tx: Transaction, version: Version, firing: Firing, settings: Settings) -> Admission:

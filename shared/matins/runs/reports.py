@@ -19,14 +19,15 @@ _WRITE_FIELDS = (
 )
 
 
-def brief(run: Run) -> Report:
-    return _pick(run, _RUN_FIELDS)
+def briefs(fleet: Fleet, found: list[Run]) -> list[Report]:
+    unknown = {w.run_id: w.skill for w in writes.unknown(fleet.db, [run.id for run in found])}
+    return [_pick(run, _RUN_FIELDS) | {"unknown_write": unknown.get(run.id)} for run in found]
 
 
 def list_runs(fleet: Fleet, job: str | None, limit: int) -> list[Report]:
     if job:
         jobs.require_known(fleet.db, job)
-    return [brief(run) for run in runs.newest(fleet.db, job, limit)]
+    return briefs(fleet, runs.newest(fleet.db, job, limit))
 
 
 def show_run(fleet: Fleet, run_id: str) -> Report:
@@ -36,7 +37,7 @@ def show_run(fleet: Fleet, run_id: str) -> Report:
     if run.waits_for:
         intents[run.waits_for] = writes.get(db, run.waits_for)
     return (
-        brief(run)
+        briefs(fleet, [run])[0]
         | _pick(run, ("details", "input", "worker", "catalogue"))
         | {
             "steps": [vars(step) for step in steps.of_run(db, run.id)],

@@ -15,11 +15,12 @@ from matins.store.runs import Ready, Run
 @contextmanager
 def changing(fleet: Fleet, run: Run) -> Iterator[tuple[Transaction, Run]]:
     """A transaction with the run's row locked, and that row as it now stands."""
+    broker = fleet.broker  # If it is not set up, say so before changing anything.
     with fleet.db.transaction() as tx:
         turns.guard(tx, run.job, run.lock_name)
         yield tx, runs.get(tx, run.id, lock=True)
         ready = turns.advance(tx, run.job, run.lock_name)
-    fleet.broker.publish(ready)
+    broker.publish(ready)
 
 
 def release(fleet: Fleet, run: Run, outcome: Outcome, *, expired: bool = False) -> list[Ready]:
@@ -39,8 +40,6 @@ def release(fleet: Fleet, run: Run, outcome: Outcome, *, expired: bool = False) 
 
 
 def move(tx: Transaction, run: Run, outcome: Outcome, *, actor: str | None) -> None:
-    if outcome.final:
-        outcome = _mention_unsettled(tx, run, outcome)
     outcome = replace(
         outcome,
         headline=outcome.headline and redact(outcome.headline),
@@ -54,11 +53,3 @@ def resume_after_write(fleet: Fleet, run: Run) -> None:
     with changing(fleet, run) as (tx, current):
         if current.waits_for and writes.get(tx, current.waits_for).state != "pending":
             move(tx, current, Outcome.later("The write is settled."), actor=None)
-
-
-def _mention_unsettled(tx: Transaction, run: Run, outcome: Outcome) -> Outcome:
-    for write in writes.of_run(tx, run.id):
-        if write.state == "pending":
-            warning = f"The outcome of {write.skill} is unknown: see `matins resolve`."
-            return replace(outcome, headline=f"{outcome.headline} {warning}")
-    return outcome

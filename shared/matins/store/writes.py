@@ -68,9 +68,20 @@ def of_run(sql: Sql, run_id: str) -> list[Write]:
     )
 
 
+def unknown(sql: Sql, run_ids: list[str]) -> list[Write]:
+    return sql.rows(
+        Write,
+        f"""SELECT {_COLUMNS} FROM writes
+            WHERE run_id = ANY(%(ids)s::uuid[]) AND state = 'pending' AND NOT {_IN_FLIGHT}""",
+        ids=run_ids,
+    )
+
+
 def intend(tx: Transaction, run: Run, new: NewWrite, timeout: timedelta) -> Write:
-    """Record the intent. Returns it, or else the write that already holds its key."""
-    leases.require(tx, run)
+    """Record the intent. Returns it, or else the write that already holds its key.
+
+    Like `take_over`, it goes in a transaction that has checked the epoch with `leases.require`.
+    """
     params: dict[str, Any] = vars(new) | {
         "id": call_id(run.id, new.position),
         "job": run.job,
@@ -110,7 +121,6 @@ def intend(tx: Transaction, run: Run, new: NewWrite, timeout: timedelta) -> Writ
 
 def take_over(tx: Transaction, run: Run, write: Write, timeout: timedelta) -> Write | None:
     """Become the one who settles an unknown write. None if someone got there first."""
-    leases.require(tx, run)
     return tx.row(
         Write,
         f"""UPDATE writes SET sender_run = %(run_id)s, sender_epoch = %(epoch)s,

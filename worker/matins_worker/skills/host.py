@@ -14,7 +14,7 @@ from typing import Any
 import structlog
 
 from matins.durations import format_duration
-from matins.processes import Child
+from matins.processes import Child, signal_on_close
 from matins.redaction import redact, redact_data
 from matins.settings import Settings
 from matins_worker.skills.protocol import Reply
@@ -24,6 +24,8 @@ log = structlog.get_logger()
 _START_SECONDS = 60
 _MOST_OUTPUT = 64 * 1024
 _CHUNK = 1 << 16
+# A skill's log field of one of these names gets an underscore.
+_RESERVED = ("self", "event", "level", "timestamp", "method_name", "run", "job", "trace_id")
 
 
 class HostError(Exception):
@@ -34,26 +36,32 @@ class Host:
     def __init__(self, settings: Settings) -> None:
         self.requests = 0
         self._loaded: dict[str, Reply] = {}
-        self._import_seconds = settings.skill_import_seconds
         self._socket, theirs = socket.socketpair()
+        # The host holds the write end. When it dies at a deadline, the kernel kills whatever it
+        # started, even if this worker is frozen.
+        watched, held = os.pipe()
+        self._tether = os.fdopen(watched, "rb")
         options = {
+            "tether": held,
             "channel": theirs.fileno(),
             "folder": str(settings.root / "skills"),
             "memory": settings.skill_memory,
             "limits": {"max_bytes": settings.max_result_bytes, "max_depth": settings.max_depth},
         }
         try:
-            with theirs:
+            with theirs, os.fdopen(held, "wb"):
                 self._child = Child(
                     [sys.executable, "-Pu", "-m", f"{__name__}_main", json.dumps(options)],
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[theirs.fileno(), held],
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     cwd=settings.root,
                 )
         except OSError as error:
             self._socket.close()
+            self._tether.close()
             raise HostError(f"cannot start a skill host: {error}") from error
+        signal_on_close(watched, self._child.pid, signal.SIGKILL)
         assert self._child.process.stdout
         self._output = self._child.process.stdout
         hello = self._await_reply(_START_SECONDS, time.monotonic() + _START_SECONDS)
@@ -64,10 +72,10 @@ class Host:
     def alive(self) -> bool:
         return self._child.alive
 
-    def load(self, file: str) -> Reply:
+    def load(self, file: str, timeout: float) -> Reply:
         """Import a skill file. This is apart from any call, so it uses none of a call's timeout."""
         if file not in self._loaded:
-            reply = self._loaded[file] = self.request("load", self._import_seconds, file=file)
+            reply = self._loaded[file] = self.request("load", timeout, file=file)
             if not reply.succeeded:
                 self.kill()  # Who knows what half an import left behind.
         return self._loaded[file]
@@ -88,6 +96,7 @@ class Host:
         status = self._child.kill()
         self._socket.close()
         self._output.close()
+        self._tether.close()
         return status
 
     def _await_reply(self, timeout: float, deadline: float) -> Reply:
@@ -112,8 +121,9 @@ class Host:
                             return reply
                     if late:
                         break
-            except (OSError, ValueError):
-                pass
+            except Exception:
+                # Whatever went wrong, this host must go: its reply would answer the next request.
+                log.exception("skill host dropped")
             finally:
                 if text := printed.decode(errors="replace").strip():
                     log.info("skill output", text=text, cut=len(printed) >= _MOST_OUTPUT)
@@ -126,7 +136,8 @@ class Host:
         for message in map(json.loads, lines):
             if "log" in message:
                 level, event, fields = message["log"]
-                getattr(log.bind(**fields), level)(event)
+                fields = {f"{k}_" if k in _RESERVED else k: v for k, v in fields.items()}
+                getattr(log, level)(event, **fields)
             else:
                 reply = Reply(**message["reply"])
         return reply and Reply(

@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import json
+import os
 import resource
 import signal
 import socket
@@ -171,6 +172,10 @@ def _event_loop() -> Any:
 
 def main() -> None:
     options = json.loads(sys.argv.pop())
+    # Only this process may hold the tether: see `Host` on the worker's side.
+    os.set_inheritable(options["tether"], False)
+    tether = os.fdopen(options["tether"], "wb")
+    os.register_at_fork(after_in_child=tether.close)
     resource.setrlimit(resource.RLIMIT_DATA, (options["memory"], options["memory"]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # A cached .pyc hides an edit that keeps a file's size and lands within the same second.

@@ -1,10 +1,11 @@
 """The skills/ folder as it is right now. A changed file takes effect with no restart."""
 
+import math
 import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,7 @@ _RETRY_BROKEN_SECONDS = 30
 class Library:
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.root / "skills"
+        self._import_seconds = settings.skill_import_seconds
         self._hosts = HostPool(settings)
         self._loaders = ThreadPoolExecutor(4, thread_name_prefix="skill-loader")
         self._lock = threading.Lock()
@@ -37,17 +39,23 @@ class Library:
         self._files: dict[str, Future[Catalogue]] = {}
         self._scanned_at = self._retried_at = 0.0
 
-    def catalogue(self, wanted: Sequence[str] = ("*",)) -> Catalogue:
-        """A file that hangs on import holds up only the runs that may need it."""
+    def catalogue(self, wanted: Sequence[str] = ("*",), timeout: float | None = None) -> Catalogue:
+        """A file that hangs on import holds up only the runs that may need it.
+
+        Raises HostError if the wanted skills are still loading after `timeout`.
+        """
         files = self.refresh()
-        wait(files, self._scanned_at + _PATIENCE_SECONDS - time.monotonic())
-        loading = as_completed([file for file in files if not file.done()])
+        started = time.monotonic()
+        give_up_at = math.inf if timeout is None else started + timeout
+        wait(files, min(self._scanned_at + _PATIENCE_SECONDS, give_up_at) - started)
         while True:
-            complete = all(file.done() for file in files)
-            known = combine(file.result() for file in files if file.done())
-            if complete or all(name in known.skills for name in wanted):
+            loading = [file for file in files if not file.done()]
+            known = combine(file.result() for file in files if file not in loading)
+            if not loading or all(name in known.skills for name in wanted):
                 return known
-            next(loading)
+            if time.monotonic() >= give_up_at:
+                raise HostError("the skills are still loading")
+            wait(loading, min(give_up_at - time.monotonic(), 60), FIRST_COMPLETED)
 
     def refresh(self) -> list[Future[Catalogue]]:
         """Start loading whatever has changed."""
@@ -72,10 +80,10 @@ class Library:
             return list(self._files.values())
 
     @contextmanager
-    def host_for(self, skill: SkillSpec) -> Iterator[Host]:
+    def host_for(self, skill: SkillSpec, timeout: float) -> Iterator[Host]:
         """A host with this very skill loaded. Raises HostError."""
         with self._hosts.borrow() as host:
-            loaded = host.load(skill.file)
+            loaded = host.load(skill.file, timeout)
             if not loaded.succeeded:
                 raise HostError(f"skills/{skill.file} no longer loads: {loaded.message}")
             # The catalogue that the run began with may be out of date, and a read now a write.
@@ -99,7 +107,7 @@ class Library:
         file = f"skills/{name}"
         try:
             with self._hosts.borrow() as host:
-                reply = host.load(name)
+                reply = host.load(name, self._import_seconds)
         except HostError as error:
             found = Catalogue(problems=[Problem(file, None, str(error))])
         else:

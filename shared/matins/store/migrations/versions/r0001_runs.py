@@ -149,8 +149,9 @@ CREATE UNIQUE INDEX writes_one_key ON writes (job, key, skill) WHERE reserved;
 CREATE INDEX writes_by_run ON writes (run_id);
 
 CREATE TABLE duties (
-    name        text PRIMARY KEY,
-    claimed_at  timestamptz NOT NULL
+    name          text PRIMARY KEY,
+    claimed_at    timestamptz NOT NULL DEFAULT now(),
+    steady_since  timestamptz NOT NULL DEFAULT now()  -- since when it has been claimed on time
 );
 """
 
