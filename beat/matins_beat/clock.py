@@ -7,8 +7,8 @@ import structlog
 from matins.errors import DatabaseUnavailable, MatinsError, describe
 from matins.fleet import Fleet
 from matins.runs.admission import admit
-from matins.store import schedules
-from matins.store.schedules import Due
+from matins.store.register import schedules
+from matins.store.register.schedules import Due
 from matins_beat.plan import plan
 
 log = structlog.get_logger()

@@ -10,7 +10,7 @@ from matins.errors import DatabaseUnavailable, MatinsError
 from matins.fleet import Fleet
 from matins.keeper.loop import Keeper
 from matins.settings import load_settings
-from matins.store import schedules
+from matins.store.register import schedules
 from matins_beat.clock import fire_due
 
 log = structlog.get_logger()

@@ -18,7 +18,7 @@ from matins.settings import Settings
 from matins.workspace.job import LANES
 
 if TYPE_CHECKING:
-    from matins.store.runs import Ready
+    from matins.store.execution.runs import Ready
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 from matins.settings import Settings
 from matins.store.database import Database
-from matins.store.jobs import Versions
+from matins.store.register.jobs import Versions
 from matins.store.schema import require_current
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from matins.errors import MatinsError
 from matins.keeper import recovery
 from matins.runs import repair
 from matins.runs.admission import Firing, fire
-from matins.store import schedules
+from matins.store.register import schedules
 from matins.testing import call, finish
 from matins_beat import clock
 from matins_beat.clock import fire_due

@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 
 from matins.errors import DatabaseUnavailable
-from matins.lock import Locks
+from matins.runs.lock import Locks
 from matins.runs.outcome import Outcome
 from matins.runs.transitions import release
-from matins.store import leases, steps, turns, writes
 from matins.store.database import Database
-from matins.store.leases import LeaseLost
+from matins.store.execution import leases, steps, turns, writes
+from matins.store.execution.leases import LeaseLost
 from tests.support.waiting import wait_for
 
 MINUTE = timedelta(minutes=1)

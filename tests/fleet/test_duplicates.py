@@ -3,7 +3,7 @@
 from datetime import timedelta
 from itertools import pairwise
 
-from matins.store.runs import Ready
+from matins.store.execution.runs import Ready
 from matins.testing import call, finish
 from tests.support.scripts import look_then
 from tests.support.waiting import wait_for

@@ -13,8 +13,8 @@ from pathlib import Path
 from matins.fleet import Fleet
 from matins.keeper import recovery
 from matins.runs.admission import Firing, fire
-from matins.store import events, runs, steps, writes
-from matins.store.shortcuts import skip_waits
+from matins.store.execution import events, runs, steps, writes
+from matins.store.execution.shortcuts import skip_waits
 from matins.testing.crashes import Crash, CrashPlan
 from matins.workspace.apply import apply_jobs
 from matins.workspace.config import LiveConfig

@@ -8,7 +8,7 @@ from matins import Context, skill
 from matins.errors import TemplateError
 from matins.redaction import conceal, redact_data
 from matins.runs.outcome import Outcome
-from matins.store.steps import NewStep
+from matins.store.execution.steps import NewStep
 from matins.workspace.templates import render
 from matins_worker.agent.verdict import judge
 

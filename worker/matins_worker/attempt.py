@@ -15,12 +15,12 @@ from matins.durations import format_duration
 from matins.errors import DatabaseUnavailable
 from matins.fleet import Fleet
 from matins.runs.outcome import Outcome
-from matins.store import leases, steps, writes
 from matins.store.database import Database, Transaction
-from matins.store.jobs import Version
-from matins.store.runs import Run
-from matins.store.steps import NewStep, Step
-from matins.store.writes import Write
+from matins.store.execution import leases, steps, writes
+from matins.store.execution.runs import Run
+from matins.store.execution.steps import NewStep, Step
+from matins.store.execution.writes import Write
+from matins.store.register.jobs import Version
 from matins.workspace.config import Config
 from matins_worker.skills.host import Host
 from matins_worker.skills.library import Library

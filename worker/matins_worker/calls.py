@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from matins.store.steps import NewStep
-from matins.store.writes import call_id
+from matins.store.execution.steps import NewStep
+from matins.store.execution.writes import call_id
 from matins_worker.attempt import Attempt
 from matins_worker.skills.protocol import SkillSpec
 from matins_worker.writing import Writer

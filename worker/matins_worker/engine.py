@@ -7,10 +7,10 @@ import structlog
 
 from matins.errors import DatabaseUnavailable, MatinsError, TemplateError, describe
 from matins.runs.outcome import Outcome
-from matins.store import runs
+from matins.store.execution import runs
 from matins_worker.agent.loop import AgentLoop
 from matins_worker.attempt import Attempt, Stop
-from matins_worker.gateway import ModelError, ModelRefused
+from matins_worker.model.gateway import ModelError, ModelRefused
 from matins_worker.skills.catalogue import digest
 from matins_worker.skills.host import HostError
 from matins_worker.skills.protocol import SkillSpec

@@ -10,9 +10,9 @@ import redis
 import structlog
 
 from matins.fleet import Fleet
-from matins.lock import RunLock
-from matins.store import leases
-from matins.store.runs import Run
+from matins.runs.lock import RunLock
+from matins.store.execution import leases
+from matins.store.execution.runs import Run
 
 log = structlog.get_logger()
 

@@ -9,10 +9,10 @@ import structlog
 
 from matins.errors import DatabaseUnavailable
 from matins.fleet import Fleet
-from matins.lock import Locks, RunLock
+from matins.runs.lock import Locks, RunLock
 from matins.runs.transitions import release
-from matins.store import leases
-from matins.store.runs import Ready
+from matins.store.execution import leases
+from matins.store.execution.runs import Ready
 from matins.workspace.config import Config
 from matins_worker import engine
 from matins_worker.attempt import Attempt

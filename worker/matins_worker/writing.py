@@ -14,10 +14,10 @@ import structlog
 
 from matins.runs.admission import MAX_KEY_CHARS
 from matins.runs.outcome import Outcome, backoff
-from matins.store import writes
 from matins.store.database import Transaction
-from matins.store.steps import NewStep
-from matins.store.writes import NewWrite, Write
+from matins.store.execution import writes
+from matins.store.execution.steps import NewStep
+from matins.store.execution.writes import NewWrite, Write
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.skills.host import Host
 from matins_worker.skills.protocol import Reply, SkillSpec

@@ -14,7 +14,7 @@ from matins_cli.timeline import print_run
 
 if TYPE_CHECKING:
     from matins.fleet import Fleet
-    from matins.store.runs import Run
+    from matins.store.execution.runs import Run
 
 _HINT_AFTER_SECONDS = 10
 
@@ -89,7 +89,7 @@ def resolve(
 
 
 def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
-    from matins.store import runs
+    from matins.store.execution import runs
 
     hint_at = time.monotonic() + _HINT_AFTER_SECONDS
     while run.state in ("queued", "running"):

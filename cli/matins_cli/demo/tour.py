@@ -4,8 +4,8 @@ from collections import Counter
 
 from matins.embedded.loopback import HttpRequest
 from matins.runs.reports import show_run
-from matins.store import runs, steps
-from matins.store.runs import Run
+from matins.store.execution import runs, steps
+from matins.store.execution.runs import Run
 from matins.workspace.apply import apply_jobs
 from matins.workspace.config import model_from_environment
 from matins.workspace.job_files import load_jobs

@@ -12,7 +12,7 @@ import structlog
 from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.keeper import recovery
-from matins.store import duties
+from matins.store.upkeep import duties
 
 log = structlog.get_logger()
 

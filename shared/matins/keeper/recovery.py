@@ -9,8 +9,8 @@ from matins.errors import DatabaseUnavailable
 from matins.fleet import Fleet
 from matins.runs.outcome import Outcome
 from matins.runs.transitions import release, resume_after_write
-from matins.store import leases, runs, turns
-from matins.store.runs import Run
+from matins.store.execution import leases, runs, turns
+from matins.store.execution.runs import Run
 
 log = structlog.get_logger()
 

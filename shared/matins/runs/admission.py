@@ -14,10 +14,10 @@ from matins.payloads import check_payload
 from matins.redaction import redact, redact_data
 from matins.runs.names import firing_names
 from matins.settings import Settings
-from matins.store import runs, turns
 from matins.store.database import Transaction
-from matins.store.jobs import Version
-from matins.store.runs import NewRun, Ready, Run
+from matins.store.execution import runs, turns
+from matins.store.execution.runs import NewRun, Ready, Run
+from matins.store.register.jobs import Version
 from matins.workspace.templates import render
 
 if TYPE_CHECKING:

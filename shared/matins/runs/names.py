@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from matins.store.jobs import Version
-from matins.store.runs import Run
+from matins.store.execution.runs import Run
+from matins.store.register.jobs import Version
 
 _WINDOW_WITHOUT_A_CLOCK = timedelta(days=1)
 

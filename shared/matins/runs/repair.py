@@ -8,8 +8,8 @@ from matins.payloads import check_payload
 from matins.redaction import redact_data
 from matins.runs.outcome import FINAL_STATES, Outcome
 from matins.runs.transitions import changing, move, resume_after_write
-from matins.store import events, runs, writes
-from matins.store.runs import Run
+from matins.store.execution import events, runs, writes
+from matins.store.execution.runs import Run
 
 
 def retry(fleet: Fleet, run_id: str, *, by: str) -> Run:

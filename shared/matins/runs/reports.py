@@ -3,8 +3,9 @@
 from typing import Any
 
 from matins.fleet import Fleet
-from matins.store import events, jobs, runs, steps, writes
-from matins.store.runs import Run
+from matins.store.execution import events, runs, steps, writes
+from matins.store.execution.runs import Run
+from matins.store.register import jobs
 
 Report = dict[str, Any]
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from matins.fleet import Fleet
 from matins.redaction import redact
 from matins.runs.outcome import Outcome
-from matins.store import events, leases, runs, turns, writes
 from matins.store.database import Transaction
-from matins.store.runs import Ready, Run
+from matins.store.execution import events, leases, runs, turns, writes
+from matins.store.execution.runs import Ready, Run
 
 
 @contextmanager

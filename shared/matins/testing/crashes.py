@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from matins.store.steps import NewStep, Step
+from matins.store.execution.steps import NewStep, Step
 from matins_worker.attempt import Attempt
 from matins_worker.skills.host import Host
 from matins_worker.skills.protocol import Reply, SkillSpec

@@ -14,9 +14,9 @@ from matins.fleet import Fleet
 from matins.keeper.recovery import rescue_expired
 from matins.runs.admission import Firing, fire
 from matins.settings import load_settings
-from matins.store import runs, steps
-from matins.store.shortcuts import skip_waits
-from matins.store.steps import Step
+from matins.store.execution import runs, steps
+from matins.store.execution.shortcuts import skip_waits
+from matins.store.execution.steps import Step
 from matins.testing.crashes import Crash, CrashPlan
 from matins.testing.model import Request, Script, ScriptedModel
 from matins.workspace.apply import apply_jobs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from matins.fleet import Fleet
-from matins.store import jobs, schedules
+from matins.store.register import jobs, schedules
 from matins.workspace.job_files import JobFile
 
 

@@ -9,13 +9,13 @@ from matins.errors import suggest
 from matins.payloads import check_payload, parse_json
 from matins.runs.names import run_names
 from matins.runs.outcome import Outcome
-from matins.store.steps import NewStep, Step
+from matins.store.execution.steps import NewStep, Step
 from matins.workspace.job import Agent
-from matins_worker import gateway
 from matins_worker.agent import prompt
 from matins_worker.agent.verdict import FINISH_TOOL, judge, missing_evidence
 from matins_worker.attempt import Attempt
 from matins_worker.calls import call_skill
+from matins_worker.model import gateway
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.host import HostError
 from matins_worker.skills.protocol import SkillSpec

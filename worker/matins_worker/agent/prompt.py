@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from matins.store.steps import Step
+from matins.store.execution.steps import Step
 from matins.workspace.job import Agent
 from matins.workspace.templates import render
 from matins_worker.skills.protocol import SkillSpec

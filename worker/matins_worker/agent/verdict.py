@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from matins.runs.outcome import Outcome, Verdict
-from matins.store.steps import NewStep
+from matins.store.execution.steps import NewStep
 from matins.workspace.job import Text
 from matins_worker.agent.prompt import tool
 from matins_worker.skills.catalogue import FINISH

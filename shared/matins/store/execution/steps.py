@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from matins.store.database import Sql, as_json
-from matins.store.leases import LeaseLost
-from matins.store.runs import Run
+from matins.store.execution.leases import LeaseLost
+from matins.store.execution.runs import Run
 
 # A `call` is a tool call that was refused before it reached any skill.
 Kind = Literal["model", "read", "write", "call"]

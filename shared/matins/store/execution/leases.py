@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
-from matins.store.runs import COLUMNS, Run
+from matins.store.execution.runs import COLUMNS, Run
 
 # A run that reaches its time limit needs a moment to say so.
 _TIME_TO_FINISH = timedelta(seconds=1)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from matins.store import leases
 from matins.store.database import Sql, Transaction, as_json
-from matins.store.runs import Run
+from matins.store.execution import leases
+from matins.store.execution.runs import Run
 
 Policy = Literal["resend", "reconcile", "ask"]
 # `refused` is the skill's own word that it did not happen. `void` is a read-back's or a person's,

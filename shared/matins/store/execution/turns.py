@@ -7,7 +7,7 @@ published. So a long line costs no messages, no workers and no polling.
 from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
-from matins.store.runs import Ready
+from matins.store.execution.runs import Ready
 
 
 def guard(tx: Transaction, job: str, lock_name: str | None) -> None:

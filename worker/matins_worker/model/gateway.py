@@ -13,7 +13,7 @@ import tenacity
 from matins.errors import describe
 from matins.payloads import check_payload, format_bytes, parse_json
 from matins.redaction import redact, redact_data
-from matins.store.steps import NewStep
+from matins.store.execution.steps import NewStep
 from matins.workspace.config import Model
 from matins_worker.attempt import Attempt
 

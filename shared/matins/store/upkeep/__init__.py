@@ -1,0 +1,1 @@
+"""What the keeper and operators work from: duties, heartbeats, the outbox, the audit log."""

@@ -1,0 +1,1 @@
+"""Calling a model, inside its deadline and its budgets."""
