@@ -8,6 +8,7 @@ from matins.embedded.scratch import scratch
 from matins.settings import Settings
 from matins.testing import ScriptedModel
 from matins.testing.sandbox import shared_servers
+from tests.support.room import Room
 from tests.support.site import Site
 from tests.support.world import World
 
@@ -71,6 +72,14 @@ def world(monkeypatch):
     with World() as world:
         monkeypatch.setenv("WORLD_URL", world.address)
         yield world
+
+
+@pytest.fixture
+def room(site):
+    """A webhook that is the workspace's default channel, `ops`."""
+    with Room() as room:
+        site.config(channels={"ops": room.channel()}, notify={"to": ["ops"]})
+        yield room
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import structlog
 
 from matins.errors import DatabaseUnavailable, MatinsError, describe
 from matins.fleet import Fleet
+from matins.notify.messages import Message, post
 from matins.runs.admission import admit
 from matins.store.register import schedules
 from matins.store.register.schedules import Due
@@ -26,7 +27,16 @@ def fire_due(fleet: Fleet) -> None:
         except Exception as error:  # One unreadable job must not stop the others' clocks.
             cause = str(error) if isinstance(error, MatinsError) else describe(error)
             log.error("schedule set aside", job=due.job, schedule=due.name, error=cause)
-            schedules.set_aside(fleet.db, due, cause, _SET_ASIDE)
+            _set_aside(fleet, due, cause)
+
+
+def _set_aside(fleet: Fleet, due: Due, cause: str) -> None:
+    headline = f"The clock of {due.job} has stopped: {cause}"
+    message = Message(event="message", reason="set_aside", job=due.job, headline=headline)
+    with fleet.db.transaction() as tx:
+        schedules.set_aside(tx, due, cause, _SET_ASIDE)
+        version = fleet.versions.readable(tx, due.job)
+        post(tx, message, version, problem=True, once=("set_aside", due.job, due.next_slot))
 
 
 def _fire(fleet: Fleet, due: Due) -> None:
@@ -37,6 +47,6 @@ def _fire(fleet: Fleet, due: Due) -> None:
     with fleet.db.transaction() as tx:
         if not schedules.advance(tx, due, todo.next_slot, todo.next_slot + schedule.offset):
             return
-        admissions = [admit(tx, version, firing, fleet.settings) for firing in todo.firings]
+        admissions = [admit(tx, fleet, version, firing) for firing in todo.firings]
     for admission in admissions:
         admission.announce(fleet.broker)

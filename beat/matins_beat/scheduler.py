@@ -1,5 +1,7 @@
 """What `celery -A matins beat` runs."""
 
+import os
+import socket
 import sys
 from typing import Any
 
@@ -11,6 +13,7 @@ from matins.fleet import Fleet
 from matins.keeper.loop import Keeper
 from matins.settings import load_settings
 from matins.store.register import schedules
+from matins.store.upkeep.heartbeats import Process
 from matins_beat.clock import fire_due
 
 log = structlog.get_logger()
@@ -28,9 +31,10 @@ class Scheduler(beat.Scheduler):
         """All I/O starts here: Celery also builds a lazy scheduler, which skips this."""
         try:
             self._fleet = Fleet(load_settings())
+            name = f"beat-{os.getpid()}@{socket.gethostname()}"
+            self._keeper = Keeper(self._fleet, Process(name, "beat", lanes=[]))
         except MatinsError as error:
             sys.exit(f"error: {error}")
-        self._keeper = Keeper(self._fleet)
         self._keeper.start()
         log.info("beat ready")
 

@@ -1,16 +1,17 @@
-"""Check, then apply: shared by `matins apply`, `matins dev` and the demo."""
+"""Check, then apply: shared by `matins apply` and `matins dev`."""
 
 from collections.abc import Iterable
 
 from matins.fleet import Fleet
 from matins.workspace.apply import Change, apply_jobs
 from matins_cli import output
+from matins_cli.arguments import operator
 from matins_worker.check import check_workspace
 
 
 def apply_workspace(fleet: Fleet) -> list[Change]:
     found = check_workspace(fleet.settings)
-    changes = apply_jobs(fleet, found.sound_jobs())
+    changes = apply_jobs(fleet, found.sound_jobs(), by=operator())
     for warning in (*found.catalogue.problems, *found.warnings):
         output.warn(str(warning))
     return changes

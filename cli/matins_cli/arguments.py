@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+from matins.durations import parse_duration
 from matins.errors import MatinsError
 from matins.payloads import parse_json
 
@@ -52,7 +53,20 @@ def time_argument(option: str, value: str, zone: ZoneInfo) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)
 
 
+def past_time_argument(option: str, value: str | None, now: datetime) -> datetime | None:
+    """A time in UTC unless it says otherwise, or a duration such as 2h for that long ago."""
+    if value is None:
+        return None
+    try:
+        return now - parse_duration(value)
+    except ValueError:
+        return time_argument(option, value, ZoneInfo("UTC"))
+
+
 def operator() -> str:
+    """For the audit log. It is a name, not proof: whoever has the database's URL can act."""
+    if name := os.environ.get("MATINS_OPERATOR"):
+        return name
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # A container's uid often has no name.

@@ -18,9 +18,11 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STYLES = {
-    **dict.fromkeys(("acted", "ok", "created", "updated"), "green"),
-    **dict.fromkeys(("blocked", "waiting", "unknown", "removed"), "yellow"),
-    **dict.fromkeys(("failed", "error"), "red"),
+    **dict.fromkeys(("acted", "ok", "sent", "created", "updated"), "green"),
+    **dict.fromkeys(
+        ("blocked", "waiting", "unknown", "removed", "warning", "paused", "held"), "yellow"
+    ),
+    **dict.fromkeys(("failed", "error", "halted", "overdue"), "red"),
     **dict.fromkeys(("running", "queued"), "cyan"),
     **dict.fromkeys(("skipped", "cancelled", "unchanged", "duplicate"), "dim"),
 }

@@ -39,12 +39,16 @@ def print_timeline(run: Report) -> None:
         say(run["details"])
     facts = {name: run[name] for name in ("key", "trigger", "slot", "created_at", "trace_id")}
     facts |= {name: run[name] for name in ("attempts", "tokens", "firings")}
+    facts["cost"] = f"{run['cost']:.4g}" if run["cost"] else None
+    facts["pruned_at"] = run["pruned_at"]
     facts["input"] = _brief(run["input"]) if run["input"] != {} else None
     say()
     rows = [(text(name, "dim"), value) for name, value in facts.items() if value is not None]
     table(("name", "value"), rows, header=False)
 
-    moments = sorted([*_events(run), *_steps(run), *_unsettled(run)], key=lambda row: row[0])
+    moments = sorted(
+        [*_events(run), *_steps(run), *_unsettled(run), *_messages(run)], key=lambda row: row[0]
+    )
     if moments:
         say()
         start = run["created_at"]
@@ -75,7 +79,9 @@ def _steps(run: Report) -> Iterator[Row]:
         if step["kind"] == "model":
             calls = [call["function"]["name"] for call in step["result"].get("tool_calls", [])]
             said = f"calls {', '.join(calls)}" if calls else _brief(step["result"]["content"])
-            detail = text(said) + text(f"  {step['tokens']} tokens, {took:.1f}s", "dim")
+            detail = text(step["error"] or said) + text(
+                f"  {'about ' * step['estimated']}{step['tokens']} tokens, {took:.1f}s", "dim"
+            )
         else:
             detail = Text.assemble(
                 text(f"{_call(step['name'], step['arguments'])} "),
@@ -95,6 +101,13 @@ def _unsettled(run: Report) -> Iterator[Row]:
             if write["state"] == "pending":
                 detail += status("in flight" if write["in_flight"] else "unknown")
             yield write["created_at"], text("  intent"), detail
+
+
+def _messages(run: Report) -> Iterator[Row]:
+    for sent in run["notifications"]:
+        to = text(f"{sent['event']} to {sent['channel'] or 'the default channels'}: ")
+        trouble = f" after {sent['tries']} tries: {sent['error']}" if sent["error"] else ""
+        yield sent["created_at"], text("notified"), to + status(sent["state"]) + text(trouble)
 
 
 def _call(name: str, arguments: Any) -> str:

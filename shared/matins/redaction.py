@@ -28,6 +28,15 @@ def conceal(secret: str) -> str:
     return secret
 
 
+def conceal_url(url: str) -> str:
+    """Mask a URL that is itself a credential, and the tokens in it should they turn up alone."""
+    if re.search(r"://.*[/?@].", url):
+        conceal(url)
+    for token in re.findall(r"(?<=[/=:])[\w+-]{20,}(?=$|[/&@?])", url):
+        conceal(token)
+    return url
+
+
 def redact(text: str) -> str:
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)

@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     max_input_bytes: ByteSize = ByteSize(MIB)
     max_file_bytes: ByteSize = ByteSize(MIB)
     max_result_bytes: ByteSize = ByteSize(8 * MIB)
+    max_memory_bytes: ByteSize = ByteSize(16 * KIB)
     max_shown_chars: int = Field(default=32_000, ge=100)
     max_depth: int = Field(default=64, ge=8, le=150)
     max_backlog: int = Field(default=10_000, ge=1)

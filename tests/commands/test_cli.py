@@ -120,14 +120,15 @@ def test_runs_and_show_in_json_and_as_text(site):
         *("id", "job", "version", "key", "trigger", "slot", "state", "verdict", "reason"),
         *("headline", "attempts", "tokens", "trace_id", "created_at", "started_at", "finished_at"),
     }
-    assert shown.items() >= (listed[0] | {"notifications": [], "headline": markup}).items()
+    assert shown.items() >= (listed[0] | {"headline": markup}).items()
+    assert [(n["channel"], n["state"]) for n in shown["notifications"]] == [(None, "pending")]
     assert [step["kind"] for step in shown["steps"]] == ["model", "read", "model", "write", "model"]
     for text in (table, timeline):
         assert "[bold red]x[/]" in text
         assert "\x1b" not in text
     assert [line.split()[1] for line in timeline.splitlines() if line.startswith("+")] == [
         *("claimed", "model", "read", "model", "intent", "queued", "claimed", "write", "model"),
-        "acted",
+        *("acted", "notified"),
     ]
 
 
@@ -182,3 +183,23 @@ def test_light_imports_stay_light(module):
     probe = f"{module}; import sys; print({{'celery', 'sqlalchemy', 'openai'}} & set(sys.modules))"
 
     assert command(sys.executable, "-c", probe).stdout == "set()\n"
+
+
+def test_doctor_names_each_thing_that_is_wrong_and_still_checks_the_rest(site):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        dead = f"127.0.0.1:{closed.getsockname()[1]}"
+        site.config(channels={"ops": {"type": "webhook", "url": f"http://{dead}/secret-path"}})
+        site.job()
+        site.write("skills/typo.py", "def broken(:")
+        env = {
+            "MATINS_DATABASE_URL": f"postgresql://{dead}/x",
+            "MATINS_REDIS_URL": f"redis://{dead}",
+        }
+
+        done = command("matins", "doctor", env=env, cwd=site.root, check=False)
+
+    failed = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("failed")]
+    assert (done.returncode, done.stderr) == (1, "")
+    assert failed == ["skills", "model", "channel", "redis", "broker", "database"]
+    assert "secret-path" not in done.stdout

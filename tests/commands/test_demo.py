@@ -1,5 +1,7 @@
+import re
 import sys
 import zipfile
+from itertools import groupby
 
 from hatchling.builders.wheel import WheelBuilder
 
@@ -23,6 +25,9 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     }
     for words in ("scripted stand-in", "no-op", "SIGKILL", "service itself: 1", "ran twice: 0"):
         assert words in done.stdout
+    story = re.findall(r"The channel gets|Nothing is sent", done.stdout)
+    assert [key for key, _ in groupby(story)][:4] == ["Nothing is sent", "The channel gets"] * 2
+    assert story.count("The channel gets") == 2
 
 
 def test_the_demo_uses_the_model_it_is_given_and_fails_if_no_ticket_is_opened(urls, model):

@@ -215,7 +215,7 @@ def test_the_run_and_the_advance_commit_together(site, monkeypatch):
     assert site.fleet.broker.depth("default") == 1
 
 
-def test_an_unreadable_schedule_is_set_aside_and_the_rest_fire(site):
+def test_an_unreadable_schedule_is_set_aside_and_the_rest_fire(site, room):
     for name in ("good", "bad", "fine"):
         site.job(name, triggers=HOURLY)
     site.db.execute("""UPDATE job_versions SET spec = '{"owner": 1}' WHERE job = 'bad'""")
@@ -225,6 +225,10 @@ def test_an_unreadable_schedule_is_set_aside_and_the_rest_fire(site):
 
     assert sorted(run.job for run in site.runs()) == ["fine", "good"]
     assert schedules.due(site.db, 10) == []
+    site.deliver()
+    assert [message["headline"][:29] for message in room.messages] == [
+        "The clock of bad has stopped:"
+    ]
     assert "the clock of bad is set aside" in site.command("matins", "jobs").stderr
 
 

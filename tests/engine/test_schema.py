@@ -2,10 +2,12 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.script import ScriptDirectory
 
 from matins.errors import MatinsError
 from matins.fleet import Fleet
+from matins.runs.reports import list_jobs
 from matins.settings import Settings
 from matins.store import schema
 from matins.store.database import Database
@@ -63,3 +65,22 @@ def test_a_migration_that_fails_changes_nothing(empty):
             schema.migrate(empty)
 
         assert db.value("SELECT to_regclass('jobs')") is None
+
+
+def test_a_database_from_the_first_revision_is_refused_then_upgraded_whole(empty, monkeypatch):
+    with monkeypatch.context() as patch:
+        upgrade = command.upgrade
+        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
+        schema.migrate(empty)
+    spec = '{"owner": "sre", "review_by": "2030-01-02", "agent": {"goal": "g"}}'
+    with closing(Database(empty)) as db:
+        db.execute("INSERT INTO jobs (name, version) VALUES ('old', 1)")
+        db.execute("INSERT INTO job_versions VALUES ('old', 1, '', %(spec)s)", spec=spec)
+    with pytest.raises(MatinsError, match="is at revision 1"):
+        Fleet(empty)
+
+    assert schema.migrate(empty) == (1, schema.REVISION)
+
+    with Fleet(empty) as fleet:
+        (job,) = list_jobs(fleet)
+    assert (job["name"], job["owner"], str(job["review_by"])) == ("old", "sre", "2030-01-02")

@@ -1,5 +1,7 @@
 """Scripts and look-ups that many tests share."""
 
+import json
+
 from matins.testing import call, finish
 
 
@@ -19,3 +21,13 @@ def gated(world, script):
 
 def holder(run, workers):
     return next(worker for worker in workers if worker.hostname() == run.worker)
+
+
+def using(reply, prompt_tokens, completion_tokens, finish_reason="tool_calls"):
+    """A reply with the usage that the provider reports for it."""
+    function = {"name": reply.name, "arguments": json.dumps(reply.arguments)}
+    message = {"tool_calls": [{"id": "1", "function": function}]}
+    return {
+        "choices": [{"message": message, "finish_reason": finish_reason}],
+        "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens},
+    }

@@ -6,18 +6,19 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from matins.fleet import Fleet
 from matins.keeper import recovery
+from matins.notify.courier import Courier
 from matins.runs.admission import Firing, fire
 from matins.store.execution import events, runs, steps, writes
 from matins.store.execution.shortcuts import skip_waits
 from matins.testing.crashes import Crash, CrashPlan
 from matins.workspace.apply import apply_jobs
-from matins.workspace.config import LiveConfig
 from matins.workspace.job_files import load_jobs
 from matins_worker.worker import Worker
 from tests.support.waiting import wait_for
@@ -62,18 +63,28 @@ class Site:
         (self.root / path).write_text(textwrap.dedent(text))
 
     def job(self, name="job", agent=None, **fields):
-        agent = {"goal": "Do the job.", "skills": ["*"]} | (agent or {})
-        spec = {"owner": "sre@example.com", "agent": agent} | fields
+        spec = {"owner": "sre@example.com"} | fields
+        if "steps" not in fields:
+            spec["agent"] = {"goal": "Do the job.", "skills": ["*"]} | (agent or {})
         self.write(f"jobs/{name}.yaml", json.dumps(spec))
         return self.apply()
+
+    def config(self, **fields):
+        self.write("matins.yaml", json.dumps(fields))
+
+    def deliver(self):
+        """Send all that is due, as the keeper would."""
+        courier = Courier(self.fleet)
+        wait(courier.dispatch())
+        courier.stop()
 
     def apply(self):
         files, problems = load_jobs(self.settings)
         assert problems == []
-        return apply_jobs(self.fleet, files)
+        return apply_jobs(self.fleet, files, by="test")
 
     def fire(self, job="job", **fields):
-        return fire(self.fleet, job, Firing(trigger="manual", **fields))
+        return fire(self.fleet, job, Firing(**{"trigger": "manual"} | fields))
 
     def get(self, run):
         return runs.get(self.db, run.id)
@@ -108,7 +119,7 @@ class Site:
     @cached_property
     def worker(self):
         """In this process, for tests that are about the engine and not about processes."""
-        return Worker(self.fleet, "here", LiveConfig(self.settings).get)
+        return Worker(self.fleet, "here")
 
     def claim(self, run, after=None, during=None):
         """Give the run to the worker once."""

@@ -63,6 +63,13 @@ def test_a_file_as_people_save_it_reads_the_same(load, variant):
             "4: timezone: unknown time zone 'Asia/Shangai'; did you mean 'Asia/Shanghai'?",
         ),
         ("timezone: ../etc", "4: timezone: unknown time zone"),
+        ("steps: [{id: a, skill: b}]", "1: give the job either `agent` or `steps`"),
+        (
+            "steps: [{id: a, skill: b, wiht: {}}]",
+            "4: unknown key 'steps.wiht'; did you mean 'with'?",
+        ),
+        ("  pin: {send: {to: '{{ inptu }}'}}", "4: agent.pin.send: unknown name 'inptu'"),
+        ("notify: {when: never}", "4: notify.when: expected 'change', 'acted' or 'always'"),
         ("overlap: wait", "4: overlap: expected 'skip' or 'queue', got 'wait'"),
         ("key: {{ input.id }}", "4: put quotes around a value that starts with {{"),
         ("key: '{{ inptu.id }}'", "4: key: unknown name 'inptu'; did you mean 'input'?"),
@@ -106,7 +113,6 @@ def test_every_mistake_is_reported_at_once(load):
 
     assert problems == [
         "jobs/empty.yml:1: 'owner' is required",
-        "jobs/empty.yml:1: 'agent' is required",
         "jobs/job.yaml:1: 'owner' is required",
         "jobs/job.yaml:1: 'agent.goal' is required",
         "jobs/job.yaml:2: lane: expected 'realtime', 'default' or 'batch', got 'fast'",

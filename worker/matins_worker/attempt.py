@@ -14,6 +14,7 @@ import tenacity
 from matins.durations import format_duration
 from matins.errors import DatabaseUnavailable
 from matins.fleet import Fleet
+from matins.runs.names import run_names
 from matins.runs.outcome import Outcome
 from matins.store.database import Database, Transaction
 from matins.store.execution import leases, steps, writes
@@ -21,7 +22,6 @@ from matins.store.execution.runs import Run
 from matins.store.execution.steps import NewStep, Step
 from matins.store.execution.writes import Write
 from matins.store.register.jobs import Version
-from matins.workspace.config import Config
 from matins_worker.skills.host import Host
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import Reply, SkillSpec
@@ -36,7 +36,6 @@ class Workplace(Protocol):
     """What an attempt needs of its worker."""
 
     fleet: Fleet
-    config: Callable[[], Config]
     library: Library
     draining: threading.Event
 
@@ -53,6 +52,9 @@ class Attempt:
         self.worker = worker
         self.run = run
         self.settings = worker.fleet.settings
+        self.outputs: dict[str, Any] = {}
+        # Starting afresh gives the run new positions, beside the old ones.
+        self._prefix = f"round{run.first_round}:" if run.first_round else ""
         self._deadline = claimed_at + run.time_left.total_seconds()
 
     @cached_property
@@ -61,13 +63,34 @@ class Attempt:
         return self.durably(lambda db: versions.get(db, self.run.job, self.run.version))
 
     @cached_property
+    def names(self) -> dict[str, Any]:
+        """For templates. `steps` fills up as the run goes."""
+        return run_names(self.version, self.run) | {"steps": self.outputs}
+
+    @cached_property
     def journal(self) -> dict[str, Step]:
-        return {step.position: step for step in self._stored(steps.of_run)}
+        return {step.position: step for step in self._recorded if self.is_current(step.position)}
+
+    @property
+    def evidence(self) -> list[Step]:
+        """What a verdict rests on: the journal, and writes from before a fresh start."""
+        old = (s for s in self._recorded if s.kind == "write" and not self.is_current(s.position))
+        return [*old, *self.journal.values()]
+
+    @cached_property
+    def _recorded(self) -> list[Step]:
+        return self._stored(steps.of_run)
 
     @cached_property
     def intents(self) -> dict[str, Write]:
         """The writes that earlier claims began."""
         return {write.position: write for write in self._stored(writes.of_run)}
+
+    def position(self, step_id: str, number: int) -> str:
+        return f"{self._prefix}{step_id}/{number}"
+
+    def is_current(self, position: str) -> bool:
+        return position.startswith(self._prefix)
 
     def step(self, position: str, perform: Callable[[], NewStep]) -> Step:
         """The step recorded at this position. It is performed only if there is none."""
@@ -86,6 +109,10 @@ class Attempt:
         """Stops the run unless it may make another call."""
         run = self.run
         state = leases.require(tx, run) if tx else self.durably(lambda db: leases.require(db, run))
+        if state == "halted":
+            raise Stop(
+                Outcome(state="waiting", reason="halted", headline="Halted before its next call.")
+            )
         if state != "running":
             raise Stop(Outcome.later(None))
         self.check_time()

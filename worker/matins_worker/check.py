@@ -1,14 +1,20 @@
-"""Validates a workspace offline: its files, and that each job's skills and model exist."""
+"""Validates a workspace offline: its files, and that all that each job names exists."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from matins.errors import InvalidWorkspace, MatinsError, Problem
+from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
+from matins.notify.channels import KINDS
 from matins.settings import Settings
-from matins.workspace.config import Config, load_config
+from matins.workspace.config import CONFIG_FILE, Config, load_config
+from matins.workspace.documents import Location
+from matins.workspace.job import Agent, Job
 from matins.workspace.job_files import JobFile, load_jobs
 from matins_worker.skills.catalogue import Catalogue
 from matins_worker.skills.library import Library
+from matins_worker.skills.protocol import SkillSpec
+
+Faults = Iterator[tuple[Location, str]]
 
 
 @dataclass(frozen=True)
@@ -25,35 +31,90 @@ class Findings:
         return self.jobs
 
 
-def check_workspace(settings: Settings, config: Config | None = None) -> Findings:
+def check_workspace(settings: Settings, *, read_config: bool = True) -> Findings:
     jobs, problems = load_jobs(settings)
+    config = None
     try:
-        config = config or load_config(settings)
+        config = load_config(settings) if read_config else None
     except InvalidWorkspace as error:
         problems += error.problems
+    if config:
+        problems += _channel_problems(config)
     with Library(settings) as library:
         catalogue = library.catalogue()
     warnings: list[str] = []
     for file in jobs:
-        problems += _skill_problems(file, catalogue)
-        try:
-            if config:
-                config.model(file.job.agent.model)
-        except MatinsError as error:
-            if file.job.agent.model == "default":  # The workers' environment may well supply it.
-                warnings.append(str(error))
-            else:
-                problems.append(file.document.problem(("agent", "model"), str(error)))
+        faults = list(_skill_faults(file.job, catalogue))
+        if config:
+            faults += [*_model_faults(file.job, config), *config.unknown_channels(file.job.notify)]
+            warnings += _warnings(file, config)
+        problems += [file.document.problem(*fault) for fault in faults]
     return Findings(jobs, catalogue, problems, list(dict.fromkeys(warnings)))
 
 
-def _skill_problems(file: JobFile, catalogue: Catalogue) -> Iterator[Problem]:
-    agent = file.job.agent
-    for index, pattern in enumerate(agent.skills):
+def _channel_problems(config: Config) -> Iterator[Problem]:
+    for name, channel in config.channels.items():
+        try:
+            KINDS[channel.type].check(channel)
+        except ValueError as error:
+            yield Problem(CONFIG_FILE, None, f"channels.{name}: {error}")
+
+
+def _skill_faults(job: Job, catalogue: Catalogue) -> Faults:
+    for index, pattern in enumerate(job.skills):
         if lack := catalogue.lacks(pattern):
-            yield file.document.problem(("agent", "skills", index), lack)
-    allowed = {*catalogue.allowed(agent.skills), *agent.skills}
-    for index, name in enumerate(agent.requires):
-        if name not in allowed or any(sign in name for sign in "*?["):
-            message = f"`requires` takes names of the job's own `skills`, and {name!r} is not one"
-            yield file.document.problem(("agent", "requires", index), message)
+            yield ("agent", "skills", index) if job.agent else ("steps", index, "skill"), lack
+    for index, step in enumerate(job.steps):
+        if skill := catalogue.skills.get(step.skill):
+            yield from _argument_faults(("steps", index, "with"), skill, list(step.arguments))
+            for name in set(skill.parameters.get("required", [])) - set(step.arguments):
+                yield ("steps", index), f"{skill.name} needs {name!r} in `with`"
+    if job.agent:
+        yield from _agent_faults(job.agent, catalogue)
+
+
+def _agent_faults(agent: Agent, catalogue: Catalogue) -> Faults:
+    allowed = catalogue.allowed(agent.skills)
+    named: list[tuple[str, str | int, str]] = [("pin", name, name) for name in agent.pin]
+    named += [("requires", index, name) for index, name in enumerate(agent.requires)]
+    for key, place, name in named:
+        if name not in allowed and not (name in agent.skills and catalogue.lacks(name)):
+            message = f"`{key}` takes names of the job's own `skills`, and {name!r} is not one"
+            yield ("agent", key, place), message
+    for name in agent.pin.keys() & allowed.keys():
+        yield from _argument_faults(("agent", "pin", name), allowed[name], list(agent.pin[name]))
+
+
+def _argument_faults(at: Location, skill: SkillSpec, given: list[str]) -> Faults:
+    known = skill.parameters["properties"]
+    for name in given:
+        if name not in known:
+            yield (*at, name), f"{skill.name} has no parameter {name!r}; {suggest(name, known)}"
+
+
+def _model_faults(job: Job, config: Config) -> Faults:
+    if job.agent is None:
+        return
+    name = job.agent.model
+    if name not in config.models and name != "default":
+        known = suggest(name, {*config.models, "default"})
+        yield ("agent", "model"), f"{CONFIG_FILE} has no model {name!r}; {known}"
+        return
+    limits = (job.limits.cost, job.limits.daily_cost, config.limits.daily_cost)
+    priced = name in config.models and config.models[name].price
+    if not priced and any(limit is not None for limit in limits):
+        yield ("limits",), f"a cost limit needs a `price` for the model {name!r} in {CONFIG_FILE}"
+
+
+def _warnings(file: JobFile, config: Config) -> Iterator[str]:
+    job, path = file.job, file.document.file
+    if job.agent and job.agent.model == "default":
+        try:
+            config.model("default")
+        except MatinsError as error:  # The workers' environment may well supply it.
+            yield str(error)
+    routes = config.notify if job.notify.to is None else job.notify
+    if not (routes.to or routes.problems_to or job.notify.problems_to):
+        yield f"{path} has no channel, so nobody will hear if it fails: set `notify.to`"
+    if config.owners and job.owner.lower() not in map(str.lower, config.owners):
+        yield f"{path} will be paused: its owner is not among the `owners` in {CONFIG_FILE}"

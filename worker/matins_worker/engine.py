@@ -7,11 +7,11 @@ import structlog
 
 from matins.errors import DatabaseUnavailable, MatinsError, TemplateError, describe
 from matins.runs.outcome import Outcome
-from matins.store.execution import runs
 from matins_worker.agent.loop import AgentLoop
 from matins_worker.attempt import Attempt, Stop
-from matins_worker.model.gateway import ModelError, ModelRefused
-from matins_worker.skills.catalogue import digest
+from matins_worker.handover import hand_over, note_skills
+from matins_worker.model.client import ModelError, ModelRefused
+from matins_worker.sequence import run_steps
 from matins_worker.skills.host import HostError
 from matins_worker.skills.protocol import SkillSpec
 
@@ -28,8 +28,13 @@ def execute(attempt: Attempt) -> Outcome:
         return Outcome.retry(reason, cause, attempt=run.attempts, of=run.max_attempts)
 
     try:
-        agent = attempt.version.job.agent
-        return AgentLoop(attempt, _SOLE_STEP, agent, _skills(attempt, agent.skills)).run()
+        skills, agent = _skills(attempt), attempt.version.job.agent
+        note_skills(attempt, skills)
+        if agent:
+            outcome = AgentLoop(attempt, _SOLE_STEP, agent, skills).run()
+        else:
+            outcome = run_steps(attempt, skills)
+        return hand_over(attempt, outcome) if outcome.succeeded else outcome
     except Stop as stop:
         return stop.outcome
     except HostError as error:
@@ -49,16 +54,14 @@ def execute(attempt: Attempt) -> Outcome:
         return retry("internal_error", describe(error))
 
 
-def _skills(attempt: Attempt, patterns: list[str]) -> dict[str, SkillSpec]:
-    catalogue = attempt.worker.library.catalogue(patterns, attempt.allow(math.inf))
-    for pattern in (*patterns, *attempt.version.job.agent.requires):
+def _skills(attempt: Attempt) -> dict[str, SkillSpec]:
+    job = attempt.version.job
+    catalogue = attempt.worker.library.catalogue(job.skills, attempt.allow(math.inf))
+    for pattern in (*job.skills, *(job.agent.requires if job.agent else ())):
         if lack := catalogue.lacks(pattern):
             broken = "".join(f" ({problem})" for problem in catalogue.problems[:3])
             raise HostError(lack + broken)
-    skills = catalogue.allowed(patterns)
-    if attempt.run.catalogue is None:
-        attempt.durably(lambda db: runs.set_catalogue(db, attempt.run, digest(skills)))
-    return skills
+    return catalogue.allowed(job.skills)
 
 
 def _leave_for_another_worker(attempt: Attempt, cause: str) -> Outcome:

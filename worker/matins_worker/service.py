@@ -1,5 +1,6 @@
 """Starts and stops Matins's part of `celery -A matins worker`."""
 
+import os
 import sys
 from typing import Any
 
@@ -12,7 +13,8 @@ from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.keeper.loop import Keeper
 from matins.settings import load_settings
-from matins.workspace.config import LiveConfig
+from matins.store.upkeep.heartbeats import Process
+from matins.workspace.job import LANES
 from matins_worker import tasks
 from matins_worker.worker import Worker
 
@@ -24,11 +26,13 @@ class Service(bootsteps.StartStopStep):
         super().__init__(controller, **options)
         try:
             _require_threads(controller.pool_cls)
-            settings = load_settings()
-            self._worker = Worker(Fleet(settings), controller.hostname, LiveConfig(settings).get)
+            fleet = Fleet(load_settings())
+            lanes = [lane for lane in LANES if lane in controller.app.amqp.queues.consume_from]
+            name = f"{controller.hostname} (pid {os.getpid()})"
+            self._keeper = Keeper(fleet, Process(name, "worker", lanes))
+            self._worker = Worker(fleet, controller.hostname)
         except MatinsError as error:
             sys.exit(f"error: {error}")
-        self._keeper = Keeper(self._worker.fleet)
         tasks.register(controller.app, self._worker)
         # Any worker can admit a `celery call`, whichever lanes it serves.
         controller.app.amqp.queues.select_add(controller.app.amqp.queues[TRIGGER_QUEUE])

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Callable
 from datetime import timedelta
 
 import structlog
@@ -13,7 +12,6 @@ from matins.runs.lock import Locks, RunLock
 from matins.runs.transitions import release
 from matins.store.execution import leases
 from matins.store.execution.runs import Ready
-from matins.workspace.config import Config
 from matins_worker import engine
 from matins_worker.attempt import Attempt
 from matins_worker.skills.library import Library
@@ -27,11 +25,10 @@ class Worker:
 
     attempt_class = Attempt
 
-    def __init__(self, fleet: Fleet, name: str, config: Callable[[], Config]) -> None:
+    def __init__(self, fleet: Fleet, name: str) -> None:
         self.fleet = fleet
         self.name = name
         self.draining = threading.Event()
-        self.config = config
         self.library = Library(fleet.settings)
         self.watchdog = Watchdog(fleet)
         self._locks = Locks(fleet.settings)

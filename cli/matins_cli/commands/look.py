@@ -12,7 +12,8 @@ from matins.errors import InvalidWorkspace, MatinsError
 from matins_cli import output
 from matins_cli.arguments import RunId, connect, time_argument
 from matins_cli.output import JsonFlag, status
-from matins_cli.timeline import outcome, print_timeline
+from matins_cli.rows import job_row, run_rows, skill_row
+from matins_cli.timeline import print_timeline
 
 if TYPE_CHECKING:
     from matins.workspace.job import Job
@@ -32,15 +33,8 @@ def jobs(as_json: JsonFlag = False) -> None:
         if job["problem"]:
             output.warn(f"the clock of {job['name']} is set aside: {job['problem']}")
     return output.table(
-        ("JOB", "VERSION", "OWNER", "NEXT SLOT", "LAST RUN", "SCHEDULE"),
-        (
-            (
-                *(job["name"], job["version"], job["owner"], job["next_slot"]),
-                status(job["last_verdict"] or job["last_state"]),
-                ", ".join(job["schedules"]) or "by hand",
-            )
-            for job in found
-        ),
+        ("JOB", "OWNER", "REVIEW BY", "NEXT SLOT", "LAST RUN", "NO-OPS", "24H SPEND", "STATE"),
+        map(job_row, found),
     )
 
 
@@ -51,20 +45,15 @@ def skills(as_json: JsonFlag = False) -> None:
 
     with Library(load_settings()) as library:
         catalogue = library.catalogue()
-    found = list(catalogue.allowed(["*"]).values())
+    found = list(catalogue.allowed(list(catalogue.skills)).values())
     if as_json:
         listed = [{k: v for k, v in vars(skill).items() if k != "origin"} for skill in found]
         return output.print_json({"skills": listed, "problems": catalogue.problems})
     for problem in catalogue.problems:
         output.warn(str(problem))
-    if not found:
-        return output.say("No skills. They go in the workspace's skills/ folder.")
     return output.table(
         ("SKILL", "KIND", "IF UNKNOWN", "FILE", "DESCRIPTION"),
-        (
-            (s.name, s.kind, s.policy * (s.kind == "write"), s.file, s.description.split("\n")[0])
-            for s in found
-        ),
+        map(skill_row, found),
     )
 
 
@@ -84,7 +73,7 @@ def runs(
         return output.say("No runs yet.")
     return output.table(
         ("RUN", "JOB", "FIRED", "OUTCOME", "HEADLINE"),
-        ((r["id"][:8], r["job"], r["created_at"], outcome(r), r["headline"]) for r in found),
+        run_rows(found),
     )
 
 
@@ -94,6 +83,39 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
 
     with connect() as fleet:
         (output.print_json if as_json else print_timeline)(show_run(fleet, run_id))
+
+
+def audit(
+    job: Annotated[str | None, typer.Argument()] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000)] = 50,
+    as_json: JsonFlag = False,
+) -> None:
+    """List what operators have done, newest first."""
+    from matins.store.upkeep.audit import newest
+
+    with connect() as fleet:
+        found = newest(fleet.db, job, limit)
+    if as_json:
+        return output.print_json(found)
+    return output.table(
+        ("WHEN", "WHO", "ACTION", "JOB", "RUN", "NOTE"),
+        ((a.at, a.actor, a.action, a.job, a.run_id and a.run_id[:8], a.note) for a in found),
+    )
+
+
+def doctor(as_json: JsonFlag = False) -> None:
+    """Check the whole installation, and say how to fix what is wrong."""
+    from matins.settings import load_settings
+    from matins_cli.doctor import examine
+
+    findings = list(examine(load_settings()))
+    if as_json:
+        output.print_json(findings)
+    else:
+        rows = ((status(f.status), f.check, f"{f.detail} {f.fix}".strip()) for f in findings)
+        output.table(("STATUS", "CHECK", "DETAIL"), rows, header=False)
+    if any(finding.status == "failed" for finding in findings):
+        raise typer.Exit(1)
 
 
 def next_slots(

@@ -8,7 +8,14 @@ import typer
 
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins_cli import output
-from matins_cli.arguments import RunId, connect, json_argument, operator, time_argument
+from matins_cli.arguments import (
+    RunId,
+    connect,
+    json_argument,
+    operator,
+    past_time_argument,
+    time_argument,
+)
 from matins_cli.output import JsonFlag
 from matins_cli.timeline import print_run
 
@@ -37,7 +44,8 @@ def run(
     with connect() as fleet:
         zone = fleet.versions.current(fleet.db, job).job.zone
         moment = None if slot is None else time_argument("--slot", slot, zone)
-        fired = fire(fleet, job, Firing(trigger="manual", input=data, key=key, slot=moment))
+        firing = Firing(trigger="manual", input=data, key=key, slot=moment)
+        fired = fire(fleet, job, firing, by=operator())
         if wait:
             fired = _wait_for(fleet, fired)
         _print(fleet, fired, as_json)
@@ -45,12 +53,44 @@ def run(
         raise typer.Exit(3 if fired.state in ("done", "waiting") else 1)
 
 
-def retry(run_id: RunId, as_json: JsonFlag = False) -> None:
-    """Reopen a failed, blocked or cancelled run where it stopped."""
+def retry(
+    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None,
+    job: Annotated[str | None, typer.Option(help="In bulk: this job's runs.")] = None,
+    reason: Annotated[str | None, typer.Option(help="In bulk: runs with this reason.")] = None,
+    since: Annotated[str | None, typer.Option(help="In bulk: ended since; a time, or 2h.")] = None,
+    until: Annotated[str | None, typer.Option(help="In bulk: ended by then.")] = None,
+    afresh: Annotated[
+        bool, typer.Option("--afresh", help="Start over on the latest version; keyed writes stand.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Reopen a failed, blocked or cancelled run, or many."""
     from matins.runs import repair
+    from matins.runs.reports import briefs
 
+    if (run_id is None) == (job is reason is since is until is None):
+        raise MatinsError("give either a run, or some of --job, --reason, --since and --until")
     with connect() as fleet:
-        _print(fleet, repair.retry(fleet, run_id, by=operator()), as_json)
+        if run_id is not None:
+            return _print(fleet, repair.retry(fleet, run_id, afresh=afresh, by=operator()), as_json)
+        now = fleet.db.now()
+        reopened, refusals = repair.retry_many(
+            fleet,
+            job=job,
+            reason=reason,
+            since=past_time_argument("--since", since, now),
+            until=past_time_argument("--until", until, now),
+            afresh=afresh,
+            by=operator(),
+        )
+        listed = briefs(fleet, reopened)
+    if as_json:
+        output.print_json(listed)
+    else:
+        output.say("".join(f"{r['id']}  {r['job']}\n" for r in listed), f"Reopened: {len(listed)}.")
+    if refusals:
+        raise MatinsError("\n".join(refusals))
+    return None
 
 
 def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:

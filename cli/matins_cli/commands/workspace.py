@@ -45,7 +45,7 @@ def check(as_json: JsonFlag = False) -> None:
 
     found = check_workspace(load_settings())
     problems = found.problems + found.catalogue.problems
-    jobs, skills = [file.name for file in found.jobs], sorted(found.catalogue.skills)
+    jobs, skills = [file.name for file in found.jobs], list(found.catalogue.allowed(["*"]))
     if as_json:
         report = {"jobs": jobs, "skills": skills, "problems": problems, "warnings": found.warnings}
         output.print_json(report)

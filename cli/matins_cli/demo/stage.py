@@ -16,7 +16,8 @@ from matins.fleet import Fleet
 from matins.processes import Child
 from matins.settings import load_settings
 from matins.testing.model import ScriptedModel
-from matins.workspace.config import Model
+from matins.workspace.config import CONFIG_FILE, Model
+from matins_cli.demo.inbox import Inbox
 from matins_cli.demo.sample import SampleService
 from matins_cli.demo.stand_in import inspector
 from matins_cli.scaffold import copy_starter
@@ -25,7 +26,7 @@ from matins_cli.stack import start_service
 T = TypeVar("T")
 
 LEASE_SECONDS = 3
-PERIOD = "3s"
+PERIOD = "2s"
 _PATIENCE_SECONDS = 180
 
 
@@ -44,6 +45,7 @@ class Node:
 class Stage:
     fleet: Fleet
     service: SampleService
+    inbox: Inbox
     nodes: dict[str, Node]
 
     def wait_for(self, what: str, condition: Callable[[], T | None]) -> T:
@@ -65,7 +67,13 @@ def set_stage(model: Model | None) -> Iterator[Stage]:
         workspace = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="matins-demo-")))
         copy_starter(workspace)
         job = workspace / "jobs/inspection.yaml"
-        job.write_text(job.read_text().replace("every: 15m", f"every: {PERIOD}"))
+        # At this pace a takeover alone would make the job overdue, so give it a deadline.
+        text = job.read_text().replace("every: 15m", f"every: {PERIOD}")
+        job.write_text(f"{text}deadline: 10m\n")
+        inbox = stack.enter_context(Inbox())
+        channels = {"ops": {"type": "webhook", "url": inbox.address}}
+        config = {"channels": channels, "notify": {"to": ["ops"]}}
+        (workspace / CONFIG_FILE).write_text(json.dumps(config))
 
         base = load_settings().replace(
             workspace=workspace, lease_seconds=LEASE_SECONDS, log_level="info"
@@ -87,4 +95,4 @@ def set_stage(model: Model | None) -> Iterator[Stage]:
                 )
             stack.callback(child.kill)
             nodes[name] = Node(child, log_file)
-        yield Stage(stack.enter_context(Fleet(settings)), service, nodes)
+        yield Stage(stack.enter_context(Fleet(settings)), service, inbox, nodes)

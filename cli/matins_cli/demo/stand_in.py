@@ -21,4 +21,6 @@ def inspector(request: Request) -> Reply:
         return [call("open_ticket", service=name, summary=why) for name, why in causes.items()]
     findings = "; ".join(f"{name} is unhealthy: {why}" for name, why in causes.items())
     numbers = ", ".join(f"#{ticket.get('result', ticket)['number']}" for ticket in tickets)
+    if all(ticket.get("duplicate") for ticket in tickets):
+        return finish("no-op", f"{findings} (already in ticket {numbers}).")
     return finish("acted", f"{findings} (ticket {numbers}).")

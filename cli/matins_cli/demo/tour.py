@@ -1,11 +1,13 @@
 """The demo's story, and the evidence that decides its exit status."""
 
 from collections import Counter
+from datetime import datetime
 
 from matins.embedded.loopback import HttpRequest
 from matins.runs.reports import show_run
 from matins.store.execution import runs, steps
 from matins.store.execution.runs import Run
+from matins.store.upkeep import outbox
 from matins.workspace.apply import apply_jobs
 from matins.workspace.config import model_from_environment
 from matins.workspace.job_files import load_jobs
@@ -15,6 +17,7 @@ from matins_cli.stack import unwind_on_signals
 from matins_cli.timeline import outcome, print_timeline
 
 _JOB = "inspection"
+_QUIET_RUNS = 2
 
 
 def run_demo() -> bool:
@@ -28,27 +31,67 @@ def run_demo() -> bool:
     _heading("Starting Postgres, Redis, beat, two workers and a sample service")
     with set_stage(model) as stage:
         stage.wait_for("the fleet to start", lambda: _all_ready(stage))
-        return _all_is_well(stage) and _survive_a_crash(stage)
+        return _tell(stage)
 
 
-def _all_is_well(stage: Stage) -> bool:
+def _tell(stage: Stage) -> bool:
     _heading(f"Beat fires the starter job every {PERIOD}. All services are healthy")
-    apply_jobs(stage.fleet, load_jobs(stage.fleet.settings)[0])
-    run = stage.wait_for("the first run", lambda: next(iter(_ended(stage)), None))
-    if run.verdict != "no-op":
-        print_timeline(show_run(stage.fleet, run.id))
+    apply_jobs(stage.fleet, load_jobs(stage.fleet.settings)[0], by="demo")
+    first = _narrate(
+        stage, stage.wait_for("the first run", lambda: next(iter(_ended(stage)), None))
+    )
+    if first.verdict != "no-op":
+        print_timeline(show_run(stage.fleet, first.id))
         return _check(False, "the first run should have found nothing to do")
-    say(outcome(vars(run)), " ", run.headline)
-    return True
 
-
-def _survive_a_crash(stage: Stage) -> bool:
     _heading("The payments service breaks")
-    db = stage.fleet.db
+    run, interrupted = _break_and_kill(stage)
+    _heading(f"matins show {run.id[:8]}")
+    _await_delivery(stage, run)
+    print_timeline(show_run(stage.fleet, run.id))
+    say()
+    _print_messages(stage, run)
+
+    if run.verdict == "acted":
+        _heading("It is still broken, which is not news")
+        last = run
+        for _ in range(_QUIET_RUNS):
+            last = _narrate(stage, _next_run(stage, last.created_at))
+        _heading("The service recovers")
+        stage.service.broken = False
+        last = _next_run(stage, mended_at := stage.fleet.db.now())
+        # A run that was already under way may have been the first to see it.
+        for each in _ended(stage):
+            if (
+                each.finished_at
+                and each.finished_at > mended_at
+                and each.created_at <= last.created_at
+            ):
+                _narrate(stage, each)
+
+    _heading("The evidence")
+    tickets, repeats = len(stage.service.tickets), _repeats(stage, run)
+    verdicts = [message["verdict"] for message in stage.inbox.messages]
+    passed = [
+        _check(interrupted, "a worker was killed in the middle of the write"),
+        _check(run.verdict == "acted", f"the run ended as {run.verdict or run.state}"),
+        _check(tickets == 1, f"tickets counted by the service itself: {tickets}"),
+        _check(not repeats, f"recorded steps that ran twice: {repeats}"),
+    ]
+    as_told = verdicts == ["acted", "no-op"]
+    say(
+        status("ok" if as_told else "warning"),
+        f" messages, over {len(_ended(stage))} runs: {len(verdicts)}",
+    )
+    return all(passed)
+
+
+def _break_and_kill(stage: Stage) -> tuple[Run, bool]:
+    """The first run to end after the fault, and whether its worker was killed."""
     interrupted: list[Run] = []
 
     def kill_the_caller(request: HttpRequest) -> None:
-        for run in runs.newest(db, _JOB, 100):
+        for run in runs.newest(stage.fleet.db, _JOB, 100):
             if run.trace_id == request.headers["x-trace-id"] and run.worker and not interrupted:
                 interrupted.append(run)
                 stage.nodes[run.worker].child.kill()
@@ -57,25 +100,40 @@ def _survive_a_crash(stage: Stage) -> bool:
 
     stage.service.on_ticket = kill_the_caller
     stage.service.broken = True
-    broke_at = db.now()
+    run = _next_run(stage, stage.fleet.db.now())
+    # A run that was already under way may have been the first to see the fault.
+    return (runs.get(stage.fleet.db, interrupted[0].id), True) if interrupted else (run, False)
 
-    def saw_the_fault(run: Run) -> bool:
-        return run.created_at > broke_at or any(run.id == hit.id for hit in interrupted)
 
-    run = stage.wait_for("a run to end", lambda: next(filter(saw_the_fault, _ended(stage)), None))
-    _heading(f"matins show {run.id[:8]}")
-    print_timeline(show_run(stage.fleet, run.id))
-    _heading("The evidence")
-    tickets = len(stage.service.tickets)
-    repeats = _repeats(stage, run)
-    return all(
-        [
-            _check(bool(interrupted), "a worker was killed in the middle of the write"),
-            _check(run.verdict == "acted", f"the run ended as {run.verdict or run.state}"),
-            _check(tickets == 1, f"tickets counted by the service itself: {tickets}"),
-            _check(not repeats, f"recorded steps that ran twice: {repeats}"),
-        ]
+def _next_run(stage: Stage, after: datetime) -> Run:
+    return stage.wait_for(
+        "a run to end", lambda: next((r for r in _ended(stage) if r.created_at > after), None)
     )
+
+
+def _narrate(stage: Stage, run: Run) -> Run:
+    say(outcome(vars(run)), " ", run.headline)
+    _await_delivery(stage, run)
+    _print_messages(stage, run)
+    return run
+
+
+def _await_delivery(stage: Stage, run: Run) -> None:
+    stage.wait_for(
+        "its messages",
+        lambda: all(each.state == "sent" for each in outbox.of_run(stage.fleet.db, run.id)),
+    )
+
+
+def _print_messages(stage: Stage, run: Run) -> None:
+    lines = [
+        line
+        for message in stage.inbox.messages
+        if message["run"] == run.id
+        for line in ("The channel gets:", *filter(None, message["text"].splitlines()))
+    ]
+    for line in lines or ["Nothing is sent."]:
+        say(text(f"  | {line}", "cyan" if lines else "dim"))
 
 
 def _repeats(stage: Stage, run: Run) -> int:

@@ -1,6 +1,7 @@
 """The duties that put a run back in motion, whatever stopped it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 import structlog
@@ -8,7 +9,7 @@ import structlog
 from matins.errors import DatabaseUnavailable
 from matins.fleet import Fleet
 from matins.runs.outcome import Outcome
-from matins.runs.transitions import release, resume_after_write
+from matins.runs.transitions import release, resume_if_free
 from matins.store.execution import leases, runs, turns
 from matins.store.execution.runs import Run
 
@@ -52,21 +53,24 @@ def republish_lost(fleet: Fleet) -> None:
             fleet.broker.publish(lost)
 
 
-def resume_settled(fleet: Fleet) -> None:
-    """A parked run's write can be settled by its late sender, or through another run."""
-    parked = runs.waiting_for_settled_writes(fleet.db, BATCH)
-    for_each_run(parked, lambda run: resume_after_write(fleet, run))
+def resume_waiting(fleet: Fleet) -> None:
+    """A sweep, so that it cannot matter whether a run parked before or after it was freed."""
+    for_each_run(runs.free_to_resume(fleet.db, BATCH), lambda run: resume_if_free(fleet, run))
 
 
 def for_each_run(batch: Iterable[Run], action: Callable[[Run], None]) -> None:
-    """One bad row must not keep the rest waiting."""
     for run in batch:
-        with structlog.contextvars.bound_contextvars(
-            run=run.id, job=run.job, trace_id=run.trace_id
-        ):
-            try:
-                action(run)
-            except DatabaseUnavailable:
-                raise
-            except Exception:
-                log.exception("keeper skipped a run")
+        with isolated(run=run.id, job=run.job, trace_id=run.trace_id):
+            action(run)
+
+
+@contextmanager
+def isolated(**names: str) -> Iterator[None]:
+    """One bad row must not keep the rest waiting."""
+    with structlog.contextvars.bound_contextvars(**names):
+        try:
+            yield
+        except DatabaseUnavailable:
+            raise
+        except Exception:
+            log.exception("keeper skipped a row")

@@ -10,14 +10,18 @@ import structlog
 
 from matins.errors import MatinsError, TemplateError
 from matins.fleet import Fleet
+from matins.notify.endings import announce_ending
 from matins.payloads import check_payload
 from matins.redaction import redact, redact_data
 from matins.runs.names import firing_names
+from matins.runs.outcome import REPEATABLE_TRIGGERS, Outcome
 from matins.settings import Settings
 from matins.store.database import Transaction
 from matins.store.execution import runs, turns
 from matins.store.execution.runs import NewRun, Ready, Run
+from matins.store.register import standings, switches
 from matins.store.register.jobs import Version
+from matins.store.upkeep import audit
 from matins.workspace.templates import render
 
 if TYPE_CHECKING:
@@ -67,35 +71,58 @@ class Admission:
         return run
 
 
-def fire(fleet: Fleet, job: str, firing: Firing) -> Run:
-    """Admit a firing in a transaction of its own, and tell the workers."""
+def fire(fleet: Fleet, job: str, firing: Firing, *, by: str | None = None) -> Run:
+    """Admit a firing in a transaction of its own, and tell the workers. `by` is its operator."""
     _check(firing, fleet.settings)
     broker = fleet.broker  # If it is not set up, say so before there is a run.
     with fleet.db.transaction() as tx:
-        admission = admit(tx, fleet.versions.current(tx, job), firing, fleet.settings)
+        admission = admit(tx, fleet, fleet.versions.current(tx, job), firing)
+        if by:
+            audit.add(tx, by, "run", job, run_id=admission.run.id)
     return admission.announce(broker)
 
 
-def admit(tx: Transaction, version: Version, firing: Firing, settings: Settings) -> Admission:
+def admit(tx: Transaction, fleet: Fleet, version: Version, firing: Firing) -> Admission:
     """Leave a record of this firing: a new run, or a count on the run that has its key."""
     new = _draft(version, firing, tx.now())
-    if new.lock_name is not None:
-        turns.guard(tx, new.job, new.lock_name)
-        holder = turns.holder(tx, new.job, new.lock_name)
-        if holder and version.job.overlap == "skip":
-            new = _skipped(new, "overlap", f"Run {holder[:8]} had not finished.")
-        elif runs.backlog(tx, new.job) >= settings.max_backlog:
-            limit = f"The job has {settings.max_backlog:,} runs queued, which is the limit."
-            new = _skipped(new, "overlap", limit)
-        else:
-            new = replace(new, has_turn=holder is None)
+    if new.state != "skipped":
+        new = _place(tx, new, version, fleet.settings)
     run = runs.insert(tx, new)
     if run is None and (firing.missed_slots or 0) > 1:
         # Someone fired the outage's first slot by hand. The rest still need their record.
         run = runs.insert(tx, replace(new, key=f"missed after {new.key}"))
-    if run:
-        return Admission(run, new=True)
-    return Admission(runs.count_firing(tx, new.job, new.key), new=False)
+    if run is None:
+        run = runs.count_firing(tx, new.job, new.key)
+        if firing.trigger == "clock" and run.finished_at and not firing.missed_slots:
+            standings.note_repeat(tx, run.job)  # The clock is alive, and has nothing to do.
+        return Admission(run, new=False)
+    if run.state == "failed":
+        announce_ending(tx, fleet, run, Outcome.failed(str(run.reason), str(run.headline)))
+    return Admission(run, new=True)
+
+
+def _place(tx: Transaction, new: NewRun, version: Version, settings: Settings) -> NewRun:
+    """Whether the run is skipped, waits, joins the line or has the turn."""
+    repeatable = new.trigger in REPEATABLE_TRIGGERS
+    on = switches.on_for(tx, new.job)
+    if repeatable and (halt := on.get("halt")):
+        return _skipped(new, "halted", str(halt))
+    if new.trigger == "clock" and (pause := on.get("pause")):
+        return _skipped(new, "paused", str(pause))
+    if new.lock_name is None:
+        return new
+    turns.guard(tx, new.job, new.lock_name)
+    holder = turns.holder(tx, new.job, new.lock_name)
+    if repeatable and holder and version.job.overlap == "skip":
+        return _skipped(new, "overlap", f"Run {holder[:8]} had not finished.")
+    if runs.backlog(tx, new.job) >= settings.max_backlog:
+        limit = f"The job has {settings.max_backlog:,} runs queued, which is the limit."
+        if not repeatable:
+            raise MatinsError(limit)
+        return _skipped(new, "overlap", limit)
+    if halt := on.get("halt"):
+        return replace(new, state="waiting", reason="halted", headline=str(halt))
+    return replace(new, has_turn=holder is None)
 
 
 def _check(firing: Firing, settings: Settings) -> None:

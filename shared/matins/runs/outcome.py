@@ -1,14 +1,16 @@
 """The ways a run can leave a worker. Pure decisions, with no database."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 State = Literal["queued", "running", "waiting", "done", "skipped", "failed", "cancelled"]
 Verdict = Literal["acted", "no-op", "blocked"]
 
 FINAL_STATES = ("done", "skipped", "failed", "cancelled")
+# The clock and people can fire again, so their firings may be skipped. An event never is.
+REPEATABLE_TRIGGERS = ("clock", "manual", "celery")
 _LONGEST_BACKOFF = 300
 
 
@@ -23,10 +25,18 @@ class Outcome:
     delay: timedelta = timedelta()
     ends_attempt: bool = False
     stalled: bool = False
+    # What a successful run hands over, to be committed with its verdict.
+    fingerprint: str | None = None
+    memory: dict[str, Any] = field(default_factory=dict)
+    reported: bool = False  # It has sent its own message with `notify`.
 
     @property
     def final(self) -> bool:
         return self.state in FINAL_STATES
+
+    @property
+    def succeeded(self) -> bool:
+        return self.verdict in ("acted", "no-op")
 
     @classmethod
     def blocked(cls, reason: str, headline: str, details: str | None = None) -> Self:

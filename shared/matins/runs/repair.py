@@ -1,30 +1,68 @@
 """What an operator can do to a run. The rules live here, not in whatever calls them."""
 
+from datetime import datetime
 from typing import Any
 
-from matins.errors import MatinsError
+from matins.errors import DatabaseUnavailable, MatinsError
 from matins.fleet import Fleet
 from matins.payloads import check_payload
 from matins.redaction import redact_data
 from matins.runs.outcome import FINAL_STATES, Outcome
-from matins.runs.transitions import changing, move, resume_after_write
+from matins.runs.transitions import changing, move, resume_if_free
 from matins.store.execution import events, runs, writes
 from matins.store.execution.runs import Run
+from matins.store.register import jobs
+from matins.store.upkeep import audit
 
 
-def retry(fleet: Fleet, run_id: str, *, by: str) -> Run:
-    """Reopen a run where it stopped, with fresh attempts, time and turns."""
+def retry(fleet: Fleet, run_id: str, *, afresh: bool = False, by: str) -> Run:
+    """Reopen a run where it stopped or, `afresh`, from the start of the job's latest version."""
     with changing(fleet, runs.find(fleet.db, run_id)) as (tx, run):
         if run.state not in ("failed", "cancelled") and run.verdict != "blocked":
             raise _refusal(run, "only a failed, blocked or cancelled run can be retried")
         if run.lock_name is None:
             raise _refusal(run, "it was never queued. Mend the job or the input, and fire it again")
+        if run.pruned_at:
+            raise _refusal(run, "its journal is past the retention time, and has been pruned")
         if run.worker:
             raise _refusal(run, "its worker is still finishing a call. Try again in a moment")
-        limits = fleet.versions.get(tx, run.job, run.version).job.limits
-        runs.renew_allowances(tx, run.id, limits.attempts, limits.time)
-        move(tx, run, Outcome.later("Reopened for a retry."), actor=by)
+        if afresh and writes.unknown(tx, [run.id]):
+            raise _refusal(run, "it has an unknown write. Settle that with `matins resolve` first")
+        versions = fleet.versions
+        version = (
+            versions.current(tx, run.job) if afresh else versions.get(tx, run.job, run.version)
+        )
+        runs.renew_allowances(tx, run.id, version.job.limits.attempts, version.job.limits.time)
+        if afresh:
+            runs.start_afresh(tx, run.id, version.number, version.job.lane)
+        note = f"Reopened afresh, on version {version.number}." if afresh else "Reopened."
+        move(tx, fleet, run, Outcome.later(note), actor=by)
+        audit.add(tx, by, "retry", run.job, run_id=run.id, note=note)
     return runs.get(fleet.db, run.id)
+
+
+def retry_many(
+    fleet: Fleet,
+    *,
+    job: str | None = None,
+    reason: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    afresh: bool = False,
+    by: str,
+) -> tuple[list[Run], list[str]]:
+    """The runs that were reopened, and why any others were not."""
+    if job:
+        jobs.require_known(fleet.db, job)
+    reopened, refusals = [], []
+    for run in runs.stopped(fleet.db, job, reason, since, until):
+        try:
+            reopened.append(retry(fleet, run.id, afresh=afresh, by=by))
+        except DatabaseUnavailable:
+            raise
+        except MatinsError as error:
+            refusals.append(str(error))
+    return reopened, refusals
 
 
 def cancel(fleet: Fleet, run_id: str, *, by: str) -> Run:
@@ -33,7 +71,8 @@ def cancel(fleet: Fleet, run_id: str, *, by: str) -> Run:
         if run.state in FINAL_STATES:
             raise _refusal(run, "there is nothing left to cancel")
         outcome = Outcome(state="cancelled", reason="operator", headline=f"Cancelled by {by}.")
-        move(tx, run, outcome, actor=by)
+        move(tx, fleet, run, outcome, actor=by)
+        audit.add(tx, by, "cancel", run.job, run_id=run.id)
     return runs.get(fleet.db, run.id)
 
 
@@ -59,7 +98,8 @@ def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by
         writes.reset_tries(tx, write)
         note = f"{write.skill} {'happened' if happened else 'did not happen'}"
         events.add(tx, run.id, "resolved", by, note)
-    resume_after_write(fleet, run)
+        audit.add(tx, by, "resolve", run.job, run_id=run.id, note=note)
+    resume_if_free(fleet, run)
     return runs.get(fleet.db, run.id)
 
 

@@ -3,16 +3,19 @@
 from typing import Any
 
 from matins.fleet import Fleet
+from matins.notify.messages import PLACEHOLDERS
 from matins.store.execution import events, runs, steps, writes
 from matins.store.execution.runs import Run
-from matins.store.register import jobs
+from matins.store.register import jobs, summaries
+from matins.store.upkeep import outbox
 
 Report = dict[str, Any]
 
+_VERDICTS_SAMPLED = 100
 _RUN_FIELDS = (
     *("id", "job", "version", "key", "trigger", "slot", "state", "verdict", "reason", "headline"),
     *("attempts", "tokens", "trace_id", "created_at", "started_at", "finished_at"),
-    *("lane", "firings", "missed_slots"),
+    *("cost", "skill_changes", "lane", "firings", "missed_slots"),
 )
 _WRITE_FIELDS = (
     *("id", "run_id", "position", "skill", "arguments", "key", "policy", "state", "in_flight"),
@@ -39,22 +42,43 @@ def show_run(fleet: Fleet, run_id: str) -> Report:
         intents[run.waits_for] = writes.get(db, run.waits_for)
     return (
         briefs(fleet, [run])[0]
-        | _pick(run, ("details", "input", "worker", "catalogue"))
+        | _pick(run, ("details", "input", "memory", "worker", "catalogue", "pruned_at"))
         | {
             "steps": [vars(step) for step in steps.of_run(db, run.id)],
             "writes": [_pick(write, _WRITE_FIELDS) for write in intents.values()],
             "events": [vars(event) for event in events.of_run(db, run.id)],
-            "notifications": [],
+            "notifications": [_delivery(each) for each in outbox.of_run(db, run.id)],
         }
     )
 
 
 def list_jobs(fleet: Fleet) -> list[Report]:
-    return [
-        {"name": job.name, "owner": job.spec.get("owner"), "review_by": job.spec.get("review_by")}
-        | {name: value for name, value in vars(job).items() if name != "spec"}
-        for job in jobs.summaries(fleet.db)
-    ]
+    listed = []
+    for job in summaries.of_all_jobs(fleet.db, _VERDICTS_SAMPLED):
+        facts = dict(vars(job))
+        ratio, trend = no_op_ratio(facts.pop("recent_verdicts"))
+        listed.append(facts | {"no_op_ratio": ratio, "no_op_trend": trend})
+    return listed
+
+
+def no_op_ratio(verdicts: list[str]) -> tuple[float | None, float | None]:
+    """The share of no-ops in verdicts listed newest first, and its newer half less its older."""
+
+    def share(some: list[str]) -> float:
+        return some.count("no-op") / len(some)
+
+    half = len(verdicts) // 2
+    ratio = round(share(verdicts), 3) if verdicts else None
+    return ratio, round(share(verdicts[:half]) - share(verdicts[half:]), 3) if half > 1 else None
+
+
+def _delivery(delivery: outbox.Delivery) -> Report:
+    unrouted = delivery.channel in PLACEHOLDERS
+    return (
+        {"channel": None if unrouted else delivery.channel}
+        | {name: delivery.body[name] for name in ("event", "headline")}
+        | _pick(delivery, ("id", "state", "tries", "error", "created_at", "finished_at"))
+    )
 
 
 def _pick(row: object, names: tuple[str, ...]) -> Report:

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from matins.fleet import Fleet
+from matins.notify.endings import announce_ending, announce_unknown_writes
 from matins.redaction import redact
+from matins.runs.memory import commit_memory
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
-from matins.store.execution import events, leases, runs, turns, writes
+from matins.store.execution import events, leases, runs, turns
 from matins.store.execution.runs import Ready, Run
 
 
@@ -35,11 +37,14 @@ def release(fleet: Fleet, run: Run, outcome: Outcome, *, expired: bool = False) 
             raise leases.LeaseLost
         # A run that was cancelled meanwhile stays cancelled; it only frees its lock name now.
         if held.state == "running":
-            move(tx, held, outcome, actor=None if expired else run.worker)
+            move(tx, fleet, held, outcome, actor=None if expired else run.worker)
+        else:
+            announce_unknown_writes(tx, fleet, held)
         return turns.advance(tx, run.job, run.lock_name)
 
 
-def move(tx: Transaction, run: Run, outcome: Outcome, *, actor: str | None) -> None:
+def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: str | None) -> None:
+    """The new state, the memory and the notifications commit together."""
     outcome = replace(
         outcome,
         headline=outcome.headline and redact(outcome.headline),
@@ -47,9 +52,14 @@ def move(tx: Transaction, run: Run, outcome: Outcome, *, actor: str | None) -> N
     )
     runs.set_state(tx, run.id, outcome)
     events.add(tx, run.id, outcome.verdict or outcome.state, actor, outcome.headline)
+    if outcome.memory:
+        commit_memory(tx, fleet, run, outcome.memory)
+    if outcome.state != "queued":
+        announce_ending(tx, fleet, run, outcome)
 
 
-def resume_after_write(fleet: Fleet, run: Run) -> None:
+def resume_if_free(fleet: Fleet, run: Run) -> None:
+    """Put a waiting run back in line, if what it waited for has come."""
     with changing(fleet, run) as (tx, current):
-        if current.waits_for and writes.get(tx, current.waits_for).state != "pending":
-            move(tx, current, Outcome.later("The write is settled."), actor=None)
+        if runs.free_to_resume(tx, 1, run.id):
+            move(tx, fleet, current, Outcome.later("It no longer has to wait."), actor=None)

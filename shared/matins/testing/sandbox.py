@@ -13,15 +13,16 @@ from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.fleet import Fleet
 from matins.keeper.recovery import rescue_expired
 from matins.runs.admission import Firing, fire
+from matins.runs.memory import read_memory
 from matins.settings import load_settings
 from matins.store.execution import runs, steps
 from matins.store.execution.shortcuts import skip_waits
 from matins.store.execution.steps import Step
+from matins.store.upkeep import outbox
 from matins.testing.crashes import Crash, CrashPlan
 from matins.testing.model import Request, Script, ScriptedModel
 from matins.workspace.apply import apply_jobs
-from matins.workspace.config import Config, Model
-from matins.workspace.job_files import load_jobs
+from matins.workspace.config import Config, Model, Price, Routes
 from matins_worker.check import check_workspace
 from matins_worker.worker import Worker
 
@@ -37,6 +38,8 @@ class Result:
     headline: str | None
     details: str | None
     attempts: int
+    memory: dict[str, Any]  # The job's, after this run.
+    messages: list[str]  # What it would have sent.
     steps: list[Step] = field(repr=False)
     requests: list[Request] = field(repr=False)
 
@@ -63,17 +66,16 @@ class Sandbox:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._model = stack.enter_context(ScriptedModel())
-            scripted = Model(name="scripted", base_url=self._model.url)
-            # matins.yaml is left unread: a test must need no secret, and reach no real model.
-            named = {file.job.agent.model: scripted for file in load_jobs(self._base)[0]}
-            config = Config(models=named)
-            files = check_workspace(self._base, config).sound_jobs()
+            # matins.yaml is left unread: a test must need no secret, and reach no real service.
+            files = check_workspace(self._base, read_config=False).sound_jobs()
+            free = Price(input=0, output=0)
+            scripted = Model(name="scripted", base_url=self._model.url, price=free)
+            models = {file.job.agent.model: scripted for file in files if file.job.agent}
+            config = Config(models=models, notify=Routes(to=["nowhere"]))
             settings = stack.enter_context(scratch(shared_servers(), self._base))
-            self._fleet = stack.enter_context(Fleet(settings))
-            apply_jobs(self._fleet, files)
-            self._worker = stack.enter_context(
-                closing(Worker(self._fleet, "sandbox", lambda: config))
-            )
+            self._fleet = stack.enter_context(Fleet(settings, config))
+            apply_jobs(self._fleet, files, by="sandbox")
+            self._worker = stack.enter_context(closing(Worker(self._fleet, "sandbox")))
             self._stack = stack.pop_all()
         return self
 
@@ -83,7 +85,7 @@ class Sandbox:
     def run(
         self,
         job: str,
-        script: Script,
+        script: Script = (),
         *,
         input: Any = None,
         key: str | None = None,
@@ -119,6 +121,8 @@ class Sandbox:
             raise AssertionError(f"crash_{when}={name!r}, but the run never got to that step")
         return Result(
             *(run.id, run.state, run.verdict, run.reason, run.headline, run.details, run.attempts),
+            memory=read_memory(self._fleet, run.job).value,
+            messages=list({each.message: each.text for each in outbox.of_run(db, run_id)}.values()),
             steps=steps.of_run(db, run_id),
             requests=self._model.requests,
         )

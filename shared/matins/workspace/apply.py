@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from matins.fleet import Fleet
-from matins.store.register import jobs, schedules
+from matins.store.register import jobs, schedules, standings
+from matins.store.upkeep import audit
 from matins.workspace.job_files import JobFile
 
 
@@ -16,7 +17,7 @@ class Change:
     change: Literal["created", "updated", "unchanged", "removed"]
 
 
-def apply_jobs(fleet: Fleet, files: Sequence[JobFile]) -> list[Change]:
+def apply_jobs(fleet: Fleet, files: Sequence[JobFile], *, by: str) -> list[Change]:
     """A job whose file is gone stops firing. Its history and its runs in flight stay."""
     changes = []
     with fleet.db.transaction() as tx:
@@ -35,4 +36,8 @@ def apply_jobs(fleet: Fleet, files: Sequence[JobFile]) -> list[Change]:
                 jobs.remove(tx, old.name)
                 schedules.replace(tx, old.name, [], now)
                 changes.append(Change(old.name, old.version, "removed"))
+        for change in changes:
+            if change.change != "unchanged":
+                standings.check_soon(tx, change.job)
+                audit.add(tx, by, "apply", change.job, note=f"{change.change} v{change.version}")
     return changes

@@ -2,18 +2,20 @@
 
 import os
 import re
+from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 import structlog
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from matins.errors import MatinsError, suggest
-from matins.redaction import conceal
+from matins.errors import InvalidWorkspace, MatinsError, suggest
+from matins.redaction import conceal, conceal_url
 from matins.settings import Settings
-from matins.workspace.documents import Document, PositiveDuration, Section
-from matins.workspace.job import Text
+from matins.workspace.clocks import check_zone
+from matins.workspace.documents import Document, PositiveDuration, Section, Text
 
 log = structlog.get_logger()
 
@@ -31,6 +33,15 @@ def _check_url(url: str) -> str:
 HttpUrl = Annotated[Text, AfterValidator(_check_url)]
 # Stripped, because a secret read from a file often ends in a newline.
 Secret = Annotated[str, AfterValidator(str.strip), AfterValidator(conceal)]
+SecretUrl = Annotated[Text, AfterValidator(conceal_url)]
+Money = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Price(Section):
+    """For a million tokens."""
+
+    input: Money
+    output: Money
 
 
 class Model(Section):
@@ -38,6 +49,8 @@ class Model(Section):
     base_url: HttpUrl = "https://api.openai.com/v1"
     api_key: Secret = Field(default="", repr=False)
     timeout: PositiveDuration = timedelta(seconds=60)
+    max_output_tokens: int = Field(default=8192, ge=64)
+    price: Price | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -48,8 +61,58 @@ class Model(Section):
         return data
 
 
+class Channel(Section):
+    type: Literal["webhook", "dingtalk", "wecom", "feishu", "apprise"]
+    url: SecretUrl = Field(repr=False)
+    secret: Secret = Field(default="", repr=False)
+    per_day: int | None = Field(default=None, ge=0)
+    timeout: PositiveDuration = timedelta(seconds=10)
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> Self:
+        if self.type != "apprise":
+            _check_url(self.url)
+        if self.secret and self.type in ("wecom", "apprise"):
+            raise ValueError(f"a {self.type} channel takes no `secret`; its URL holds the key")
+        return self
+
+
+class Routes(Section):
+    to: list[Text] | None = None
+    problems_to: list[Text] | None = None
+
+
+class DailyLimits(Section):
+    daily_tokens: int | None = Field(default=None, ge=1)
+    daily_cost: Money | None = None
+
+
+class Monitor(Section):
+    url: Annotated[SecretUrl, AfterValidator(_check_url)] = Field(repr=False)
+    every: PositiveDuration = timedelta(minutes=1)
+
+
 class Config(Section):
     models: dict[str, Model] = Field(default={})
+    channels: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], Channel] = Field(default={})
+    notify: Routes = Routes()
+    timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
+    limits: DailyLimits = DailyLimits()
+    owners: list[Text] | None = Field(default=None, min_length=1)
+    monitor: Monitor | None = None
+    retention: PositiveDuration = timedelta(days=90)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    def unknown_channels(self, routes: Routes) -> Iterator[tuple[tuple[str, str, int], str]]:
+        """Where in a `notify` section each unknown channel is, and what to say of it."""
+        for key in ("to", "problems_to"):
+            for index, name in enumerate(getattr(routes, key) or []):
+                if name not in self.channels:
+                    known = suggest(name, self.channels)
+                    yield ("notify", key, index), f"{CONFIG_FILE} has no channel {name!r}; {known}"
 
     def model(self, name: str) -> Model:
         if name in self.models:
@@ -81,7 +144,13 @@ def model_from_environment() -> Model | None:
 
 def load_config(settings: Settings) -> Config:
     path = settings.root / CONFIG_FILE
-    return Document(path, settings).parse(Config, _expand) if path.exists() else Config()
+    if not path.exists():
+        return Config()
+    document = Document(path, settings)
+    config = document.parse(Config, _expand)
+    if problems := [document.problem(*each) for each in config.unknown_channels(config.notify)]:
+        raise InvalidWorkspace(*problems)
+    return config
 
 
 class LiveConfig:

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     PlainSerializer,
     PlainValidator,
+    StringConstraints,
     ValidationError,
     model_validator,
 )
@@ -25,7 +26,7 @@ from matins.payloads import format_bytes
 from matins.settings import Settings
 
 Location = tuple[str | int, ...]
-M = TypeVar("M", bound=BaseModel)
+M = TypeVar("M", bound="Section")
 
 
 def _positive(duration: timedelta) -> timedelta:
@@ -34,6 +35,7 @@ def _positive(duration: timedelta) -> timedelta:
     return duration
 
 
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 
@@ -41,14 +43,20 @@ PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 class Section(BaseModel):
     """A mapping in a file. Unknown keys are errors, and a key with no value counts as absent."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _drop_blank_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
+        return {k: v for k, v in data.items() if v is not None or k not in cls.key_names()}
+
+    @classmethod
+    def key_names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
 
 
 class Document:
@@ -153,7 +161,7 @@ class Document:
         return self._refuse(f"not valid YAML: {cause}", mark.line + 1)
 
 
-def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+def _explain(model: type[Section], error: ErrorDetails) -> str:
     at = error["loc"]
     path = ".".join(part for part in at if isinstance(part, str))
     match error["type"]:
@@ -174,13 +182,13 @@ def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     return f"{path}: {message}" if path else message
 
 
-def _keys_at(model: type[BaseModel], at: Location) -> list[str]:
+def _keys_at(model: type[Section], at: Location) -> list[str]:
     parts = iter(at)
     for part in parts:
         hint: Any = model.model_fields[part].annotation if isinstance(part, str) else model
         if getattr(hint, "__origin__", None) is dict:
             next(parts, None)  # The entry's own name.
-        while not (isinstance(hint, type) and issubclass(hint, BaseModel)):
+        while not (isinstance(hint, type) and issubclass(hint, Section)):
             hint = next(arg for arg in reversed(get_args(hint)) if arg is not type(None))
         model = hint
-    return list(model.model_fields)
+    return model.key_names()

@@ -4,14 +4,16 @@ import hashlib
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, model_validator
+from pydantic_core import to_jsonable_python
 
 from matins.durations import format_duration
 from matins.workspace.clocks import Clock, Cron, Every, check_cron, check_zone
-from matins.workspace.documents import Duration, PositiveDuration, Section
+from matins.workspace.config import Money, Routes
+from matins.workspace.documents import Duration, PositiveDuration, Section, Text
 from matins.workspace.templates import check_template
 
 Lane = Literal["realtime", "default", "batch"]
@@ -20,12 +22,26 @@ LANES: tuple[str, ...] = get_args(Lane)
 # The names a template may use grow as the run does.
 _KEY_NAMES = ("job", "owner", "input", "slot", "now", "business_date")
 _LOCK_NAMES = (*_KEY_NAMES, "key")
-_RUN_NAMES = (*_LOCK_NAMES, "window")
+_RUN_NAMES = (*_LOCK_NAMES, "window", "memory")
+_STEP_NAMES = (*_RUN_NAMES, "steps")
+_END_NAMES = (*_STEP_NAMES, "results", "keys", "verdict", "headline", "details")
+_MESSAGE_NAMES = (
+    *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
+    *("outcome", "headline", "details"),
+)
 
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Template = Annotated[Text, AfterValidator(partial(check_template, names=_RUN_NAMES))]
-KeyTemplate = Annotated[Text, AfterValidator(partial(check_template, names=_KEY_NAMES))]
-LockTemplate = Annotated[Text, AfterValidator(partial(check_template, names=_LOCK_NAMES))]
+
+def _using(names: tuple[str, ...]) -> AfterValidator:
+    return AfterValidator(partial(check_template, names=names))
+
+
+def _as_json(value: Any) -> Any:
+    """YAML has dates, which would otherwise change type on their way through the database."""
+    return to_jsonable_python(value)
+
+
+Template = Annotated[Text, _using(_RUN_NAMES)]
+Data = Annotated[dict[str, Any], AfterValidator(_as_json)]
 
 
 class Trigger(Section):
@@ -49,12 +65,36 @@ class Agent(Section):
     output: Template | None = None
     skills: list[Text] = Field(default=[])
     requires: list[Text] = Field(default=[])
+    pin: dict[str, Annotated[Data, _using(_RUN_NAMES)]] = Field(default={})
+
+
+class SkillStep(Section):
+    id: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    skill: str = Field(pattern=r"^[A-Za-z0-9_]+$")
+    arguments: Annotated[Data, _using(_STEP_NAMES)] = Field(default={}, alias="with")
 
 
 class Limits(Section):
     turns: int = Field(default=20, ge=1)
+    tokens: int = Field(default=200_000, ge=1)
+    cost: Money | None = None
+    writes: int = Field(default=10, ge=0)
     time: PositiveDuration = timedelta(minutes=15)
     attempts: int = Field(default=5, ge=1, le=1000)
+    daily_tokens: int = Field(default=5_000_000, ge=1)
+    daily_cost: Money | None = None
+
+
+class Notify(Routes):
+    when: Literal["change", "acted", "always"] = "change"
+    fingerprint: Annotated[Text, _using(_END_NAMES)] | None = None
+    template: Annotated[Text, _using(_MESSAGE_NAMES)] | None = None
+
+
+class Memory(Section):
+    initial: Data = Field(default={})
+    save: Annotated[Data, _using(_END_NAMES)] = Field(default={})
+    expires: PositiveDuration | None = None
 
 
 @dataclass(frozen=True)
@@ -72,13 +112,31 @@ class Job(Section):
     review_by: date | None = None
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     triggers: list[Trigger] = Field(default=[])
-    key: KeyTemplate | None = None
-    lock: LockTemplate | None = None
+    key: Annotated[Text, _using(_KEY_NAMES)] | None = None
+    lock: Annotated[Text, _using(_LOCK_NAMES)] | None = None
     overlap: Literal["skip", "queue"] = "skip"
     missed: Literal["skip"] = "skip"
     lane: Lane = "default"
-    agent: Agent
+    deadline: PositiveDuration | None = None
+    agent: Agent | None = None
+    steps: list[SkillStep] = Field(default=[])
     limits: Limits = Limits()
+    notify: Notify = Notify()
+    memory: Memory = Memory()
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if bool(self.agent) == bool(self.steps):
+            raise ValueError("give the job either `agent` or `steps`")
+        ids = [step.id for step in self.steps]
+        for repeated in {each for each in ids if ids.count(each) > 1}:
+            raise ValueError(f"two steps have the id {repeated!r}; rename one")
+        return self
+
+    @property
+    def skills(self) -> list[str]:
+        """The names and globs of all that it may call."""
+        return self.agent.skills if self.agent else [step.skill for step in self.steps]
 
     @property
     def zone(self) -> ZoneInfo:

@@ -1,16 +1,20 @@
 """Sandboxed Jinja for job files. Data is only ever a value, never itself a template."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
-from jinja2 import meta
+from jinja2 import meta, nodes
+from jinja2.environment import TemplateExpression
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from matins.errors import TemplateError, describe, suggest
+
+T = TypeVar("T")
 
 
 class _Environment(ImmutableSandboxedEnvironment):
@@ -36,10 +40,20 @@ _environment = _Environment(undefined=jinja2.StrictUndefined, finalize=_as_text)
 _compile = lru_cache(maxsize=1024)(_environment.from_string)
 
 
-def check_template(source: str, names: Collection[str]) -> str:
+def names_used(value: Any) -> set[str]:
+    """The names in a template, or in every template inside some data."""
+    if isinstance(value, str):
+        return meta.find_undeclared_variables(_environment.parse(value))
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return {name for item in items for name in names_used(item)}
+    return set()
+
+
+def check_template(source: T, names: Collection[str]) -> T:
     """Raises ValueError for a template that cannot render, whatever the run."""
     try:
-        used = meta.find_undeclared_variables(_environment.parse(source))
+        used = names_used(source)
     except jinja2.TemplateSyntaxError as error:
         raise ValueError(f"not a valid template: {error.message}") from None
     if unknown := sorted(used - set(names)):
@@ -48,7 +62,42 @@ def check_template(source: str, names: Collection[str]) -> str:
 
 
 def render(field: str, source: str, names: Mapping[str, Any]) -> str:
-    try:
+    with _blame(field):
         return _compile(source).render(names)
+
+
+def evaluate(field: str, value: Any, names: Mapping[str, Any]) -> Any:
+    """Render each template inside some data, as JSON data. A lone expression keeps its type."""
+    if isinstance(value, dict):
+        return {key: evaluate(f"{field}.{key}", item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [evaluate(field, item, names) for item in value]
+    if not isinstance(value, str):
+        return value
+    with _blame(field):
+        if expression := _lone_expression(value):
+            return json.loads(json.dumps(expression(names), default=_as_data, allow_nan=False))
+    return render(field, value, names)
+
+
+@lru_cache(maxsize=1024)
+def _lone_expression(source: str) -> TemplateExpression | None:
+    text = source.strip()
+    match _environment.parse(text).body:
+        case [nodes.Output(nodes=[_])] if text.startswith("{{") and text.endswith("}}"):
+            inside = text[2:-2].removeprefix("-").removesuffix("-")
+            return _environment.compile_expression(inside, undefined_to_none=False)
+    return None
+
+
+def _as_data(value: Any) -> Any:
+    # Iterating an undefined value raises the error that names it.
+    return list(value) if isinstance(value, Iterable) else str(_as_text(value))
+
+
+@contextmanager
+def _blame(field: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # A template can raise anything: `{{ 1 / 0 }}`.
         raise TemplateError(f"cannot render `{field}`: {describe(error)}") from error

@@ -1,26 +1,25 @@
 """The agent loop. A resumed run walks the same path, and finds the early steps already recorded."""
 
-import itertools
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from matins.errors import suggest
 from matins.payloads import check_payload, parse_json
-from matins.runs.names import run_names
 from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep, Step
 from matins.workspace.job import Agent
+from matins.workspace.templates import evaluate
 from matins_worker.agent import prompt
+from matins_worker.agent.progress import Progress
 from matins_worker.agent.verdict import FINISH_TOOL, judge, missing_evidence
 from matins_worker.attempt import Attempt
-from matins_worker.calls import call_skill
-from matins_worker.model import gateway
+from matins_worker.calls.dispatch import call_skill
+from matins_worker.model import budget, gateway
+from matins_worker.model.replies import Message
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.host import HostError
 from matins_worker.skills.protocol import SkillSpec
-
-_MOST_IDLE_TURNS = 3
 
 
 class AgentLoop:
@@ -34,37 +33,37 @@ class AgentLoop:
         self._agent = agent
         self._skills = skills
         self._most_chars = attempt.settings.max_shown_chars
+        self._pins = evaluate("agent.pin", agent.pin, attempt.names)
 
     def run(self) -> Outcome:
-        attempt, limit = self._attempt, self._attempt.version.job.limits.turns
-        model = attempt.worker.config().model(self._agent.model)
-        tools = [*map(prompt.skill_tool, self._skills.values()), FINISH_TOOL]
-        names = run_names(attempt.version, attempt.run)
-        messages = prompt.opening(self._agent, names, self._most_chars)
-        ask_model = partial(gateway.complete, attempt, model, messages, tools)
+        attempt = self._attempt
+        model = attempt.worker.fleet.config().model(self._agent.model)
+        tools = [prompt.skill_tool(s, self._pins.get(s.name, ())) for s in self._skills.values()]
+        messages = prompt.opening(self._agent, attempt.names, self._most_chars)
+        ask = partial(gateway.complete, attempt, model, messages, [*tools, FINISH_TOOL])
+        progress = Progress(attempt.version.job.limits.turns)
 
-        turns = idle = 0
-        for turn in itertools.count(1):
-            if turns >= limit:
-                break
-            reply = attempt.step(f"{self._step_id}/{turn}", ask_model)
+        turn = last_tokens = 0
+        while not (outcome := progress.reason_to_stop()):
+            turn += 1
+            position = attempt.position(self._step_id, turn)
+            reply = attempt.step(position, partial(ask, last_tokens=last_tokens))
+            budget.stop_if_overspent(attempt)
+            last_tokens = reply.tokens
             messages.append(reply.result)
-            calls = reply.result.get("tool_calls", [])
-            if calls and (outcome := self._answer(reply, calls, messages)):
-                return outcome
-            if not calls:
-                messages.append({"role": "user", "content": prompt.NUDGE})
+            answered = self._answer(reply, messages)
+            if isinstance(answered, Outcome):
+                return answered
             if not self._before_retry(reply):
-                turns, idle = turns + 1, 0 if calls else idle + 1
-            if idle >= _MOST_IDLE_TURNS:
-                headline = f"The model answered {idle} times in a row without calling a tool."
-                return Outcome.blocked("bad_output", headline)
-        return Outcome.blocked("turn_limit", f"Stopped at its limit of {limit} turns.")
+                progress.note(reply, answered)
+        return outcome
 
-    def _answer(
-        self, reply: Step, calls: list[dict[str, Any]], messages: list[gateway.Message]
-    ) -> Outcome | None:
+    def _answer(self, reply: Step, messages: list[Message]) -> Outcome | list[Step]:
         """Carry out one turn's calls in order, with any `finish` last."""
+        if not (calls := reply.result.get("tool_calls")):
+            nudge = f"{reply.error} Be briefer." if reply.error else prompt.NUDGE
+            messages.append({"role": "user", "content": nudge})
+            return []
         numbered = {f"{reply.position}.{n}": call for n, call in enumerate(calls, 1)}
         done: dict[str, Step] = {}
         for position in sorted(numbered, key=lambda p: numbered[p]["function"]["name"] == FINISH):
@@ -79,7 +78,7 @@ class AgentLoop:
         for position, call in numbered.items():
             content = prompt.tool_result(done[position], self._most_chars)
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
-        return None
+        return list(done.values())
 
     def _call(self, position: str, name: str, text: str) -> NewStep:
         skill = self._skills.get(name)
@@ -94,7 +93,7 @@ class AgentLoop:
         missing = missing_evidence(self._agent.requires, self._attempt.journal.values())
         if skill.kind == "write" and (missing := [other for other in missing if other != name]):
             return _refusal(name, text, f"No write until {', '.join(missing)} has succeeded.")
-        return call_skill(self._attempt, position, skill, arguments)
+        return call_skill(self._attempt, position, skill, arguments | self._pins.get(name, {}))
 
     def _finish(self, reply: Step, text: str, beside: list[Step]) -> Outcome | str:
         """The run's outcome, or what to tell the model instead."""
@@ -106,7 +105,7 @@ class AgentLoop:
             arguments = self._parse(text)
         except ValueError as error:
             return str(error)
-        return judge(arguments, self._attempt.journal.values(), self._agent.requires)
+        return judge(arguments, self._attempt.evidence, self._agent.requires)
 
     def _before_retry(self, step: Step) -> bool:
         return step.round < self._attempt.run.round

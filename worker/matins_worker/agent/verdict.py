@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from matins.runs.outcome import Outcome, Verdict
 from matins.store.execution.steps import NewStep
-from matins.workspace.job import Text
+from matins.workspace.documents import Text
 from matins_worker.agent.prompt import tool
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.signature import explain_arguments

@@ -1,12 +1,11 @@
 """The skills that loaded, what is wrong with the rest, and which of them a job may call."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from matins.errors import Problem, suggest
+from matins_worker.skills.builtins import BUILTINS
 from matins_worker.skills.protocol import SkillSpec
 
 FINISH = "finish"
@@ -21,7 +20,7 @@ class Catalogue:
         return {
             name: skill
             for name, skill in sorted(self.skills.items())
-            if any(fnmatchcase(name, pattern) for pattern in patterns)
+            if name in patterns or (skill.file and any(fnmatchcase(name, p) for p in patterns))
         }
 
     def lacks(self, pattern: str) -> str | None:
@@ -45,10 +44,6 @@ def combine(files: Iterable[Catalogue]) -> Catalogue:
                 message = f"the skill {name} has the same name as {other}; rename it"
                 problems.append(Problem(f"skills/{skill.file}", None, message))
                 refused.add(name)
+    # The workspace's own skill wins, so that a new built-in never changes an existing job.
+    skills = BUILTINS | skills
     return Catalogue({name: s for name, s in skills.items() if name not in refused}, problems)
-
-
-def digest(skills: Mapping[str, SkillSpec]) -> str:
-    """A hash of what the model is offered, and of how each call is treated."""
-    facts = [vars(skill) | {"file": None, "origin": None} for skill in skills.values()]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]

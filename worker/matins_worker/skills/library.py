@@ -51,7 +51,9 @@ class Library:
         while True:
             loading = [file for file in files if not file.done()]
             known = combine(file.result() for file in files if file not in loading)
-            if not loading or all(name in known.skills for name in wanted):
+            if not loading or all(
+                name in known.skills and known.skills[name].file for name in wanted
+            ):
                 return known
             if time.monotonic() >= give_up_at:
                 raise HostError("the skills are still loading")
@@ -83,7 +85,7 @@ class Library:
     def host_for(self, skill: SkillSpec, timeout: float) -> Iterator[Host]:
         """A host with this very skill loaded. Raises HostError."""
         with self._hosts.borrow() as host:
-            loaded = host.load(skill.file, timeout)
+            loaded = host.load(str(skill.file), timeout)
             if not loaded.succeeded:
                 raise HostError(f"skills/{skill.file} no longer loads: {loaded.message}")
             # The catalogue that the run began with may be out of date, and a read now a write.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 @dataclass(frozen=True)
 class SkillSpec:
     name: str
-    kind: Literal["read", "write"]
+    kind: Literal["read", "write", "memory"]
     description: str
     parameters: dict[str, Any]
     timeout: float
@@ -15,7 +15,8 @@ class SkillSpec:
     key: str | None
     key_ttl: float
     # The file that offers it, and the file that defines it. They differ for an imported skill.
-    file: str
+    # A built-in skill has no file.
+    file: str | None
     origin: str
 
 

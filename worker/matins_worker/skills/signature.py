@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
-from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from matins import Context, SkillError
@@ -46,8 +46,7 @@ class Signature:
     def describe(self, file: str) -> SkillSpec:
         skill = self.skill
         doc = docstring_parser.parse(inspect.getdoc(skill.function) or "")
-        schema = self._model.model_json_schema(schema_generator=_NoTitles)
-        del schema["title"]
+        schema = schema_of(self._model)
         for param in doc.params:
             if param.description and param.arg_name in schema["properties"]:
                 schema["properties"][param.arg_name].setdefault("description", param.description)
@@ -107,6 +106,12 @@ class Signature:
             optional = p.default is not p.empty or p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
             if not (optional or _is_context(p) or name in self._names):
                 raise TypeError(f"its reconcile function wants {name!r}, which it does not have")
+
+
+def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema(schema_generator=_NoTitles)
+    del schema["title"]
+    return schema
 
 
 def explain_arguments(error: ValidationError) -> str:

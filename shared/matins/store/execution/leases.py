@@ -5,6 +5,8 @@ from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
 from matins.store.execution.runs import COLUMNS, Run
+from matins.store.register.memories import UNEXPIRED
+from matins.store.register.switches import RUN_IS_HALTED
 
 # A run that reaches its time limit needs a moment to say so.
 _TIME_TO_FINISH = timedelta(seconds=1)
@@ -26,6 +28,8 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
                     hold_until = now() + time_left + %(margin)s,
                     lease_until = now() + least(%(lease)s, time_left + %(margin)s),
                     started_at = coalesce(started_at, now()),
+                    memory = CASE WHEN started_at IS NOT NULL THEN memory ELSE (
+                        SELECT value FROM memories WHERE job = runs.job AND {UNEXPIRED}) END,
                     window_start = CASE WHEN started_at IS NOT NULL THEN window_start ELSE (
                         SELECT max(coalesce(past.slot, past.created_at)) FROM runs past
                         WHERE past.job = runs.job AND past.verdict IN ('acted', 'no-op')
@@ -61,10 +65,11 @@ def renew(sql: Sql, runs: Sequence[Run], lease: timedelta) -> dict[tuple[str, in
 
 
 def require(sql: Sql, run: Run) -> str:
-    """The run's state. Inside a transaction, the epoch then holds until it commits."""
+    """The run's state, or `halted`. Inside a transaction, the epoch then holds until it commits."""
     clause = "FOR SHARE" if isinstance(sql, Transaction) else ""
     state: str | None = sql.value(
-        f"SELECT state FROM runs WHERE id = %(id)s AND epoch = %(epoch)s {clause}",
+        f"""SELECT CASE WHEN state = 'running' AND {RUN_IS_HALTED} THEN 'halted' ELSE state END
+            FROM runs WHERE id = %(id)s AND epoch = %(epoch)s {clause}""",
         id=run.id,
         epoch=run.epoch,
     )
@@ -82,7 +87,7 @@ def end(tx: Transaction, run: Run, *, expired: bool) -> Run | None:
         Run,
         f"""UPDATE runs SET
                 epoch = epoch + 1, worker = NULL, lease_until = NULL, hold_until = NULL,
-                has_turn = (state = 'running'),
+                has_turn = (state = 'running'), held_tokens = 0, held_cost = 0,
                 time_left = greatest(interval '0', time_left
                     - (CASE WHEN %(expired)s THEN renewed_at ELSE now() END - claimed_at))
             WHERE id = %(id)s AND epoch = %(epoch)s AND (NOT %(expired)s OR lease_until < now())

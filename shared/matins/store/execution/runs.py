@@ -8,6 +8,7 @@ from typing import Any
 from matins.errors import MatinsError
 from matins.runs.outcome import Outcome, State, Verdict
 from matins.store.database import Sql, Transaction, as_json
+from matins.store.register.switches import RUN_IS_HALTED
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,12 @@ class Run(NewRun):
     attempts: int
     round: int
     stalled_since: datetime | None
+    first_round: int
     tokens: int
+    cost: float
+    memory: dict[str, Any] | None
+    skill_changes: dict[str, list[str]] | None
+    pruned_at: datetime | None
     catalogue: str | None
     window_start: datetime | None
     created_at: datetime
@@ -70,7 +76,7 @@ _INSERT = f"""
     INSERT INTO runs ({", ".join(_NEW)}, published_at, finished_at)
     VALUES ({", ".join(f"%({name})s" for name in _NEW)},
             CASE WHEN %(has_turn)s THEN now() END,
-            CASE WHEN %(state)s <> 'queued' THEN now() END)
+            CASE WHEN %(state)s IN ('skipped', 'failed') THEN now() END)
     ON CONFLICT (job, key) DO UPDATE
     SET {", ".join(f"{name} = excluded.{name}" for name in _REVIVED)},
         published_at = excluded.published_at, finished_at = excluded.finished_at,
@@ -99,7 +105,11 @@ def count_firing(tx: Transaction, job: str, key: str) -> Run:
 
 def backlog(sql: Sql, job: str) -> int:
     return int(
-        sql.value("SELECT count(*) FROM runs WHERE job = %(job)s AND state = 'queued'", job=job)
+        sql.value(
+            """SELECT count(*) FROM runs
+               WHERE job = %(job)s AND (state = 'queued' OR state = 'waiting')""",
+            job=job,
+        )
     )
 
 
@@ -130,7 +140,7 @@ def find(sql: Sql, prefix: str) -> Run:
 def newest(sql: Sql, job: str | None, limit: int) -> list[Run]:
     return sql.rows(
         Run,
-        f"""SELECT {COLUMNS} FROM runs {"WHERE job = %(job)s" if job else ""}
+        f"""SELECT {COLUMNS} FROM runs WHERE pruned_at IS NULL {"AND job = %(job)s" if job else ""}
             ORDER BY created_at DESC, slot DESC LIMIT %(limit)s""",
         job=job,
         limit=limit,
@@ -166,19 +176,71 @@ def renew_allowances(tx: Transaction, run_id: str, attempts: int, time: timedelt
     )
 
 
-def set_catalogue(sql: Sql, run: Run, digest: str) -> None:
-    sql.execute(
-        "UPDATE runs SET catalogue = %(digest)s WHERE id = %(id)s AND epoch = %(epoch)s",
-        id=run.id,
-        epoch=run.epoch,
-        digest=digest,
+def start_afresh(tx: Transaction, run_id: str, version: int, lane: str) -> None:
+    """Steps of earlier rounds stay on the record, but the run no longer resumes from them."""
+    tx.execute(
+        """UPDATE runs SET first_round = round, version = %(version)s, lane = %(lane)s,
+                           catalogue = NULL, started_at = NULL
+           WHERE id = %(id)s""",
+        id=run_id,
+        version=version,
+        lane=lane,
     )
 
 
-def waiting_for_settled_writes(sql: Sql, limit: int) -> list[Run]:
+def set_catalogue(tx: Transaction, run: Run, digest: str, changes: Any) -> None:
+    tx.execute(
+        "UPDATE runs SET catalogue = %(digest)s, skill_changes = %(changes)s WHERE id = %(id)s",
+        id=run.id,
+        digest=digest,
+        changes=changes and as_json(changes),
+    )
+
+
+def free_to_resume(sql: Sql, limit: int, run_id: str | None = None) -> list[Run]:
+    """Waiting runs whose reason to wait has gone, oldest first."""
     return sql.rows(
         Run,
-        f"""SELECT {COLUMNS} FROM runs JOIN writes ON writes.id = runs.waits_for
-            WHERE runs.state = 'waiting' AND writes.state <> 'pending' LIMIT %(limit)s""",
+        f"""SELECT {COLUMNS} FROM runs
+            WHERE state = 'waiting' {"AND id = %(id)s" if run_id else ""} AND CASE reason
+                WHEN 'unknown_write' THEN
+                    (SELECT state <> 'pending' FROM writes WHERE id = runs.waits_for)
+                WHEN 'halted' THEN NOT {RUN_IS_HALTED}
+                WHEN 'daily_limit' THEN ready_at <= now() END
+            ORDER BY created_at LIMIT %(limit)s""",
+        id=run_id,
         limit=limit,
+    )
+
+
+def stopped(
+    sql: Sql, job: str | None, reason: str | None, since: datetime | None, until: datetime | None
+) -> list[Run]:
+    """Failed and blocked runs, oldest first. Cancelled ones only where the reason asks for them."""
+    return sql.rows(
+        Run,
+        f"""SELECT {COLUMNS} FROM runs
+            WHERE pruned_at IS NULL AND lock_name IS NOT NULL
+            AND (state = 'failed' OR verdict = 'blocked'
+                 OR state = 'cancelled' AND reason = %(reason)s)
+            AND job = coalesce(%(job)s, job) AND reason = coalesce(%(reason)s, reason)
+            AND finished_at BETWEEN coalesce(%(since)s, timestamptz '-infinity')
+                                AND coalesce(%(until)s, timestamptz 'infinity')
+            ORDER BY created_at""",
+        job=job,
+        reason=reason,
+        since=since,
+        until=until,
+    )
+
+
+def slots_since(sql: Sql, job: str, slot: datetime) -> list[Run]:
+    """The latest runs for this slot and later ones, newest first."""
+    return sql.rows(
+        Run,
+        f"""SELECT {COLUMNS} FROM runs
+            WHERE job = %(job)s AND slot >= %(slot)s AND created_at >= %(slot)s
+            ORDER BY created_at DESC LIMIT 100""",
+        job=job,
+        slot=slot,
     )

@@ -9,7 +9,7 @@ from matins.store.execution.leases import LeaseLost
 from matins.store.execution.runs import Run
 
 # A `call` is a tool call that was refused before it reached any skill.
-Kind = Literal["model", "read", "write", "call"]
+Kind = Literal["model", "read", "write", "memory", "call"]
 Status = Literal["ok", "error", "unchanged", "duplicate"]
 
 
@@ -21,7 +21,10 @@ class NewStep:
     arguments: Any = None
     result: Any = None
     error: str | None = None
+    key: str | None = None
     tokens: int = 0
+    cost: float = 0
+    estimated: bool = False  # The provider reported no usage.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,7 @@ class Step(NewStep):
     finished_at: datetime
 
 
+_NEW = [field.name for field in fields(NewStep)]
 _COLUMNS = ", ".join(field.name for field in fields(Step))
 
 
@@ -41,15 +45,18 @@ def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) ->
     """One fenced statement, safe to send again if its answer was lost."""
     recorded = sql.row(
         Step,
-        f"""WITH held AS (
-                UPDATE runs SET tokens = tokens + CASE WHEN EXISTS (
-                    SELECT FROM steps WHERE run_id = %(id)s AND position = %(position)s)
-                    THEN 0 ELSE %(tokens)s END
-                WHERE id = %(id)s AND epoch = %(epoch)s RETURNING id, attempts, round, worker)
-            INSERT INTO steps (run_id, position, kind, name, status, arguments, result, error,
-                               tokens, attempt, round, worker, started_at)
-            SELECT id, %(position)s, %(kind)s, %(name)s, %(status)s, %(arguments)s, %(result)s,
-                   %(error)s, %(tokens)s, attempts, round, worker, now() - %(took)s FROM held
+        f"""WITH fresh AS (
+                SELECT (count(*) = 0)::int AS one FROM steps
+                WHERE run_id = %(id)s AND position = %(position)s),
+            held AS (
+                UPDATE runs SET tokens = tokens + one * %(tokens)s::bigint,
+                                cost = cost + one * %(cost)s::float8
+                FROM fresh WHERE id = %(id)s AND epoch = %(epoch)s
+                RETURNING id, attempts, round, worker)
+            INSERT INTO steps (run_id, position, {", ".join(_NEW)},
+                               attempt, round, worker, started_at)
+            SELECT id, %(position)s, {", ".join(f"%({name})s" for name in _NEW)},
+                   attempts, round, worker, now() - %(took)s FROM held
             ON CONFLICT (run_id, position) DO UPDATE SET position = steps.position
             RETURNING {_COLUMNS}""",
         **vars(step) | {"arguments": as_json(step.arguments), "result": as_json(step.result)},

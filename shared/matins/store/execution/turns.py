@@ -28,7 +28,7 @@ def advance(tx: Transaction, job: str, lock_name: str | None) -> list[Ready]:
     """Give a free name to the oldest run in line. Returns the holder, if it needs a message now."""
     return tx.rows(
         Ready,
-        """UPDATE runs SET has_turn = true, published_at = now()
+        """UPDATE runs SET has_turn = true, published_at = now(), ready_at = now()
            WHERE state = 'queued' AND published_at IS NULL
            AND (NOT has_turn OR ready_at <= now()) AND id = coalesce(
                (SELECT id FROM runs WHERE job = %(job)s AND lock_name = %(name)s AND has_turn),

@@ -68,11 +68,13 @@ def of_run(sql: Sql, run_id: str) -> list[Write]:
     )
 
 
-def unknown(sql: Sql, run_ids: list[str]) -> list[Write]:
+def unknown(sql: Sql, run_ids: list[str] | None = None) -> list[Write]:
+    """Of these runs, or of any."""
+    scope = "settled_at IS NULL" if run_ids is None else "run_id = ANY(%(ids)s::uuid[])"
     return sql.rows(
         Write,
         f"""SELECT {_COLUMNS} FROM writes
-            WHERE run_id = ANY(%(ids)s::uuid[]) AND state = 'pending' AND NOT {_IN_FLIGHT}""",
+            WHERE {scope} AND state = 'pending' AND NOT {_IN_FLIGHT}""",
         ids=run_ids,
     )
 

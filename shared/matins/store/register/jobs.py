@@ -1,12 +1,10 @@
 """Jobs and their versions. A version never changes once it is stored."""
 
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
 
 from pydantic import ValidationError
 
-from matins.errors import MatinsError, suggest
+from matins.errors import DatabaseUnavailable, MatinsError, suggest
 from matins.store.database import Sql, Transaction, as_json
 from matins.workspace.job import Job
 
@@ -24,19 +22,6 @@ class Stored:
     version: int
     source: str
     removed: bool
-
-
-@dataclass(frozen=True)
-class Summary:
-    name: str
-    version: int
-    spec: dict[str, Any]
-    schedules: list[str]
-    next_slot: datetime | None
-    problem: str | None
-    last_state: str | None
-    last_verdict: str | None
-    last_run_at: datetime | None
 
 
 class Versions:
@@ -68,6 +53,15 @@ class Versions:
             self._parsed.clear()
         self._parsed[name, number] = version
         return version
+
+    def readable(self, sql: Sql, name: str, number: int | None = None) -> Version | None:
+        """For work that must go on even if the job is removed, or beyond this process to read."""
+        try:
+            return self.current(sql, name) if number is None else self.get(sql, name, number)
+        except DatabaseUnavailable:
+            raise
+        except MatinsError:
+            return None
 
     def current(self, sql: Sql, name: str) -> Version:
         number = sql.value(
@@ -102,13 +96,17 @@ def stored(sql: Sql) -> dict[str, Stored]:
 def add_version(tx: Transaction, name: str, source: str, job: Job) -> int:
     number: int = tx.value(
         """WITH job AS (
-               INSERT INTO jobs (name, version) VALUES (%(name)s, 1)
+               INSERT INTO jobs (name, version, owner, review_by)
+               VALUES (%(name)s, 1, %(owner)s, %(review_by)s)
                ON CONFLICT (name) DO UPDATE
-               SET version = jobs.version + 1, applied_at = now(), removed_at = NULL
+               SET version = jobs.version + 1, applied_at = now(), removed_at = NULL,
+                   owner = excluded.owner, review_by = excluded.review_by
                RETURNING version)
            INSERT INTO job_versions (job, version, source, spec)
            SELECT %(name)s, version, %(source)s, %(spec)s FROM job RETURNING version""",
         name=name,
+        owner=job.owner,
+        review_by=job.review_by,
         source=source,
         # Only what the file says, so that an older worker can read a job that uses nothing new.
         spec=as_json(job.model_dump(mode="json", exclude_unset=True)),
@@ -118,19 +116,3 @@ def add_version(tx: Transaction, name: str, source: str, job: Job) -> int:
 
 def remove(tx: Transaction, name: str) -> None:
     tx.execute("UPDATE jobs SET removed_at = now() WHERE name = %(name)s", name=name)
-
-
-def summaries(sql: Sql) -> list[Summary]:
-    return sql.rows(
-        Summary,
-        """SELECT j.name, j.version, v.spec, s.*, last.*
-           FROM jobs j
-           JOIN job_versions v ON (v.job, v.version) = (j.name, j.version),
-           LATERAL (SELECT coalesce(array_agg(name ORDER BY name), '{}') AS schedules,
-                           min(next_slot) AS next_slot, min(error) AS problem
-                    FROM schedules WHERE job = j.name) s
-           LEFT JOIN LATERAL (
-               SELECT state AS last_state, verdict AS last_verdict, created_at AS last_run_at
-               FROM runs WHERE job = j.name ORDER BY created_at DESC LIMIT 1) last ON true
-           WHERE j.removed_at IS NULL ORDER BY j.name""",
-    )

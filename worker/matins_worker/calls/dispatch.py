@@ -1,17 +1,20 @@
-"""One skill call, as a step of the journal."""
+"""Sends a skill call to whatever carries it out."""
 
 from typing import Any
 
 from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import call_id
 from matins_worker.attempt import Attempt
+from matins_worker.calls.builtins import call_builtin
+from matins_worker.calls.writing import Writer
 from matins_worker.skills.protocol import SkillSpec
-from matins_worker.writing import Writer
 
 
 def call_skill(
     attempt: Attempt, position: str, skill: SkillSpec, arguments: dict[str, Any]
 ) -> NewStep:
+    if skill.file is None:
+        return call_builtin(attempt, position, skill, arguments)
     patience = attempt.allow(attempt.settings.skill_import_seconds)
     with attempt.worker.library.host_for(skill, patience) as host:
         if skill.kind == "write" or position in attempt.intents:

@@ -19,6 +19,7 @@ from matins.store.execution import writes
 from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import NewWrite, Write
 from matins_worker.attempt import Attempt, Stop
+from matins_worker.calls.guards import as_repeat, require_room_to_write
 from matins_worker.skills.host import Host
 from matins_worker.skills.protocol import Reply, SkillSpec
 
@@ -47,7 +48,8 @@ class Writer:
             arguments=arguments,
         )
         filled = prepared.value["arguments"] if prepared.succeeded else arguments
-        step = NewStep(kind="write", name=self._skill.name, arguments=filled)
+        key = prepared.value["key"] if prepared.succeeded else None
+        step = NewStep(kind="write", name=self._skill.name, arguments=filled, key=key)
 
         # What an earlier claim began comes before any reason to refuse the call now.
         if earlier := self._attempt.intents.get(position):
@@ -56,11 +58,11 @@ class Writer:
                 return _own(step, earlier)
         if not prepared.succeeded:
             return replace(step, status="error", error=prepared.message)
-        if len(key := prepared.value["key"] or "") > MAX_KEY_CHARS:
+        if len(key or "") > MAX_KEY_CHARS:
             error = f"Nothing was done: its key is over the limit of {MAX_KEY_CHARS} characters."
-            return replace(step, status="error", error=error)
-        if twin := self._just_made(step):
-            return replace(step, status="duplicate", result=twin.result)
+            return replace(step, status="error", error=error, key=None)
+        if repeat := as_repeat(self._attempt, step) or self._as_made_before_fresh_start(step):
+            return repeat
 
         ttl = timedelta(seconds=self._skill.key_ttl)
         new = NewWrite(position, self._skill.name, arguments, self._skill.policy, key or None, ttl)
@@ -68,10 +70,16 @@ class Writer:
 
     def _make(self, new: NewWrite, step: NewStep) -> NewStep:
         own_id = writes.call_id(self._run.id, new.position)
+
+        def intend(tx: Transaction, timeout: timedelta) -> Write:
+            write = writes.intend(tx, self._run, new, timeout)
+            if write.state == "pending" and write.sent_by(self._run):
+                # Only now is it known to be no duplicate. Stopping rolls the intent back.
+                require_room_to_write(self._attempt, new.skill)
+            return write
+
         while True:
-            write, since, timeout = self._with_deadline(
-                lambda tx, timeout: writes.intend(tx, self._run, new, timeout)
-            )
+            write, since, timeout = self._with_deadline(intend)
             if write.state == "pending" and write.sent_by(self._run):
                 reply = self._call(write, since, timeout)
                 return _own(step, self._record(write, reply, refusal_is_certain=True))
@@ -165,11 +173,13 @@ class Writer:
                 )
             )
 
-    def _just_made(self, step: NewStep) -> NewStep | None:
-        """This very call, if the run has made it with no other write since."""
-        for made in reversed(self._attempt.journal.values()):
-            if made.kind == "write" and made.status in ("ok", "unchanged"):
-                return made if (made.name, made.arguments) == (step.name, step.arguments) else None
+    def _as_made_before_fresh_start(self, step: NewStep) -> NewStep | None:
+        """A run never repeats its own keyed write, even once the key has expired."""
+        for made in self._attempt.intents.values():
+            same = step.key and (made.skill, made.key) == (step.name, step.key)
+            earlier = not self._attempt.is_current(made.position)
+            if same and earlier and made.state in ("done", "unchanged"):
+                return replace(step, status="duplicate", result=made.result)
         return None
 
 

@@ -1,0 +1,113 @@
+"""Changing how a job behaves, without changing its file."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from matins.errors import MatinsError, suggest
+from matins_cli import output
+from matins_cli.arguments import connect, json_argument, operator
+from matins_cli.output import JsonFlag
+
+if TYPE_CHECKING:
+    from matins.store.register.switches import Kind
+
+AnyJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Default: every job.")]
+Note = Annotated[str | None, typer.Option(help="Why, for the audit log and for skipped runs.")]
+
+channels = typer.Typer(help="Work with the channels in matins.yaml.", no_args_is_help=True)
+
+
+def pause(job: str, note: Note = None, as_json: JsonFlag = False) -> None:
+    """Skip a job's slots. It can still be fired by hand."""
+    _switch("pause", job, as_json, on=True, note=note)
+
+
+def resume(job: str, as_json: JsonFlag = False) -> None:
+    """End a pause."""
+    _switch("pause", job, as_json, on=False)
+
+
+def halt(job: AnyJob = None, note: Note = None, as_json: JsonFlag = False) -> None:
+    """The kill switch: no new runs, and no further call from runs in flight."""
+    _switch("halt", job, as_json, on=True, note=note)
+
+
+def unhalt(job: AnyJob = None, as_json: JsonFlag = False) -> None:
+    """End a halt. The runs that it stopped carry on."""
+    _switch("halt", job, as_json, on=False)
+
+
+def memory(
+    job: str,
+    new: Annotated[
+        str | None, typer.Option("--set", metavar="JSON", help="Replace it: JSON, @FILE or -.")
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to its initial value.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show or set what a job hands from run to run."""
+    from matins.runs.memory import read_memory, set_memory
+
+    value = None if new is None else json_argument("--set", new)
+    if new is not None and (reset or not isinstance(value, dict)):
+        raise MatinsError('--set takes a JSON object such as {"cursor": 0}, and no --reset')
+    with connect() as fleet:
+        if reset or new is not None:
+            set_memory(fleet, job, value, by=operator())
+        stored = read_memory(fleet, job)
+    if as_json:
+        return output.print_json(stored.value)
+    output.say(json.dumps(stored.value, indent=2, ensure_ascii=False))
+    if stored.updated_at is None:
+        return output.say("This is the job file's initial value.")
+    expiry = (", and expires at ", stored.expires_at) if stored.expires_at else ()
+    return output.say(f"Saved by {stored.updated_by} at ", stored.updated_at, *expiry, ".")
+
+
+@channels.command("test")
+def try_channel(name: str, as_json: JsonFlag = False) -> None:
+    """Send a test message, and report what the service answers."""
+    from matins.notify.channels.base import SendError
+    from matins.notify.courier import send_test
+    from matins.settings import load_settings
+    from matins.workspace.config import CONFIG_FILE, load_config
+
+    known = load_config(load_settings()).channels
+    if name not in known:
+        raise MatinsError(f"{CONFIG_FILE} has no channel {name!r}; {suggest(name, known)}")
+    try:
+        send_test(known[name], name, operator())
+    except SendError as error:
+        raise MatinsError(
+            f"the channel {name} did not take the message ({error}). Check its `url` and `secret`."
+        ) from None
+    if as_json:
+        output.print_json({"channel": name, "state": "sent"})
+    else:
+        output.say(output.status("sent"), f" a test message to {name}")
+
+
+def _switch(
+    kind: "Kind", job: str | None, as_json: bool, *, on: bool, note: str | None = None
+) -> None:
+    from matins.runs.controls import switch_off, switch_on
+    from matins.store.register.switches import EVERY_JOB, all_on
+
+    with connect() as fleet:
+        if on:
+            changed = switch_on(fleet, kind, job, note=note, by=operator())
+        else:
+            changed = switch_off(fleet, kind, job, by=operator())
+        still_on = [s for s in all_on(fleet.db) if job is None or s.job in (job, EVERY_JOB)]
+    if as_json:
+        return output.print_json({"changed": changed, "switches": still_on})
+    word = {"halt": "halted", "pause": "paused"}[kind]
+    state = ("now" if changed else "already") if on else ("no longer" if changed else "not")
+    output.say(f"{job or 'The whole fleet'} is {state} {word}.")
+    for switch in [] if on else still_on:
+        output.warn(
+            f"still on for {'every job' if switch.job == EVERY_JOB else switch.job}: {switch}"
+        )
+    return None

@@ -1,0 +1,189 @@
+"""`matins doctor`: each check looks at one thing, and says how to fix it."""
+
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+from urllib.parse import urlsplit
+
+import redis
+
+from matins.errors import InvalidWorkspace, MatinsError, describe
+from matins.fleet import Fleet
+from matins.notify.messages import PLACEHOLDERS
+from matins.redaction import redact
+from matins.runs.lock import Locks
+from matins.runs.reports import list_jobs
+from matins.settings import Settings
+from matins.store.execution import writes
+from matins.store.register import jobs
+from matins.store.upkeep import heartbeats, outbox
+from matins.workspace.config import Channel, Config, load_config
+from matins.workspace.job import LANES
+from matins_worker.check import Findings, check_workspace
+from matins_worker.model import client
+from matins_worker.model.replies import read_completion
+
+_MODEL_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Literal["ok", "warning", "failed"]
+    check: str
+    detail: str
+    fix: str = ""
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    workspace = None
+    try:
+        workspace = check_workspace(settings)
+        yield from _files(workspace)
+        config = load_config(settings)
+    except InvalidWorkspace:
+        pass  # It is among the workspace's problems.
+    except MatinsError as error:
+        yield Finding("failed", "workspace", str(error))
+    else:
+        used = {file.job.agent.model for file in workspace.jobs if file.job.agent}
+        yield from (_model(settings, config, name) for name in sorted({*config.models, *used}))
+        yield from (_channel(name, channel) for name, channel in config.channels.items())
+    yield from _redis(settings)
+    try:
+        with Fleet(settings) as fleet:
+            yield Finding("ok", "database", "It answers, and its schema is current.")
+            yield from _processes(fleet)
+            yield from _jobs(fleet, workspace)
+            yield from _deliveries(fleet)
+    except MatinsError as error:
+        yield Finding("failed", "database", str(error))
+
+
+def _files(workspace: Findings) -> Iterator[Finding]:
+    for check, count, problems in (
+        ("workspace", f"Jobs: {len(workspace.jobs)}.", workspace.problems),
+        (
+            "skills",
+            f"Loaded: {len(workspace.catalogue.allowed(['*']))}.",
+            workspace.catalogue.problems,
+        ),
+    ):
+        yield from (Finding("failed", check, f"{p}.", "Mend the file.") for p in problems)
+        if not problems:
+            yield Finding("ok", check, count)
+    yield from (Finding("warning", "workspace", f"{text}.") for text in workspace.warnings)
+
+
+def _model(settings: Settings, config: Config, name: str) -> Finding:
+    """A real call, of a few tokens: nothing less shows that the name and the key are right."""
+    check = f"model {name}"
+    try:
+        model = config.model(name)
+        body = client.ask(
+            model,
+            {"messages": [{"role": "user", "content": "Reply with OK."}]},
+            max_tokens=64,
+            timeout=min(model.timeout.total_seconds(), _MODEL_SECONDS),
+            max_bytes=settings.max_result_bytes,
+            trace_id="doctor",
+        )
+        read_completion(model.name, body, serial=0, prompt_estimate=0, max_depth=settings.max_depth)
+    except MatinsError as error:
+        return Finding("failed", check, f"{error}.")
+    except client.ModelError as error:
+        return Finding("failed", check, redact(str(error)), "Check its name, base URL and API key.")
+    return Finding("ok", check, f"{model.name} answers.")
+
+
+def _channel(name: str, channel: Channel) -> Finding:
+    """Sends nothing: a check must not page anyone."""
+    check, prove = f"channel {name}", f"`matins channels test {name}` sends a message."
+    if channel.type == "apprise":
+        return Finding("ok", check, "Not contacted.", prove)
+    url = urlsplit(channel.url)
+    try:
+        address = (url.hostname, url.port or (443 if url.scheme == "https" else 80))
+        socket.create_connection(address, timeout=5).close()
+    except OSError as error:
+        fix = "Check its `url`, unless it is only reachable through a proxy."
+        return Finding("failed", check, f"Cannot connect to {url.hostname} ({error}).", fix)
+    return Finding("ok", check, f"{url.hostname} takes connections.", prove)
+
+
+def _redis(settings: Settings) -> Iterator[Finding]:
+    from matins.broker import Broker
+
+    try:
+        with Locks(settings).client as connection:
+            connection.ping()
+        yield Finding("ok", "redis", "It answers.")
+    except (MatinsError, redis.RedisError) as error:
+        yield Finding("failed", "redis", redact(describe(error)), "Check MATINS_REDIS_URL.")
+    try:
+        broker = Broker(settings)
+        depths = ", ".join(f"{lane} {broker.depth(lane)}" for lane in LANES)
+        yield Finding("ok", "broker", f"Messages waiting: {depths}.")
+    except MatinsError as error:
+        fix = "Check MATINS_BROKER_URL, which defaults to MATINS_REDIS_URL."
+        yield Finding("failed", "broker", redact(str(error)), fix)
+
+
+def _processes(fleet: Fleet) -> Iterator[Finding]:
+    alive, listed = heartbeats.alive(fleet.db), list_jobs(fleet)
+    workers, beats = ([p for p in alive if p.role == role] for role in ("worker", "beat"))
+    unserved = {job["lane"] for job in listed} - {lane for p in workers for lane in p.lanes}
+    if not workers:
+        yield Finding("failed", "workers", "None is running.", "Start `matins worker`.")
+    else:
+        yield Finding("ok", "workers", ", ".join(worker.name for worker in workers) + ".")
+        for lane in sorted(unserved):
+            fix = f"Start `matins worker --lane {lane}`."
+            yield Finding("failed", "workers", f"None serves the lane {lane}.", fix)
+    if beats:
+        yield Finding("ok", "beat", ", ".join(beat.name for beat in beats) + ".")
+    else:
+        needed = any(job["schedules"] for job in listed)
+        yield Finding(
+            "failed" if needed else "warning", "beat", "None is running.", "Start `matins beat`."
+        )
+
+
+def _jobs(fleet: Fleet, workspace: Findings | None) -> Iterator[Finding]:
+    applied = {name: job.source for name, job in jobs.stored(fleet.db).items() if not job.removed}
+    if workspace and not workspace.problems:
+        on_disk = {file.name: file.document.text for file in workspace.jobs}
+        for name in sorted({name for name, _ in applied.items() ^ on_disk.items()}):
+            yield Finding(
+                "warning", f"job {name}", "Its file and the database differ.", "Run `matins apply`."
+            )
+    for job in list_jobs(fleet):
+        name, check = job["name"], f"job {job['name']}"
+        if job["problem"]:
+            yield Finding("failed", check, f"Its clock is set aside: {job['problem']}")
+        if job["overdue_since"]:
+            yield Finding("failed", check, "It is overdue.", f"See `matins runs {name}`.")
+        for flag, fix in (("halted", "`matins unhalt`"), ("paused", f"`matins resume {name}`")):
+            if job[flag]:
+                yield Finding(
+                    "warning",
+                    check,
+                    f"It is {flag}.",
+                    f"`matins audit {name}` says why; {fix} ends it.",
+                )
+    for write in writes.unknown(fleet.db):
+        detail = f"Whether a call to {write.skill} happened is unknown."
+        yield Finding(
+            "warning", f"job {write.job}", detail, f"See `matins show {write.run_id[:8]}`."
+        )
+
+
+def _deliveries(fleet: Fleet) -> Iterator[Finding]:
+    for channel, count, error in outbox.in_trouble(fleet.db):
+        detail = f"Messages not delivered: {count}. The last: {error}."
+        if channel in PLACEHOLDERS:
+            yield Finding("warning", "channels", detail, "Set `notify.to`.")
+        else:
+            yield Finding(
+                "failed", f"channel {channel}", detail, f"Try `matins channels test {channel}`."
+            )

@@ -1,0 +1,66 @@
+"""Jobs, runs and skills as rows of a table."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from matins_cli.output import status, text
+from matins_cli.timeline import Report, outcome
+
+if TYPE_CHECKING:
+    from matins_worker.skills.protocol import SkillSpec
+
+Row = Sequence[object]
+
+_STEADY = 0.1
+
+
+def job_row(job: Report) -> Row:
+    no_ops = ""
+    if job["no_op_ratio"] is not None:
+        trend = job["no_op_trend"] or 0
+        word = " rising" if trend > _STEADY else " falling" if trend < -_STEADY else ""
+        no_ops = f"{job['no_op_ratio']:.0%}{word}"
+    flags = {"halted": job["halted"], "paused": job["paused"], "overdue": job["overdue_since"]}
+    return (
+        *(job["name"], job["owner"], job["review_by"], job["next_slot"] or "by hand"),
+        status(job["last_verdict"] or job["last_state"]),
+        no_ops,
+        f"{job['tokens_24h']:,} tok" + (f", {job['cost_24h']:.4g}" if job["cost_24h"] else ""),
+        Text(", ").join(status(flag) for flag, on in flags.items() if on) or "active",
+    )
+
+
+def run_rows(runs: list[Report]) -> Iterator[Row]:
+    """A job's streak of no-ops is one row, even with other jobs' runs in between."""
+    streaks: dict[str, list[Report]] = {}
+    for job in {run["job"] for run in runs}:
+        own = (run for run in runs if run["job"] == job)
+        for quiet, group in groupby(
+            own, key=lambda r: r["verdict"] == "no-op" and not r["skill_changes"]
+        ):
+            found = list(group)
+            streaks |= {found[0]["id"]: found} if quiet else {run["id"]: [run] for run in found}
+    for run in runs:
+        if streak := streaks.get(run["id"]):
+            shown, headline = outcome(run), text(run["headline"])
+            if len(streak) > 1:
+                shown += text(f" x{len(streak)}")
+                headline += text(" Since ", "dim") + text(streak[-1]["created_at"], "dim")
+            if changes := run["skill_changes"]:
+                names = ", ".join(name for names in changes.values() for name in names)
+                headline += text(f" Skills changed: {names}.", "yellow")
+            yield run["id"][:8], run["job"], run["created_at"], shown, headline
+
+
+def skill_row(skill: "SkillSpec") -> Row:
+    policy = skill.policy if skill.kind == "write" else ""
+    return (
+        skill.name,
+        skill.kind,
+        policy,
+        skill.file or "built in",
+        skill.description.split("\n")[0],
+    )

@@ -1,0 +1,61 @@
+"""The slow duties: the register's review dates and owners, pruning, and the outside monitor."""
+
+import time
+
+import httpx2
+import structlog
+
+from matins.errors import describe
+from matins.fleet import Fleet
+from matins.keeper.recovery import BATCH, isolated
+from matins.notify.endings import pause_and_say_so
+from matins.notify.messages import Message, post
+from matins.store.register import standings
+from matins.store.upkeep import history
+
+log = structlog.get_logger()
+
+_NOTICE_DAYS = 14
+_LAPSE_DAYS = 14
+_PRUNE_SECONDS = 5
+
+
+def review_register(fleet: Fleet) -> None:
+    owners = fleet.config().owners
+    for entry in standings.needing_attention(
+        fleet.db, notice_days=_NOTICE_DAYS, lapse_days=_LAPSE_DAYS, owners=owners
+    ):
+        job, date = entry.job, entry.review_by
+        with isolated(job=job), fleet.db.transaction() as tx:
+            version = fleet.versions.readable(tx, job)
+            renew = "Review it, move its `review_by` on, and run `matins apply`."
+            if owners and entry.owner.lower() not in map(str.lower, owners):
+                why = f"its owner {entry.owner} is not among the workspace's `owners`."
+                pause_and_say_so(tx, job, version, why, "Give it an owner, and run `matins apply`.")
+            elif entry.days_left is not None and entry.days_left <= -_LAPSE_DAYS:
+                pause_and_say_so(tx, job, version, f"its review was due on {date}.", renew)
+            elif standings.mark_announced(tx, entry):
+                message = Message(
+                    event="message",
+                    reason="review_due",
+                    job=job,
+                    headline=f"{job} is due for review by {entry.owner} on {date}.",
+                    details=f"{renew} Otherwise it is paused {_LAPSE_DAYS} days after that date.",
+                )
+                post(tx, message, version, news=True)
+
+
+def prune(fleet: Fleet) -> None:
+    """In short batches, so that no lock is held for long. What is left waits for the next turn."""
+    retention, stop_at = fleet.config().retention, time.monotonic() + _PRUNE_SECONDS
+    while history.prune_batch(fleet.db, retention, BATCH) and time.monotonic() < stop_at:
+        pass
+
+
+def ping_monitor(fleet: Fleet) -> None:
+    """The duty is claimed in Postgres, so pings stop if that goes, or if every process does."""
+    if monitor := fleet.config().monitor:
+        try:
+            httpx2.get(monitor.url, timeout=10).raise_for_status()
+        except httpx2.HTTPError as error:
+            log.warning("monitor not reached", error=describe(error))

@@ -1,0 +1,1 @@
+"""Telling people. A message commits with its cause, and is delivered afterwards."""

@@ -1,0 +1,12 @@
+"""One module to a kind of channel."""
+
+from matins.notify.channels import apprise, dingtalk, feishu, webhook, wecom
+from matins.notify.channels.base import Kind
+
+KINDS: dict[str, Kind] = {
+    "webhook": webhook.KIND,
+    "dingtalk": dingtalk.KIND,
+    "wecom": wecom.KIND,
+    "feishu": feishu.KIND,
+    "apprise": apprise.KIND,
+}

@@ -1,0 +1,97 @@
+"""What every kind of channel is made of."""
+
+import base64
+import hmac
+import json
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import httpx2
+
+from matins.notify.text import defuse
+from matins.workspace.config import Channel
+
+# A little over, so that our window never ends before the service's does.
+MINUTE = timedelta(seconds=61)
+SECOND = timedelta(seconds=1.1)
+
+# These are about the message, or say that the endpoint is gone for good. Any other status may be
+# a deploy or a secret being rotated.
+_FINAL_STATUSES = (400, 410, 413, 415, 422)
+_TITLE_CHARS = 100
+
+
+class SendError(Exception):
+    def __init__(self, why: str, *, permanent: bool = False, wait: timedelta = timedelta()) -> None:
+        super().__init__(why)
+        self.permanent = permanent
+        self.wait = wait
+
+
+@dataclass(frozen=True)
+class Parcel:
+    id: str
+    body: Mapping[str, Any]
+    text: str
+
+    @property
+    def title(self) -> str:
+        return defuse(" ".join(self.body["headline"].split()))[:_TITLE_CHARS]
+
+
+@dataclass(frozen=True)
+class Kind:
+    send: Callable[[Channel, Parcel], None]
+    max_bytes: int | None = None
+    rates: tuple[tuple[int, timedelta], ...] = ()
+    # Raises ValueError for settings that could never work.
+    check: Callable[[Channel], object] = lambda channel: None
+
+
+def encode(payload: Any) -> bytes:
+    return json.dumps(payload, ensure_ascii=False).encode(errors="replace")
+
+
+def sign(key: str, message: str) -> str:
+    return base64.b64encode(hmac.digest(key.encode(), message.encode(), "sha256")).decode()
+
+
+def post(
+    channel: Channel,
+    content: bytes,
+    *,
+    headers: Mapping[str, str] | None = None,
+    query: Mapping[str, str] | None = None,
+) -> httpx2.Response:
+    response = httpx2.post(
+        httpx2.URL(channel.url).copy_merge_params(query) if query else channel.url,
+        content=content,
+        headers={"Content-Type": "application/json; charset=utf-8", **(headers or {})},
+        timeout=channel.timeout.total_seconds(),
+    )
+    if not response.is_success:
+        asked = response.headers.get("Retry-After", "")
+        raise SendError(
+            f"HTTP {response.status_code}: {_excerpt(response)}",
+            permanent=response.status_code in _FINAL_STATUSES,
+            wait=timedelta(seconds=min(int(asked), 3600) if asked.isdecimal() else 0),
+        )
+    return response
+
+
+def require_code_zero(
+    response: httpx2.Response, fields: tuple[str, str], passing: Collection[int]
+) -> None:
+    """A chat bot refuses a message inside an HTTP 200."""
+    try:
+        code, reason = response.json()[fields[0]], response.json().get(fields[1])
+    except (ValueError, LookupError, TypeError):
+        raise SendError(f"the answer has no {fields[0]}: {_excerpt(response)}") from None
+    if code != 0:
+        raise SendError(f"refused with {fields[0]} {code}: {reason}", permanent=code not in passing)
+
+
+def _excerpt(response: httpx2.Response) -> str:
+    return " ".join(response.text.split())[:300]

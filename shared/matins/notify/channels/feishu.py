@@ -1,0 +1,32 @@
+"""A Feishu or Lark group's custom bot."""
+
+import time
+from typing import Any
+
+from matins.notify.channels.base import (
+    MINUTE,
+    SECOND,
+    Kind,
+    Parcel,
+    encode,
+    post,
+    require_code_zero,
+    sign,
+)
+from matins.workspace.config import Channel
+
+_TOO_FAST = (11232,)
+
+
+def _send(channel: Channel, parcel: Parcel) -> None:
+    # Only a card renders Markdown.
+    card = {"elements": [{"tag": "markdown", "content": parcel.text}]}
+    payload: dict[str, Any] = {"msg_type": "interactive", "card": card}
+    if channel.secret:
+        now = str(int(time.time()))
+        payload |= {"timestamp": now, "sign": sign(f"{now}\n{channel.secret}", "")}
+    require_code_zero(post(channel, encode(payload)), ("code", "msg"), _TOO_FAST)
+
+
+# 20 KB in all, less the envelope.
+KIND = Kind(_send, max_bytes=19_000, rates=((100, MINUTE), (5, SECOND)))

@@ -1,0 +1,132 @@
+"""Delivers the outbox, at least once. Each channel has its own thread, so none delays another."""
+
+import hashlib
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import timedelta
+
+import structlog
+
+from matins.errors import describe
+from matins.fleet import Fleet
+from matins.notify.channels import KINDS
+from matins.notify.channels.base import Parcel, SendError
+from matins.notify.messages import DEFAULT_NEWS, DEFAULT_PROBLEMS, PLACEHOLDERS, Message
+from matins.notify.rationing import post_digest, ration
+from matins.notify.text import split
+from matins.redaction import redact
+from matins.runs.outcome import backoff
+from matins.store.database import Transaction
+from matins.store.upkeep import outbox
+from matins.store.upkeep.outbox import Delivery
+from matins.workspace.config import CONFIG_FILE, Channel
+
+log = structlog.get_logger()
+
+_GIVE_UP_AFTER = timedelta(days=1)
+# Another process may have a newer matins.yaml, so a message with no channel is kept for a while.
+_UNROUTED_FOR = timedelta(minutes=10)
+
+
+class Courier:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._threads = ThreadPoolExecutor(64, thread_name_prefix="channel")
+        self._busy: dict[str, Future[None]] = {}
+        self._stopping = threading.Event()
+
+    def dispatch(self) -> list[Future[None]]:
+        """Start on each channel that has something due."""
+        db, config = self._fleet.db, self._fleet.config()
+        due = outbox.due_channels(db)
+        if set(due) & set(PLACEHOLDERS):
+            news, problems = config.notify.to, config.notify.problems_to or config.notify.to
+            for placeholder, channels in ((DEFAULT_NEWS, news), (DEFAULT_PROBLEMS, problems)):
+                if channels:
+                    outbox.readdress(db, placeholder, channels)
+            due = outbox.due_channels(db)
+        for name in due:
+            if name not in config.channels:
+                self._abandon(name)
+            elif name not in self._busy or self._busy[name].done():
+                self._busy[name] = self._threads.submit(self._drain, name, config.channels[name])
+        return list(self._busy.values())
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._threads.shutdown(wait=False)
+
+    def _abandon(self, name: str) -> None:
+        why = f"{CONFIG_FILE} has no channel {name!r}"
+        if name in PLACEHOLDERS:
+            why = f"neither the job nor {CONFIG_FILE} names a channel in `notify`"
+        if count := outbox.abandon(self._fleet.db, name, _UNROUTED_FOR, why):
+            log.error("messages not delivered", count=count, error=why)
+
+    def _drain(self, name: str, channel: Channel) -> None:
+        db = self._fleet.db
+        try:
+            with db.transaction() as tx:
+                post_digest(tx, name)
+            while not self._stopping.is_set():
+                with db.transaction() as tx:
+                    if (delivery := outbox.next_due(tx, name)) is None:
+                        return
+                    claimed = self._claim(tx, delivery, channel)
+                if claimed:
+                    self._send(claimed, channel)
+        except Exception as error:
+            log.warning("delivery interrupted", channel=name, error=describe(error))
+
+    def _claim(self, tx: Transaction, due: Delivery, channel: Channel) -> Delivery | None:
+        zone = self._fleet.config().zone
+        delivery = due if due.counted_at else ration(tx, due, channel.per_day, zone)
+        if delivery is None:
+            return None
+        if wait := _take_slot(tx, channel):
+            outbox.update(tx, delivery, wait=wait)
+            return None
+        # It stays pending, and so is sent again if this process dies before the answer is recorded.
+        return outbox.update(tx, delivery, tries=delivery.tries + 1, wait=channel.timeout * 2)
+
+    def _send(self, delivery: Delivery, channel: Channel) -> None:
+        db = self._fleet.db
+        names = {key: delivery.body[key] for key in ("job", "run", "trace_id")}
+        note = log.bind(channel=delivery.channel, message=delivery.id, **names)
+        parts = split(delivery.text, KINDS[channel.type].max_bytes)
+        part = min(delivery.parts_sent, len(parts) - 1)
+        try:
+            _hand_over(channel, Parcel(delivery.id, delivery.body, parts[part]))
+        except SendError as error:
+            expired = db.now() - delivery.created_at > _GIVE_UP_AFTER
+            state = "failed" if error.permanent or expired else "pending"
+            wait = max(backoff(min(delivery.tries, 20)), error.wait)
+            note.warning("message not delivered", error=str(error), will_retry=state == "pending")
+            outbox.update(db, delivery, state=state, error=str(error), wait=wait)
+        else:
+            state = "sent" if part + 1 == len(parts) else "pending"
+            outbox.update(db, delivery, state=state, parts_sent=part + 1, error=None)
+            note.info("message delivered", part=part + 1, parts=len(parts))
+
+
+def send_test(channel: Channel, name: str, by: str) -> None:
+    """Straight to the channel, with no database. Raises SendError."""
+    headline = f"This is a test of the channel {name}, sent by {by}."
+    letter = Message(event="message", reason="test", headline=headline).letter()
+    _hand_over(channel, Parcel(letter.message, letter.body, letter.text))
+
+
+def _take_slot(tx: Transaction, channel: Channel) -> timedelta:
+    # By URL: two channels that share a bot share its rate.
+    endpoint = hashlib.sha256(channel.url.encode()).hexdigest()[:32]
+    return outbox.take_slot(tx, endpoint, KINDS[channel.type].rates)
+
+
+def _hand_over(channel: Channel, parcel: Parcel) -> None:
+    try:
+        KINDS[channel.type].send(channel, parcel)
+    except SendError as error:
+        error.args = (redact(str(error)),)
+        raise
+    except Exception as error:
+        raise SendError(redact(describe(error))) from None

@@ -1,0 +1,87 @@
+"""The messages that a run's change of state calls for, queued in the same transaction."""
+
+from matins.fleet import Fleet
+from matins.notify.messages import Message, post
+from matins.notify.policy import decide
+from matins.runs.outcome import Outcome
+from matins.store.database import Transaction
+from matins.store.execution import writes
+from matins.store.execution.runs import Run
+from matins.store.register import standings, switches
+from matins.store.register.jobs import Version
+from matins.store.upkeep import audit
+
+_FAILURES_TO_PAUSE = 5
+
+
+def announce_ending(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome) -> None:
+    version = fleet.versions.readable(tx, run.job, run.version)
+    if outcome.state in ("done", "failed"):
+        _announce_result(tx, version, run, outcome)
+    if outcome.state == "waiting" and outcome.reason == "daily_limit":
+        message = Message(event="message", reason="daily_limit", headline=str(outcome.headline))
+        once = ("daily_limit", run.job, tx.now().date())
+        post(tx, message.about(run), version, problem=True, once=once)
+    if outcome.waits_for:
+        _announce_unknown(tx, version, run, writes.get(tx, outcome.waits_for))
+    elif outcome.final and not outcome.succeeded:
+        announce_unknown_writes(tx, fleet, run)
+
+
+def announce_unknown_writes(tx: Transaction, fleet: Fleet, run: Run) -> None:
+    for write in writes.unknown(tx, [run.id]):
+        _announce_unknown(tx, fleet.versions.readable(tx, run.job, run.version), run, write)
+
+
+def pause_and_say_so(
+    tx: Transaction, job: str, version: Version | None, why: str, details: str
+) -> None:
+    if switches.turn_on(tx, "pause", job, "matins", why):
+        audit.add(tx, "matins", "pause", job, note=why)
+        message = Message(
+            event="message",
+            reason="paused",
+            job=job,
+            headline=f"{job} is paused: {why}",
+            details=f"{details}\n\nThen run `matins resume {job}`.",
+        )
+        post(tx, message, version, problem=True)
+
+
+def _announce_result(tx: Transaction, version: Version | None, run: Run, outcome: Outcome) -> None:
+    when = version.job.notify.when if version else "change"
+    decision = decide(
+        standings.lock(tx, run.job), outcome, when, on_the_clock=run.trigger == "clock"
+    )
+    standings.save(tx, run.job, decision.standing)
+    if decision.news or decision.problem:
+        headline, details = str(outcome.headline), outcome.details
+        if decision.recovered and outcome.reported:
+            headline, details = f"{run.job} is working again.", None
+        message = Message(
+            event="verdict" if outcome.verdict else "failed",
+            headline=headline,
+            details=details,
+            verdict=outcome.verdict,
+            reason=outcome.reason,
+            recovered=decision.recovered,
+        )
+        post(tx, message.about(run), version, news=decision.news, problem=decision.problem)
+    failures = decision.standing.permanent_failures
+    if failures >= _FAILURES_TO_PAUSE and version and version.job.triggers:
+        why = f"its last {failures} runs failed for a cause that will not pass by itself."
+        pause_and_say_so(tx, run.job, version, why, f"Mend this: {outcome.headline}")
+
+
+def _announce_unknown(
+    tx: Transaction, version: Version | None, run: Run, write: writes.Write
+) -> None:
+    message = Message(
+        event="unknown_write",
+        headline=f"Nobody knows whether {write.skill} happened.",
+        details=f"{write.error or 'Its worker was lost during the call.'}\n\nFind out, then run "
+        f"`matins resolve {run.id[:8]}` with `--happened` or `--did-not-happen`.",
+    )
+    # Many runs can park on one keyed write. It is news again only if it has been sent again.
+    once = ("unknown", write.id, write.sender_run, write.sender_epoch)
+    post(tx, message.about(run), version, problem=True, once=once)

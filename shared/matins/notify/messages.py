@@ -1,0 +1,111 @@
+"""What a message says, who it is for, and putting it in the outbox."""
+
+import uuid
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from matins.errors import TemplateError
+from matins.notify.text import defuse
+from matins.redaction import redact, redact_data
+from matins.store.database import Sql
+from matins.store.execution.runs import Run
+from matins.store.register.jobs import Version
+from matins.store.upkeep import outbox
+from matins.workspace.job import Notify
+from matins.workspace.templates import render
+
+Event = Literal["verdict", "failed", "message", "digest", "overdue", "unknown_write"]
+
+# Stand-ins for the workspace's default channels. Whoever posts a message may have no matins.yaml
+# to hand, so the keeper fills these in.
+DEFAULT_NEWS, DEFAULT_PROBLEMS = PLACEHOLDERS = (":news", ":problems")
+
+_NAMESPACE = uuid.UUID("6b1f0c1e-5d0b-4f6e-9a53-6d6174696e73")
+_TEMPLATE = """\
+**{{ headline }}**
+{% if details %}
+{{ details }}
+{% endif %}
+{{ [job, outcome, run and "run " ~ run[:8], trace_id and "trace " ~ trace_id]
+   | select | join(" · ") }}"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """Its fields are also the body of a webhook."""
+
+    event: Event
+    headline: str
+    details: str | None = None
+    job: str | None = None
+    owner: str | None = None
+    run: str | None = None
+    key: str | None = None
+    trace_id: str | None = None
+    verdict: str | None = None
+    reason: str | None = None
+    recovered: bool = False
+
+    def about(self, run: Run) -> Self:
+        return replace(self, job=run.job, run=run.id, key=run.key, trace_id=run.trace_id)
+
+    @property
+    def outcome(self) -> str:
+        word = self.verdict or self.event.replace("_", " ")
+        if self.recovered:
+            return f"recovered, {word}" if self.verdict else "recovered"
+        return f"{word} ({self.reason})" if self.reason else word
+
+    def markdown(self, template: str | None = None) -> str:
+        """Only the template's own text can mention anyone or embed anything."""
+        names = {k: defuse(v) if isinstance(v, str) else v for k, v in vars(self).items()}
+        names |= {"outcome": self.outcome, "details": names["details"] or ""}
+        try:
+            if template and (text := render("notify.template", template, names).strip()):
+                return text
+        except TemplateError as error:  # A broken template must not lose the message.
+            return f"{self.markdown()}\n\n{defuse(str(error))}"
+        return render("the built-in template", _TEMPLATE, names)
+
+    def letter(
+        self, once: tuple[object, ...] = (), template: str | None = None, urgency: str | None = None
+    ) -> outbox.Letter:
+        message_id = uuid.uuid5(_NAMESPACE, repr(once)) if once else uuid.uuid4()
+        text = redact(self.markdown(template))
+        return outbox.Letter(
+            str(message_id), self.job, self.run, redact_data(vars(self)), text, urgency
+        )
+
+
+def channels_for(notify: Notify, *, news: bool, problem: bool) -> set[str]:
+    to = [DEFAULT_NEWS] if notify.to is None else notify.to
+    problems_to = notify.problems_to
+    if problems_to is None:
+        problems_to = [DEFAULT_PROBLEMS] if notify.to is None else notify.to
+    return {*(to if news else ()), *(problems_to if problem else ())}
+
+
+def post(
+    sql: Sql,
+    message: Message,
+    version: Version | None,
+    *,
+    news: bool = False,
+    problem: bool = False,
+    once: tuple[object, ...] = (),
+) -> None:
+    """Queue a message for a job's routine channels, its problem channels, or both.
+
+    Messages with the same `once` are the same message, and it is sent once.
+    """
+    notify = version.job.notify if version else Notify()
+    message = replace(message, owner=version.job.owner if version else None)
+    urgency = None
+    if problem and not message.recovered:
+        # Each unknown write needs its own answer from a person, so none is ever held back.
+        urgency = repr(once) if message.event == "unknown_write" else message.outcome
+    # A job's template is for what its runs report. Matins's own alerts keep their wording.
+    from_a_run = message.event in ("verdict", "failed") or (message.run and not message.reason)
+    template = notify.template if from_a_run and message.event != "unknown_write" else None
+    letter = message.letter(once, template, urgency)
+    outbox.add(sql, letter, channels_for(notify, news=news, problem=problem))

@@ -1,0 +1,56 @@
+"""The register: one line of facts about each job."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from matins.store.database import Sql
+from matins.store.execution.spend import IN_WINDOW
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    version: int
+    owner: str
+    review_by: date | None
+    lane: str
+    schedules: list[str]
+    next_slot: datetime | None
+    problem: str | None
+    paused: bool
+    halted: bool
+    overdue_since: datetime | None
+    last_state: str | None
+    last_verdict: str | None
+    last_run_at: datetime | None
+    recent_verdicts: list[str]  # Newest first.
+    tokens_24h: int
+    cost_24h: float
+
+
+def of_all_jobs(sql: Sql, verdicts: int) -> list[Summary]:
+    return sql.rows(
+        Summary,
+        f"""SELECT j.name, j.version, j.owner, j.review_by, clocks.*, last.*, spent.*,
+                   coalesce(v.spec ->> 'lane', 'default') AS lane,
+                   (SELECT overdue_since FROM standings WHERE job = j.name),
+                   EXISTS (SELECT FROM switches WHERE job = j.name AND kind = 'pause') AS paused,
+                   EXISTS (SELECT FROM switches WHERE job IN (j.name, '*') AND kind = 'halt')
+                       AS halted,
+                   ARRAY (SELECT verdict FROM runs WHERE job = j.name AND state = 'done'
+                          ORDER BY created_at DESC LIMIT %(verdicts)s) AS recent_verdicts
+            FROM jobs j
+            JOIN job_versions v ON (v.job, v.version) = (j.name, j.version),
+            LATERAL (SELECT coalesce(array_agg(name ORDER BY name), '{{}}') AS schedules,
+                            min(next_slot) AS next_slot, min(error) AS problem
+                     FROM schedules WHERE job = j.name) clocks,
+            LATERAL (SELECT coalesce(sum(tokens), 0)::bigint AS tokens_24h,
+                            coalesce(sum(cost), 0) AS cost_24h
+                     FROM spend WHERE job = j.name AND {IN_WINDOW}) spent
+            LEFT JOIN LATERAL (
+                SELECT state AS last_state, verdict AS last_verdict, created_at AS last_run_at
+                FROM runs WHERE job = j.name AND state IN ('done', 'failed', 'waiting')
+                ORDER BY created_at DESC LIMIT 1) last ON true
+            WHERE j.removed_at IS NULL ORDER BY j.name""",
+        verdicts=verdicts,
+    )

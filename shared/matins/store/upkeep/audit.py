@@ -1,0 +1,46 @@
+"""Who did what, and when. It is never pruned."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from matins.store.database import Sql
+
+
+@dataclass(frozen=True)
+class Action:
+    at: datetime
+    actor: str
+    action: str
+    job: str | None
+    run_id: str | None
+    note: str | None
+
+
+def add(
+    sql: Sql,
+    actor: str,
+    action: str,
+    job: str | None,
+    *,
+    run_id: str | None = None,
+    note: str | None = None,
+) -> None:
+    sql.execute(
+        """INSERT INTO audit (actor, action, job, run_id, note)
+           VALUES (%(actor)s, %(action)s, %(job)s, %(run_id)s, %(note)s)""",
+        actor=actor,
+        action=action,
+        job=job,
+        run_id=run_id,
+        note=note,
+    )
+
+
+def newest(sql: Sql, job: str | None, limit: int) -> list[Action]:
+    return sql.rows(
+        Action,
+        """SELECT at, actor, action, job, run_id, note FROM audit
+           WHERE %(job)s::text IS NULL OR job IN (%(job)s, '*') ORDER BY id DESC LIMIT %(limit)s""",
+        job=job,
+        limit=limit,
+    )

@@ -1,0 +1,240 @@
+"""The dead-man alert, the register and retention, with the clock moved by hand."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+from matins.errors import MatinsError
+from matins.keeper import upkeep
+from matins.keeper.absence import next_expected, watch_for_absence
+from matins.runs import repair
+from matins.runs.controls import switch_off, switch_on
+from matins.runs.reports import list_jobs, no_op_ratio
+from matins.store.register.standings import Watch
+from matins.testing import call, finish
+from matins.workspace.job import Job
+
+NOTHING = [finish("no-op")]
+HOURLY = [{"every": "1h", "jitter": 0}]
+at = datetime.fromisoformat
+
+
+@pytest.mark.parametrize(
+    ("trigger", "last_start", "deadline", "overdue_at"),
+    [
+        ({"every": "1h"}, None, None, "2027-01-01T01:30Z"),
+        ({"every": "1h"}, "2027-01-01T09:00:02Z", None, "2027-01-01T10:30Z"),
+        ({"every": "1h"}, "2027-01-01T09:00:02Z", timedelta(minutes=5), "2027-01-01T10:05Z"),
+        # It last ran on a Friday.
+        ({"cron": "0 9 * * MON-FRI"}, "2027-01-01T09:00:02Z", None, "2027-01-04T21:00Z"),
+    ],
+)
+def test_when_a_job_becomes_overdue(trigger, last_start, deadline, overdue_at):
+    job = Job.model_validate(
+        {"owner": "a", "agent": {"goal": "g"}, "triggers": [trigger | {"jitter": 0}]}
+    )
+    (schedule,), applied = job.schedules("job"), at("2027-01-01T00:20Z")
+    watch = Watch(
+        "job",
+        1,
+        applied,
+        applied,
+        None,
+        last_start and at(last_start),
+        {schedule.name: applied},
+        False,
+        None,
+        None,
+    )
+
+    assert next_expected(watch, [schedule], deadline).by == at(overdue_at)
+
+
+def pass_hours(site, hours):
+    for table, columns in {
+        "schedules": ["created_at"],
+        "standings": ["watched_from", "repeated_at", "check_at", "overdue_since"],
+        "runs": ["slot", "created_at", "ready_at", "started_at", "finished_at"],
+    }.items():
+        changes = ", ".join(f"{column} = {column} - %(by)s" for column in columns)
+        site.db.execute(f"UPDATE {table} SET {changes}", by=timedelta(hours=hours))
+
+
+def look(site, room):
+    before = len(room.requests)
+    site.db.execute("UPDATE standings SET check_at = check_at - interval '1 second'")
+    watch_for_absence(site.fleet)
+    site.deliver()
+    return [message["headline"] for message in room.messages[before:]]
+
+
+def tick(site):
+    return site.fire(trigger="clock", slot=site.db.now())
+
+
+def test_a_job_that_never_ran_alerts_once_and_then_reports_recovery(site, room):
+    site.job(triggers=HOURLY)
+    site.model.script = NOTHING
+    assert look(site, room) == []
+
+    pass_hours(site, 1.51)
+    (alert,) = look(site, room)
+
+    assert alert.startswith("job is overdue: nothing has started for the slot")
+    assert alert.endswith("No beat is running.")
+    assert list_jobs(site.fleet)[0]["overdue_since"]
+    site.run(NOTHING)  # By hand: that says nothing of the clock.
+    pass_hours(site, 5)
+    assert look(site, room) == []
+    site.work(tick(site))
+    pass_hours(site, 0.02)
+    assert look(site, room) == ["job is running again."]
+    assert room.said("event", "recovered") == [("overdue", False), ("message", True)]
+
+
+@pytest.mark.parametrize("kind", ["pause", "halt"])
+def test_a_pause_is_no_outage(site, room, kind):
+    site.job(triggers=HOURLY)
+    switch_on(site.fleet, kind, "job", by="ann")
+    pass_hours(site, 9)
+    assert look(site, room) == []
+
+    switch_off(site.fleet, kind, "job", by="ann")
+
+    assert look(site, room) == []
+    pass_hours(site, 1.51)
+    assert len(look(site, room)) == 1
+
+
+def test_slot_after_slot_skipped_is_an_outage(site, room):
+    site.job(triggers=HOURLY, limits={"time": "1d"})
+    site.model.script = [call("look")]
+    site.claim(tick(site), after="look")
+    pass_hours(site, 1.51)
+    tick(site)
+
+    (alert,) = look(site, room)
+
+    assert "Its slots are being skipped (overlap)" in alert
+
+
+def test_a_slot_whose_business_key_has_run_is_no_outage(site, room):
+    site.job(triggers=HOURLY, key="today")
+    site.model.script = NOTHING
+    site.work(tick(site))
+
+    for _ in range(3):
+        pass_hours(site, 1)
+        tick(site)
+        assert look(site, room) == []
+
+
+def test_a_queue_that_nobody_consumes_is_an_outage_even_with_no_clock(site, room):
+    site.job(lane="batch")
+    site.model.script = NOTHING
+    run = site.fire()
+    assert look(site, room) == []
+
+    pass_hours(site, 0.05)
+
+    (alert,) = look(site, room)
+    assert alert.endswith("No worker is serving the lane batch.")
+    site.work(run)
+    assert look(site, room) == ["job is running again."]
+
+
+def test_review_dates_and_owners(site, room):
+    today = site.db.value("SELECT current_date")
+    for name, days in {"far": 15, "near": 14, "late": -13, "lapsed": -14}.items():
+        site.job(name, review_by=str(today + timedelta(days=days)))
+    site.job("orphan", owner="gone@example.com")
+    site.config(
+        channels={"ops": room.channel()}, notify={"to": ["ops"]}, owners=["SRE@example.com"]
+    )
+
+    for _ in range(2):
+        upkeep.review_register(site.fleet)
+
+    site.deliver()
+    assert sorted(room.said("job", "reason")) == [
+        *(
+            ("lapsed", "paused"),
+            ("late", "review_due"),
+            ("near", "review_due"),
+            ("orphan", "paused"),
+        )
+    ]
+    assert [job["name"] for job in list_jobs(site.fleet) if job["paused"]] == ["lapsed", "orphan"]
+
+
+def test_the_register_and_the_list_of_runs(site):
+    site.config(models={"default": {"name": "m", "price": {"input": 1, "output": 1}}})
+    site.job(triggers=HOURLY, review_by="2099-01-02")
+    site.job("other")
+    for script in ([call("ask"), finish("acted")], *[NOTHING] * 3):
+        site.run(script)
+        site.run([finish("blocked")], "other")
+    tokens = sum(run.tokens for run in site.runs("job"))
+
+    job = site.json("jobs")[0]
+    register, listing = (
+        site.command("matins", name).stdout.splitlines() for name in ("jobs", "runs")
+    )
+
+    facts = {"owner": "sre@example.com", "review_by": "2099-01-02", "last_verdict": "no-op"}
+    facts |= {"no_op_ratio": 0.75, "no_op_trend": 0.5, "tokens_24h": tokens}
+    assert job.items() >= facts.items()
+    assert job["cost_24h"] == pytest.approx(tokens / 1e6)
+    assert "75% rising" in register[1]
+    assert [line.split()[4:6] for line in listing if " job " in line] == [
+        ["no-op", "x3"],
+        ["acted", "Done."],
+    ]
+    assert len(site.json("runs", "job")) == 4
+    assert no_op_ratio([]) == (None, None)
+
+
+def test_a_change_of_skills_shows_on_the_run_by_name(site):
+    site.job()
+    site.write(
+        "skills/extra.py",
+        "from matins import skill\n@skill.read\ndef old(): ...\n@skill.read\ndef kept(a): ...",
+    )
+    assert [site.run(NOTHING).skill_changes for _ in range(2)] == [None, None]
+
+    site.write(
+        "skills/extra.py",
+        "from matins import skill\n@skill.read\ndef new(): ...\n@skill.read\ndef kept(b): ...",
+    )
+
+    run = site.run(NOTHING)
+    assert run.skill_changes == {"added": ["new"], "removed": ["old"], "changed": ["kept"]}
+    assert "added new; removed old; changed kept" in site.command("matins", "show", run.id).stdout
+    assert site.run(NOTHING).skill_changes is None
+
+
+def test_history_is_pruned_in_batches_and_keys_and_unsettled_writes_outlive_it(site, monkeypatch):
+    monkeypatch.setattr(upkeep, "BATCH", 2)
+    site.config(retention="2h")
+    site.job(lock="{{ key }}")
+    for number in range(3):
+        site.run([call("ask"), finish("acted")], key=f"old{number}", input={"private": 1})
+    site.run([call("keyed", topic="a"), finish("acted")])
+    site.world.faults["after effect"] = ["raise"] * 2
+    unsettled, parked = (site.run([call("ask"), finish("acted")]) for _ in range(2))
+    repair.cancel(site.fleet, unsettled.id, by="ann")
+    pass_hours(site, 3)
+    site.db.execute("UPDATE writes SET settled_at = settled_at - interval '3 hours'")
+    recent = site.run(NOTHING)
+
+    upkeep.prune(site.fleet)
+
+    assert [run.id for run in site.runs()] == [parked.id, recent.id]
+    assert set(site.db.values("SELECT run_id FROM steps")) == {parked.id, recent.id}
+    assert sorted(site.db.values("SELECT state FROM writes")) == ["done", "pending", "pending"]
+    again = site.fire(key="old0")
+    assert (again.state, again.firings, again.input) == ("done", 2, {})
+    assert site.run([call("keyed", topic="a"), finish("acted")]).verdict == "no-op"
+    with pytest.raises(MatinsError, match="has been pruned"):
+        repair.retry(site.fleet, unsettled.id, by="ann")
+    repair.resolve(site.fleet, unsettled.id, happened=True, by="ann")

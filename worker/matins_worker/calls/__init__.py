@@ -1,0 +1,1 @@
+"""Skill calls, as steps of the journal."""

@@ -1,0 +1,78 @@
+"""What one run passes to the next: its skills, its memory, and a fingerprint of what it found."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+
+import structlog
+
+from matins.errors import TemplateError
+from matins.runs.outcome import Outcome
+from matins.store.database import Transaction
+from matins.store.execution import events, leases, runs
+from matins.store.register import standings
+from matins.workspace.templates import evaluate, render
+from matins_worker.attempt import Attempt
+from matins_worker.calls.builtins import memory_changes
+from matins_worker.skills.protocol import SkillSpec
+
+log = structlog.get_logger()
+
+
+def note_skills(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:
+    """Record on the run which of its skills differ from those of the job's run before."""
+    run = attempt.run
+    # Of what the model is offered and how a call is treated: moving a function changes nothing.
+    hashes = {name: _hash(vars(s) | {"file": None, "origin": None}) for name, s in skills.items()}
+    if run.catalogue is not None:
+        return
+
+    def record(tx: Transaction) -> None:
+        leases.require(tx, run)
+        before = standings.swap_skills(tx, run.job, hashes)
+        changes = None
+        if before is not None and before != hashes:
+            changes = {
+                "added": sorted(hashes.keys() - before.keys()),
+                "removed": sorted(before.keys() - hashes.keys()),
+                "changed": sorted(
+                    n for n in hashes.keys() & before.keys() if hashes[n] != before[n]
+                ),
+            }
+            note = "; ".join(f"{how} {', '.join(names)}" for how, names in changes.items() if names)
+            events.add(tx, run.id, "skills", None, f"Since the last run: {note}.")
+        runs.set_catalogue(tx, run, _hash(hashes), changes)
+
+    attempt.atomically(record)
+
+
+def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
+    """A successful outcome, with all that commits beside its verdict."""
+    job = attempt.version.job
+    calls = [s for s in attempt.journal.values() if s.kind != "model" and s.status != "error"]
+    keys = sorted({(step.key, step.name) for step in calls if step.key})
+    names = attempt.names | {
+        "results": {step.name: step.result for step in calls},
+        "keys": [key for key, _ in keys],
+        "verdict": outcome.verdict,
+        "headline": outcome.headline,
+        "details": outcome.details,
+    }
+    found: object = keys or outcome.verdict
+    if job.notify.fingerprint:
+        try:
+            found = render("notify.fingerprint", job.notify.fingerprint, names)
+        except TemplateError as error:  # Better one message too many than a change unreported.
+            found = attempt.run.id
+            outcome = replace(outcome, details=f"{outcome.details or ''}\n\n{error}".strip())
+    return replace(
+        outcome,
+        fingerprint=_hash(found),
+        memory=memory_changes(attempt) | evaluate("memory.save", job.memory.save, names),
+        reported=any(step.name == "notify" and step.result == {"queued": True} for step in calls),
+    )
+
+
+def _hash(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
