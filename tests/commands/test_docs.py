@@ -7,6 +7,16 @@ import pytest
 from matins.settings import Settings
 from tests.support.site import REPOSITORY, command
 
+SYNC_SKILLS = """
+from matins import skill
+
+@skill.read
+def fetch_rows(after: int, limit: int): ...
+
+@skill.write
+def store_rows(rows: list[int]): ...
+"""
+
 
 def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
@@ -30,17 +40,21 @@ def test_the_readmes_job_passes_the_manuals_test(workspace, urls):
 
 
 def test_the_manuals_files_pass_check(workspace):
-    job, config = examples("docs/jobs.md", "yaml")
+    job, sync, config = examples("docs/jobs.md", "yaml")
+    channels, routing = examples("docs/notifications.md", "yaml")
     (workspace / "jobs/example.yaml").write_text(job)
-    (workspace / "matins.yaml").write_text(config)
+    (workspace / "jobs/sync.yaml").write_text(sync + routing)
+    (workspace / "skills/sync.py").write_text(SYNC_SKILLS)
     (workspace / "skills/example.py").write_text(*examples("docs/skills.md", "python"))
+    (workspace / "matins.yaml").write_text(re.sub(r"channels:\n.*\nnotify.*\n", channels, config))
+    env = dict.fromkeys(re.findall(r"\$\{(\w+)", config + channels), "http://127.0.0.1/unused")
 
-    checked = command("matins", "check", cwd=workspace, env={"LLM_API_KEY": "key"})
+    checked = command("matins", "check", cwd=workspace, env=env)
 
-    assert checked.stdout + checked.stderr == "No problems. Jobs: 2. Skills: 5.\n"
+    assert checked.stdout + checked.stderr == "No problems. Jobs: 3. Skills: 7.\n"
 
 
 def test_every_setting_is_in_the_manual():
     documented = set(re.findall(r"MATINS_(\w+)", (REPOSITORY / "docs/operations.md").read_text()))
 
-    assert documented == {name.upper() for name in Settings.model_fields}
+    assert documented == {name.upper() for name in Settings.model_fields} | {"OPERATOR"}

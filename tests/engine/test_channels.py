@@ -31,7 +31,7 @@ def use(site, channel):
 
 
 def block(site, headline="Disk full.", details=None):
-    site.job()
+    site.job(limits={"tokens": 10**6})
     run = site.run([finish("blocked", headline, details)])
     site.deliver()
     return run

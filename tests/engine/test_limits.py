@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,7 +45,11 @@ def test_a_run_is_blocked_before_the_call_that_could_pass_a_limit(site, limits, 
 def test_the_reply_is_capped_to_what_is_left_and_half_a_call_is_never_made(site):
     site.job(agent={"skills": ["ask"]}, limits={"tokens": 2000})
 
-    run = site.run(lambda r: using(call("ask"), 500, r.body["max_tokens"], finish_reason="length"))
+    def verbose(request):
+        prompt_tokens = len(json.dumps(request.body)) // 4
+        return using(call("ask"), prompt_tokens, request.body["max_tokens"], finish_reason="length")
+
+    run = site.run(verbose)
 
     assert (run.verdict, run.reason, site.world.effects) == ("blocked", "token_limit", [])
     assert 1500 < run.tokens <= 2000
