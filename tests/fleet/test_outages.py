@@ -45,29 +45,40 @@ def assert_all_finish_once(site, nodes, runs):
     assert [node.container.status for node in nodes] == ["running"] * len(nodes)
 
 
-@pytest.mark.parametrize("calls_return", ["during the outage", "after it"])
-def test_redis_restarted_empty_with_runs_in_flight_and_queued(
-    site, start, celery_broker, calls_return
-):
+def test_redis_restarted_empty_with_runs_in_flight_and_queued(site, start, celery_broker):
     nodes, runs, gate = busy_fleet(site, start)
 
     celery_broker.kill()
     for worker in nodes[:2]:
         worker.wait_for_log("Connection to broker lost")
     runs.append(site.fire())
-    if calls_return == "during the outage":
-        gate.open()
-        wait_for(lambda: sum(run.state == "done" for run in site.runs()) >= 4)
+    gate.open()
+    wait_for(lambda: sum(run.state == "done" for run in site.runs()) >= 4)
     celery_broker.restart()
-    if calls_return == "after it":
-        # Their messages belong to a connection that is gone, and are acked on it all the same.
-        wait_for(lambda: len(site.fleet.broker._app.control.ping(timeout=0.5)) == 2)
-        gate.open()
 
     assert_all_finish_once(site, nodes, runs)
     assert {site.get(run).attempts for run in runs} == {1}
     assert site.wait(site.fire()).verdict == "acted"
     assert [node.container.status for node in nodes] == ["running"] * 3
+
+
+def test_a_worker_outlives_acking_a_message_from_before_redis_restarted(
+    site, celery_worker, celery_broker
+):
+    """Without our transport this ends the worker, provided it had a slot free and was polling."""
+    site.job(lock="{{ key }}")
+    site.model.script = [call("look"), finish("no-op")]
+    gate = site.world.hold("look")
+    old = site.fire()
+    gate.wait_until_reached()
+    celery_broker.restart()
+    assert site.wait(site.fire()).verdict == "no-op"
+
+    gate.open()
+
+    assert site.wait(old).verdict == "no-op"
+    celery_worker.wait_for_log("the connection that delivered this message is closed")
+    assert site.wait(site.fire()).verdict == "no-op"
 
 
 def test_postgres_crashed_with_runs_in_flight_and_queued(site, start, postgres):
