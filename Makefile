@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-install lint format install clean
+.PHONY: demo test test-model test-install lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -10,6 +10,11 @@ demo: $(INSTALLED)
 # The tests mostly wait on other processes, so three at once suit even two cores.
 test: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+# The starter job on a real, very small model. It downloads llama.cpp and the model once.
+test-model: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test-model]'
+	$(BIN)/pytest -s tests/model $(ARGS)
 
 # As a user gets it: from git, with none of the development tools, outside the checkout.
 test-install:

@@ -22,6 +22,7 @@ from matins.workspace.config import Channel, Config, load_config
 from matins.workspace.job import LANES
 from matins_worker.check import Findings, check_workspace
 from matins_worker.model import client
+from matins_worker.model.errors import ModelError
 from matins_worker.model.replies import read_completion
 
 _MODEL_SECONDS = 20
@@ -33,6 +34,9 @@ class Finding:
     check: str
     detail: str
     fix: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.detail.rstrip('.')}. {self.fix}".strip()
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
@@ -88,10 +92,10 @@ def _model(settings: Settings, config: Config, name: str) -> Finding:
             max_bytes=settings.max_result_bytes,
             trace_id="doctor",
         )
-        read_completion(model.name, body, serial=0, prompt_estimate=0, max_depth=settings.max_depth)
+        read_completion(model.name, body, {}, serial=0, max_depth=settings.max_depth)
     except MatinsError as error:
         return Finding("failed", check, f"{error}.")
-    except client.ModelError as error:
+    except ModelError as error:
         return Finding("failed", check, redact(str(error)), "Check its name, base URL and API key.")
     return Finding("ok", check, f"{model.name} answers.")
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from matins.redaction import redact
+
 
 class MatinsError(Exception):
     """Something the user can put right."""
@@ -52,5 +54,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def describe(error: BaseException) -> str:
     """An exception on one bounded line."""
-    text = " ".join(str(error).split())[:1000]
+    text = " ".join(redact(str(error)).split())[:1000]
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

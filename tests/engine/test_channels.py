@@ -274,12 +274,14 @@ def test_a_channels_url_and_secret_reach_no_row(site, room):
     token = "0123456789abcdef0123456789abcdef"
     use(site, room.channel("dingtalk", f"/send?access_token={token}", secret=SECRET))
     room.answers = [(200, {"errcode": 1, "errmsg": f"bad token {token} or {SECRET}"})]
+    room.answers.append((404, "x" * 280 + token))  # The excerpt would end inside the token.
 
+    block(site)
     block(site)
 
     rows = str(site.db.values("SELECT o::text FROM outbox o UNION ALL SELECT s::text FROM sends s"))
     assert "bad token [redacted] or [redacted]" in rows
-    assert token not in rows
+    assert token[:16] not in rows
 
 
 def test_channels_test_reports_the_services_own_answer(site, room):

@@ -53,7 +53,7 @@ def test_the_reply_is_capped_to_what_is_left_and_half_a_call_is_never_made(site)
 
     assert (run.verdict, run.reason, site.world.effects) == ("blocked", "token_limit", [])
     assert 1500 < run.tokens <= 2000
-    assert "cut off" in site.steps(run)[0].error
+    assert "truncated" in site.steps(run)[0].error
 
 
 @pytest.mark.parametrize("reply", [call("ask"), NOTHING])
@@ -211,3 +211,11 @@ def test_check_catches_a_pin_or_a_channel_that_does_not_exist(site):
     assert found.warnings == [
         "jobs/plain.yaml has no channel, so nobody will hear if it fails: set `notify.to`"
     ]
+
+
+def test_unusable_replies_count_against_the_run_by_their_own_usage(site):
+    site.job(limits={"tokens": 5000})
+
+    run = site.run([{"choices": [], "usage": {"total_tokens": 2400}}])
+
+    assert (run.reason, len(site.model.requests), spent(site)) == ("token_limit", 2, 4800)

@@ -1,6 +1,8 @@
 import pytest
 
 from matins.errors import MatinsError
+from matins.keeper import recovery
+from matins.runs.controls import switch_off, switch_on
 from matins.runs.memory import read_memory, set_memory
 from matins.testing import HttpError, call, finish
 
@@ -17,9 +19,11 @@ def memory(site):
 
 
 def test_memory_is_handed_on_as_a_hint_and_nothing_else_is(site):
-    site.job(agent=AGENT, memory={"initial": {"seen": 0, "drop": 1}})
+    site.job(agent=AGENT, memory={"initial": {"seen": 0}})
 
-    first = site.run([save(seen=5, drop=None), call("read_memory"), finish("no-op", "Chatter.")])
+    first = site.run(
+        [save(seen=5, drop=1), save(drop=None), call("read_memory"), finish("no-op", "Chatter.")]
+    )
     assert site.model.requests[-1].results("read_memory") == [{"seen": 5}]
     site.run([NOTHING])
 
@@ -108,3 +112,55 @@ def test_steps_need_no_model_keep_types_and_retry_only_what_failed(site):
         ("sent/2", "ok"),
     ]
     assert site.world.effects[0]["text"] == "row 0"
+
+
+BATCHES = {
+    "steps": [{"id": "sent", "skill": "ask", "with": {"text": "after {{ memory.cursor }}"}}],
+    "memory": {"initial": {"cursor": 0}, "save": {"cursor": "{{ memory.cursor + 1 }}"}},
+    "overlap": "queue",
+}
+
+
+def test_a_halt_gives_no_two_runs_the_same_memory(site):
+    site.job(**BATCHES)
+    fired = [site.fire() for _ in range(3)]
+    switch_on(site.fleet, "halt", None, by="ann")
+    assert [site.claim(run).state for run in fired] == ["waiting", "queued", "queued"]
+    switch_off(site.fleet, "halt", None, by="ann")
+
+    fired.append(site.claim(site.fire()))  # It comes before the keeper's sweep.
+    recovery.resume_waiting(site.fleet)
+
+    assert [site.work(run).verdict for run in fired] == ["acted"] * 4
+    assert [effect["text"] for effect in site.world.effects] == [f"after {n}" for n in range(4)]
+
+
+def test_a_run_that_waited_before_doing_anything_takes_the_memory_anew(site):
+    site.job(limits={"daily_tokens": 1})
+    waiting = site.run([NOTHING], trigger="event")
+    set_memory(site.fleet, "job", {"cursor": 9}, by="ann")
+    site.job()
+
+    site.pass_time(waiting)
+    recovery.resume_waiting(site.fleet)
+
+    assert site.work(waiting).memory == {"cursor": 9}
+
+
+def test_a_reset_is_not_undone_by_a_run_in_flight(site):
+    site.job(**BATCHES)
+    site.run([])
+    run = site.claim(site.fire(), after="ask")
+
+    set_memory(site.fleet, "job", None, by="ann")
+
+    assert (site.work(run).verdict, memory(site)) == ("acted", {"cursor": 0})
+
+
+def test_a_null_or_a_new_key_has_its_initial_value(site):
+    site.job(memory={"initial": {"cursor": None}, "save": {"cursor": "{{ memory.cursor }}"}})
+    assert [site.run([NOTHING]).state for _ in range(2)] == ["done"] * 2
+
+    site.job(memory={"initial": {"new": 1}, "save": {"new": "{{ memory.new + 1 }}"}})
+
+    assert (site.run([NOTHING]).state, memory(site)["new"]) == ("done", 2)

@@ -5,6 +5,7 @@ from datetime import timedelta
 import psycopg
 import pytest
 
+from matins.notify.courier import Courier
 from matins.runs import repair
 from matins.runs.outcome import Outcome
 from matins.runs.reports import show_run
@@ -246,3 +247,30 @@ def test_a_message_with_no_channel_is_shown_as_undelivered(site):
     (shown,) = show_run(site.fleet, run.id)["notifications"]
     assert (shown["channel"], shown["state"]) == (None, "failed")
     assert "names a channel" in shown["error"]
+
+
+def test_a_report_before_the_finding_does_not_silence_it(site, room):
+    site.job(agent={"skills": ["notify", "keyed"]})
+
+    assert heard(site, room, [call("notify", headline="Starting."), *broken("db")]) == [
+        "message+verdict"
+    ]
+
+
+def test_a_message_that_failed_uses_none_of_the_cap(site, room):
+    site.config(channels={"ops": room.channel(per_day=1)}, notify={"to": ["ops"]})
+    site.job()
+    room.answers = [(400, "No.")]
+
+    assert heard(site, room, BLOCKED, BLOCKED) == ["verdict", "verdict"]
+
+
+@pytest.mark.parametrize(("has_workspace", "age"), [(True, "11 minutes"), (False, "2 days")])
+def test_a_process_that_lacks_a_channel_leaves_it_to_the_others(site, has_workspace, age):
+    site.job(notify={"to": ["ops"]})
+    run = site.run(BLOCKED)
+    site.db.execute("UPDATE outbox SET due_at = now() - %(age)s::interval", age=age)
+
+    Courier(site.fleet, has_workspace=has_workspace).dispatch()
+
+    assert [each.state for each in outbox.of_run(site.db, run.id)] == ["pending"]

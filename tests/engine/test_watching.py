@@ -1,5 +1,6 @@
 """The dead-man alert, the register and retention, with the clock moved by hand."""
 
+from dataclasses import fields
 from datetime import datetime, timedelta
 
 import pytest
@@ -34,18 +35,9 @@ def test_when_a_job_becomes_overdue(trigger, last_start, deadline, overdue_at):
         {"owner": "a", "agent": {"goal": "g"}, "triggers": [trigger | {"jitter": 0}]}
     )
     (schedule,), applied = job.schedules("job"), at("2027-01-01T00:20Z")
-    watch = Watch(
-        "job",
-        1,
-        applied,
-        applied,
-        None,
-        last_start and at(last_start),
-        {schedule.name: applied},
-        False,
-        None,
-        None,
-    )
+    nothing = dict.fromkeys(field.name for field in fields(Watch))
+    known = {"watched_from": applied, "schedules": {schedule.name: applied}}
+    watch = Watch(**nothing | known | {"last_start": last_start and at(last_start)})
 
     assert next_expected(watch, [schedule], deadline).by == at(overdue_at)
 
@@ -238,3 +230,48 @@ def test_history_is_pruned_in_batches_and_keys_and_unsettled_writes_outlive_it(s
     with pytest.raises(MatinsError, match="has been pruned"):
         repair.retry(site.fleet, unsettled.id, by="ann")
     repair.resolve(site.fleet, unsettled.id, happened=True, by="ann")
+
+
+def test_a_queue_alert_ends_with_the_queue_and_hides_no_later_outage(site, room):
+    site.job(triggers=[{"every": "3650d"}], deadline="1h")
+    site.model.script = NOTHING
+    run = site.fire()
+    pass_hours(site, 0.05)
+    assert "a run has been queued" in look(site, room)[0]
+
+    site.work(run)
+
+    assert look(site, room) == ["job is running again."]
+    pass_hours(site, 24 * 3651)
+    assert "nothing has started for the slot" in look(site, room)[0]
+
+
+def test_an_edit_a_retry_or_a_removal_is_neither_an_outage_nor_a_recovery(site, room):
+    site.job(triggers=[{"every": "1h", "jitter": 0}], deadline="1s")
+    pass_hours(site, 3)
+    slot = site.db.value("SELECT date_trunc('hour', now())")
+    run = site.run([finish("blocked")], trigger="clock", slot=slot)
+    site.db.execute("UPDATE runs SET started_at = slot")
+    site.deliver()
+    site.job(triggers=[{"every": "1h", "jitter": "1s"}], deadline="1s")
+    assert look(site, room) == []
+
+    pass_hours(site, 2)
+    assert len(look(site, room)) == 1
+    repair.retry(site.fleet, run.id, afresh=True, by="ann")
+    site.work(run)
+    site.deliver()
+    assert look(site, room) == []
+    (site.root / "jobs/job.yaml").unlink()
+    site.apply()
+    assert look(site, room) == []
+
+
+def test_a_halted_jobs_queue_is_no_outage(site, room):
+    site.job()
+    site.fire()
+    switch_on(site.fleet, "halt", None, by="ann")
+
+    pass_hours(site, 1)
+
+    assert look(site, room) == []

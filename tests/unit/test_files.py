@@ -70,6 +70,8 @@ def test_a_file_as_people_save_it_reads_the_same(load, variant):
         ),
         ("  pin: {send: {to: '{{ inptu }}'}}", "4: agent.pin.send: unknown name 'inptu'"),
         ("notify: {when: never}", "4: notify.when: expected 'change', 'acted' or 'always'"),
+        ("  schema: {type: objet}", "4: agent.schema: not a valid JSON Schema at $.type"),
+        ("  schema: {$ref: 'http://127.0.0.1/s'}", "4: agent.schema: cannot follow $ref"),
         ("overlap: wait", "4: overlap: expected 'skip' or 'queue', got 'wait'"),
         ("key: {{ input.id }}", "4: put quotes around a value that starts with {{"),
         ("key: '{{ inptu.id }}'", "4: key: unknown name 'inptu'; did you mean 'input'?"),

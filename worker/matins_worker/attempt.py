@@ -25,6 +25,7 @@ from matins.store.register.jobs import Version
 from matins_worker.skills.host import Host
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import Reply, SkillSpec
+from matins_worker.traffic import Traffic
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -37,6 +38,7 @@ class Workplace(Protocol):
 
     fleet: Fleet
     library: Library
+    traffic: Traffic
     draining: threading.Event
 
 
@@ -162,6 +164,9 @@ class Attempt:
                     "trace_id": run.trace_id,
                 },
             )
+        # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
+        rule = self.worker.fleet.config().breaker
+        self.worker.traffic.record(f"skill:{skill.name}", rule, failed=reply.status == "error")
         if reply.forget:
             with suppress(leases.LeaseLost):  # A late sender must still report its write.
                 self.atomically(lambda tx: writes.forget(tx, run, reply.forget))

@@ -101,9 +101,10 @@ def _model_faults(job: Job, config: Config) -> Faults:
         yield ("agent", "model"), f"{CONFIG_FILE} has no model {name!r}; {known}"
         return
     limits = (job.limits.cost, job.limits.daily_cost, config.limits.daily_cost)
-    priced = name in config.models and config.models[name].price
-    if not priced and any(limit is not None for limit in limits):
-        yield ("limits",), f"a cost limit needs a `price` for the model {name!r} in {CONFIG_FILE}"
+    if any(limit is not None for limit in limits):
+        chain = config.chain(name) if name in config.models else []
+        for unpriced in [model.name for model in chain if not model.price] if chain else [name]:
+            yield ("limits",), f"a cost limit needs a `price` for {unpriced!r} in {CONFIG_FILE}"
 
 
 def _warnings(file: JobFile, config: Config) -> Iterator[str]:

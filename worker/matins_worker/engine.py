@@ -6,11 +6,11 @@ from datetime import timedelta
 import structlog
 
 from matins.errors import DatabaseUnavailable, MatinsError, TemplateError, describe
-from matins.runs.outcome import Outcome
+from matins.runs.outcome import Outcome, backoff
 from matins_worker.agent.loop import AgentLoop
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.handover import hand_over, note_skills
-from matins_worker.model.client import ModelError, ModelRefused
+from matins_worker.model.errors import ModelError, ModelRefused
 from matins_worker.sequence import run_steps
 from matins_worker.skills.host import HostError
 from matins_worker.skills.protocol import SkillSpec
@@ -24,8 +24,9 @@ _SOLE_STEP = "agent"
 def execute(attempt: Attempt) -> Outcome:
     run = attempt.run
 
-    def retry(reason: str, cause: str) -> Outcome:
-        return Outcome.retry(reason, cause, attempt=run.attempts, of=run.max_attempts)
+    def retry(reason: str, cause: str, at_least: timedelta = timedelta()) -> Outcome:
+        delay = max(backoff(run.attempts), at_least)
+        return Outcome.retry(reason, cause, attempt=run.attempts, of=run.max_attempts, delay=delay)
 
     try:
         skills, agent = _skills(attempt), attempt.version.job.agent
@@ -44,7 +45,7 @@ def execute(attempt: Attempt) -> Outcome:
     except ModelRefused as error:
         return Outcome.failed("model_refused", str(error))
     except ModelError as error:
-        return retry("model_error", str(error))
+        return retry("model_error", str(error), error.wait)
     except DatabaseUnavailable:
         raise
     except MatinsError as error:  # Another worker may be newer, or better set up.

@@ -51,6 +51,7 @@ def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
     """A successful outcome, with all that commits beside its verdict."""
     job = attempt.version.job
     calls = [s for s in attempt.journal.values() if s.kind != "model" and s.status != "error"]
+    wrote = [step for step in calls if (step.kind, step.status) == ("write", "ok")]
     keys = sorted({(step.key, step.name) for step in calls if step.key})
     names = attempt.names | {
         "results": {step.name: step.result for step in calls},
@@ -58,6 +59,7 @@ def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
         "verdict": outcome.verdict,
         "headline": outcome.headline,
         "details": outcome.details,
+        "output": outcome.output,
     }
     found: object = keys or outcome.verdict
     if job.notify.fingerprint:
@@ -70,7 +72,8 @@ def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
         outcome,
         fingerprint=_hash(found),
         memory=memory_changes(attempt) | evaluate("memory.save", job.memory.save, names),
-        reported=any(step.name == "notify" and step.result == {"queued": True} for step in calls),
+        # A report that came before the last write cannot have told of it.
+        reported=bool(wrote) and (wrote[-1].name, wrote[-1].result) == ("notify", {"queued": True}),
     )
 
 

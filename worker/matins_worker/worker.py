@@ -15,6 +15,7 @@ from matins.store.execution.runs import Ready
 from matins_worker import engine
 from matins_worker.attempt import Attempt
 from matins_worker.skills.library import Library
+from matins_worker.traffic import Traffic
 from matins_worker.watchdog import Watchdog
 
 log = structlog.get_logger()
@@ -32,6 +33,7 @@ class Worker:
         self.library = Library(fleet.settings)
         self.watchdog = Watchdog(fleet)
         self._locks = Locks(fleet.settings)
+        self.traffic = Traffic(self._locks.client, fleet.settings.redis_prefix)
 
     def perform(self, run_id: str) -> None:
         """Safe to call for any run at any time: a repeated or stale message does nothing."""

@@ -91,9 +91,12 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """List what operators have done, newest first."""
+    from matins.store.register.jobs import require_known
     from matins.store.upkeep.audit import newest
 
     with connect() as fleet:
+        if job:
+            require_known(fleet.db, job)
         found = newest(fleet.db, job, limit)
     if as_json:
         return output.print_json(found)
@@ -112,7 +115,7 @@ def doctor(as_json: JsonFlag = False) -> None:
     if as_json:
         output.print_json(findings)
     else:
-        rows = ((status(f.status), f.check, f"{f.detail} {f.fix}".strip()) for f in findings)
+        rows = ((status(f.status), f.check, str(f)) for f in findings)
         output.table(("STATUS", "CHECK", "DETAIL"), rows, header=False)
     if any(finding.status == "failed" for finding in findings):
         raise typer.Exit(1)

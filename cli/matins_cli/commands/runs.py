@@ -87,6 +87,8 @@ def retry(
     if as_json:
         output.print_json(listed)
     else:
+        if not (listed or refusals):
+            output.warn("no failed or blocked run matches; `matins runs` shows their reasons")
         output.say("".join(f"{r['id']}  {r['job']}\n" for r in listed), f"Reopened: {len(listed)}.")
     if refusals:
         raise MatinsError("\n".join(refusals))

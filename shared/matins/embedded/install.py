@@ -11,14 +11,22 @@ from filelock import FileLock
 
 from matins.errors import MatinsError, describe
 
-# A data directory only opens under the major version of Postgres that made it.
-_PACKAGES = ["postgresql 18.*", "valkey-server 9.*"]
-_FOLDER = "postgres18-valkey9"
-
 
 def binaries() -> Path:
     """The folder with `postgres` and `valkey-server` in it."""
-    prefix = _cache() / _FOLDER
+    try:
+        # A data directory only opens under the major version of Postgres that made it.
+        return fetch("postgres18-valkey9", ["postgresql 18.*", "valkey-server 9.*"]) / "bin"
+    except Exception as error:  # rattler's errors have no common base.
+        raise MatinsError(
+            f"cannot fetch Postgres and Valkey from conda-forge ({describe(error)}). "
+            "Try again, or set MATINS_DATABASE_URL and MATINS_REDIS_URL to servers of your own."
+        ) from error
+
+
+def fetch(name: str, packages: list[str]) -> Path:
+    """The prefix that holds these packages."""
+    prefix = _cache() / name
     complete = prefix / "complete"
     if not complete.exists():
         # The servers may run as another user, who must be able to read them.
@@ -26,19 +34,14 @@ def binaries() -> Path:
         try:
             with FileLock(prefix.with_suffix(".lock")):
                 if not complete.exists():
-                    print(f"Fetching Postgres and Valkey into {prefix} ...", file=sys.stderr)
+                    print(f"Fetching {', '.join(packages)} into {prefix}", file=sys.stderr)
                     # In place, since `initdb` breaks if its prefix is moved.
                     shutil.rmtree(prefix, ignore_errors=True)
-                    asyncio.run(_install(prefix))
+                    asyncio.run(_install(prefix, packages))
                     complete.touch()
-        except Exception as error:  # rattler's errors have no common base.
-            raise MatinsError(
-                f"cannot fetch Postgres and Valkey from conda-forge ({describe(error)}). "
-                "Try again, or set MATINS_DATABASE_URL and MATINS_REDIS_URL to servers of your own."
-            ) from error
         finally:
             os.umask(umask)
-    return prefix / "bin"
+    return prefix
 
 
 def _cache() -> Path:
@@ -47,13 +50,13 @@ def _cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "matins"
 
 
-async def _install(prefix: Path) -> None:
+async def _install(prefix: Path, packages: list[str]) -> None:
     import rattler
 
     with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
         records = await rattler.solve(
             ["conda-forge"],
-            _PACKAGES,
+            packages,
             gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
             virtual_packages=rattler.VirtualPackage.detect(),
         )

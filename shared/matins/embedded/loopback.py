@@ -9,6 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+# A status, a body and perhaps headers. A body is JSON data, or an iterator of bytes to stream.
+Answer = tuple[int, Any] | tuple[int, Any, Mapping[str, str]]
+
 
 @dataclass(frozen=True)
 class HttpRequest:
@@ -30,8 +33,7 @@ class LoopbackServer:
         self._server.owner = self
         self.address = f"http://127.0.0.1:{self._server.server_port}"
 
-    def answer(self, request: HttpRequest) -> tuple[int, Any]:
-        """The status, and a body: JSON data, or an iterator of bytes to send as they come."""
+    def answer(self, request: HttpRequest) -> Answer:
         raise NotImplementedError
 
     def __enter__(self) -> Self:
@@ -60,10 +62,11 @@ class _Handler(BaseHTTPRequestHandler):
             {name.lower(): value for name, value in self.headers.items()},
             self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )
-        status, body = self.server.owner.answer(request)
+        status, body, *more = self.server.owner.answer(request)
         with contextlib.suppress(ConnectionError):  # The caller may have been killed meanwhile.
             self.send_response(status)
-            self.send_header("Content-Type", "application/json")
+            for name, value in {"Content-Type": "application/json", **dict(*more)}.items():
+                self.send_header(name, value)
             self.end_headers()
             for piece in body if isinstance(body, Iterator) else [json.dumps(body).encode()]:
                 self.wfile.write(piece)

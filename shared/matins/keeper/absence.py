@@ -1,8 +1,9 @@
 """The dead-man alert: a job that should have started, and has not."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Literal
 
 from matins.durations import format_duration
 from matins.fleet import Fleet
@@ -43,6 +44,8 @@ def next_expected(
             since = max(applied, watch.watched_from)
             if watch.last_start:
                 since = max(since, watch.last_start - schedule.offset)
+            if watch.last_slot and watch.last_slot <= watch.now:  # Its jitter may have changed.
+                since = max(since, watch.last_slot)
             slot = next(schedule.clock.after(since))
             patience = deadline or max(schedule.clock.period / 2, _LEAST_PATIENCE)
             expected.append(Expected(slot, slot + schedule.offset + patience))
@@ -58,39 +61,48 @@ def watch_for_absence(fleet: Fleet) -> None:
             if version := fleet.versions.readable(tx, job, watch.version):
                 _check(tx, watch, version, unserved_for)
             else:  # A newer process may be able to read it. If no beat can, that beat says so.
-                standings.save_watch(tx, job, watch.now + _RECHECK, watch.overdue_since)
+                standings.save_watch(tx, watch, watch.now + _RECHECK)
 
 
 def _check(tx: Transaction, watch: Watch, version: Version, unserved_for: timedelta) -> None:
-    now, overdue_since, job = watch.now, watch.overdue_since, version.job
-    fault = _stuck_in_queue(tx, watch, job.deadline, unserved_for)
-    expected = None
-    if not watch.switched_off:
-        expected = next_expected(watch, job.schedules(watch.job), job.deadline)
+    now, name, job = watch.now, watch.job, version.job
+    expected = None if watch.switches else next_expected(watch, job.schedules(name), job.deadline)
+    faults: dict[Literal["clock", "queue"], str] = {}
     if expected and expected.by <= now:
         slot = expected.slot.astimezone(job.zone).isoformat(" ", "seconds")
-        fault = f"nothing has started for the slot {slot}. {_why(tx, watch, expected.slot)}"
+        faults["clock"] = (
+            f"nothing has started for the slot {slot}. {_why(tx, watch, expected.slot)}"
+        )
+    if stuck := _stuck_in_queue(tx, watch, job.deadline, unserved_for):
+        faults["queue"] = stuck
 
-    if fault and not overdue_since:
-        overdue_since = now
-        headline = f"{watch.job} is overdue: {fault}"
-        post(tx, Message(event="overdue", job=watch.job, headline=headline), version, problem=True)
-    elif overdue_since and not fault and _running_again(watch, overdue_since):
-        overdue_since = None
-        headline = f"{watch.job} is running again."
-        message = Message(event="message", job=watch.job, headline=headline, recovered=True)
-        post(tx, message, version, problem=True)
+    if _is_over(watch, faults):
+        if not faults and (watch.schedules or watch.overdue_on == "queue"):
+            back = Message(
+                event="message", job=name, headline=f"{name} is running again.", recovered=True
+            )
+            post(tx, back, version, problem=True)
+        watch = replace(watch, overdue_since=None, overdue_on=None)
+    if faults and not watch.overdue_on and "halt" not in watch.switches:
+        kind, fault = next(iter(faults.items()))
+        alert = Message(event="overdue", job=name, headline=f"{name} is overdue: {fault}")
+        post(tx, alert, version, problem=True)
+        watch = replace(watch, overdue_since=now, overdue_on=kind)
 
     check_at = expected.by if expected else now + _IN_ANY_CASE
-    if overdue_since:
+    if watch.overdue_since:
         # Soon at first, then less often as the outage goes on.
-        check_at = now + min((now - overdue_since) / 10, _RECHECK)
-    standings.save_watch(tx, watch.job, check_at, overdue_since)
+        check_at = now + min((now - watch.overdue_since) / 10, _RECHECK)
+    standings.save_watch(tx, watch, check_at)
 
 
-def _running_again(watch: Watch, overdue_since: datetime) -> bool:
-    """A pause or an edit ends the expectation, but only a run ends the outage."""
-    return not watch.schedules or bool(watch.last_start and watch.last_start > overdue_since)
+def _is_over(watch: Watch, faults: Collection[str]) -> bool:
+    """A pause or an edit ends the expectation of a slot, but only a run ends its outage."""
+    if watch.overdue_since is None or "queue" in faults:
+        return False
+    if watch.overdue_on == "queue" or not watch.schedules:
+        return True
+    return not faults and bool(watch.last_start and watch.last_start > watch.overdue_since)
 
 
 def _stuck_in_queue(
@@ -115,7 +127,7 @@ def _why(tx: Transaction, watch: Watch, slot: datetime) -> str:
             return f"Its slots are being skipped ({latest.reason}). {latest.headline}"
         return "Its run is in line behind an earlier one."
     if any(process.role == "beat" for process in heartbeats.alive(tx)):
-        return "Beat is up but has not fired it: see `matins doctor`."
+        return "Beat is up. Its key may belong to a run that has not finished: see `matins runs`."
     return "No beat is running."
 
 

@@ -41,7 +41,9 @@ class Keeper:
         fleet.config()
         self._fleet = fleet
         self._process = process
-        self._courier = Courier(fleet)
+        # A beat may have none, and must not prune or give up on a channel by the defaults.
+        self._has_workspace = process.role == "worker"
+        self._courier = Courier(fleet, has_workspace=self._has_workspace)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="keeper", daemon=True)
         self._threads = ThreadPoolExecutor(16, thread_name_prefix="duty")
@@ -61,8 +63,7 @@ class Keeper:
         }
         if config.monitor:
             duties["monitor"] = Duty(upkeep.ping_monitor, config.monitor.every)
-        # A beat may have no workspace, and must not prune by the default retention.
-        if self._process.role == "worker":
+        if self._has_workspace:
             duties["prune"] = Duty(upkeep.prune, min(config.retention / 2, timedelta(seconds=30)))
         return duties
 

@@ -24,12 +24,12 @@ from matins.workspace.config import CONFIG_FILE, Channel
 log = structlog.get_logger()
 
 _GIVE_UP_AFTER = timedelta(days=1)
-# Another process may have a newer matins.yaml, so a message with no channel is kept for a while.
 _UNROUTED_FOR = timedelta(minutes=10)
 
 
 class Courier:
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, *, has_workspace: bool = True) -> None:
+        self._has_workspace = has_workspace
         self._fleet = fleet
         self._threads = ThreadPoolExecutor(64, thread_name_prefix="channel")
         self._busy: dict[str, Future[None]] = {}
@@ -47,7 +47,8 @@ class Courier:
             due = outbox.due_channels(db)
         for name in due:
             if name not in config.channels:
-                self._abandon(name)
+                if self._has_workspace:
+                    self._abandon(name)
             elif name not in self._busy or self._busy[name].done():
                 self._busy[name] = self._threads.submit(self._drain, name, config.channels[name])
         return list(self._busy.values())
@@ -57,10 +58,11 @@ class Courier:
         self._threads.shutdown(wait=False)
 
     def _abandon(self, name: str) -> None:
-        why = f"{CONFIG_FILE} has no channel {name!r}"
+        """Another process may have a newer matins.yaml, so it gets its full time to deliver."""
+        why, age = f"{CONFIG_FILE} has no channel {name!r}", _GIVE_UP_AFTER
         if name in PLACEHOLDERS:
-            why = f"neither the job nor {CONFIG_FILE} names a channel in `notify`"
-        if count := outbox.abandon(self._fleet.db, name, _UNROUTED_FOR, why):
+            why, age = f"neither the job nor {CONFIG_FILE} names a channel", _UNROUTED_FOR
+        if count := outbox.abandon(self._fleet.db, name, age, why):
             log.error("messages not delivered", count=count, error=why)
 
     def _drain(self, name: str, channel: Channel) -> None:

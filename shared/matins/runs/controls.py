@@ -27,6 +27,7 @@ def switch_off(fleet: Fleet, kind: Kind, job: str | None, *, by: str) -> bool:
     with fleet.db.transaction() as tx:
         if job is not None:
             jobs.require_known(tx, job)
+            standings.lock(tx, job)  # First, as a job that pauses itself takes them in this order.
         if changed := switches.turn_off(tx, kind, job or EVERY_JOB):
             standings.watch_afresh(tx, job or EVERY_JOB)
             audit.add(tx, by, _OPPOSITES[kind], job or EVERY_JOB)

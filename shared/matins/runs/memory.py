@@ -1,5 +1,6 @@
 """A job's memory: a small mapping that successful runs hand on."""
 
+from dataclasses import replace
 from typing import Any
 
 from matins.errors import MatinsError
@@ -18,9 +19,11 @@ from matins.store.upkeep import audit
 Memory = dict[str, Any]
 
 
-def merged(memory: Memory, changes: Memory) -> Memory:
-    """A null removes its key."""
-    return {k: v for k, v in (memory | changes).items() if v is not None or k not in changes}
+def merged(initial: Memory, memory: Memory, changes: Memory) -> Memory:
+    """A null takes its key back to the initial value, or else removes it."""
+    return initial | {
+        k: v for k, v in (memory | changes).items() if v is not None or k not in changes
+    }
 
 
 def excess(memory: Memory, settings: Settings) -> str | None:
@@ -39,12 +42,13 @@ def commit_memory(tx: Transaction, fleet: Fleet, run: Run, changes: Memory) -> N
     """
     version = fleet.versions.get(tx, run.job, run.version)
     tx.serialize("memory", run.job)
-    stored = memories.get(tx, run.job)
-    seen = version.job.memory.initial if run.memory is None else run.memory
-    current = stored.value if stored else version.job.memory.initial
+    initial, stored = version.job.memory.initial, memories.get(tx, run.job)
+    seen, current = initial | (run.memory or {}), initial | (stored.value if stored else {})
     if stale := [key for key in changes if stored and current.get(key) != seen.get(key)]:
         events.add(tx, run.id, "memory", None, f"Kept the newer value of {', '.join(stale)}.")
-    memory = merged(current, redact_data({k: v for k, v in changes.items() if k not in stale}))
+    memory = merged(
+        initial, current, redact_data({k: v for k, v in changes.items() if k not in stale})
+    )
     if why := excess(memory, fleet.settings):
         events.add(tx, run.id, "memory", None, f"Not saved: {why}.")
         alert_memory_full(tx, version, run, why)
@@ -64,7 +68,8 @@ def alert_memory_full(tx: Transaction, version: Version, run: Run, why: str) -> 
 
 def read_memory(fleet: Fleet, job: str) -> memories.Stored:
     initial = fleet.versions.current(fleet.db, job).job.memory.initial
-    return memories.get(fleet.db, job) or memories.Stored(initial)
+    stored = memories.get(fleet.db, job) or memories.Stored({})
+    return replace(stored, value=initial | stored.value)
 
 
 def set_memory(fleet: Fleet, job: str, memory: Memory | None, *, by: str) -> None:
@@ -74,8 +79,6 @@ def set_memory(fleet: Fleet, job: str, memory: Memory | None, *, by: str) -> Non
     with fleet.db.transaction() as tx:
         lasts = fleet.versions.current(tx, job).job.memory.expires
         tx.serialize("memory", job)
-        if memory is None:
-            memories.delete(tx, job)
-        else:
-            memories.put(tx, job, redact_data(memory), by, lasts)
+        # A reset leaves a row too, so that a run in flight sees that the memory has changed.
+        memories.put(tx, job, redact_data(memory or {}), by, lasts)
         audit.add(tx, by, "memory", job, note="reset" if memory is None else "set")

@@ -30,7 +30,7 @@ def run_names(version: Version, run: Run) -> dict[str, Any]:
     end = run.slot or run.created_at
     return firing_names(version, run.input, run.slot, run.created_at) | {
         "key": run.key,
-        "memory": version.job.memory.initial if run.memory is None else run.memory,
+        "memory": version.job.memory.initial | (run.memory or {}),
         "window": {"start": start.astimezone(zone), "end": end.astimezone(zone)},
     }
 

@@ -21,6 +21,7 @@ class Outcome:
     verdict: Verdict | None = None
     reason: str | None = None
     details: str | None = None
+    output: Any = None
     waits_for: str | None = None
     delay: timedelta = timedelta()
     ends_attempt: bool = False

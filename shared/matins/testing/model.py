@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from matins.embedded.loopback import HttpRequest, LoopbackServer
+from matins.embedded.loopback import Answer, HttpRequest, LoopbackServer
 from matins.errors import describe
 
 
@@ -19,13 +19,15 @@ class Call:
 class HttpError:
     status: int
     message: str = "scripted error"
+    code: str | None = None
+    retry_after: str | None = None
 
 
 def call(name: str, /, **arguments: Any) -> Call:
     return Call(name, arguments)
 
 
-def finish(verdict: str, headline: str = "Done.", details: str | None = None) -> Call:
+def finish(verdict: str, headline: str = "Done.", details: Any = None) -> Call:
     optional = {} if details is None else {"details": details}
     return call("finish", verdict=verdict, headline=headline, **optional)
 
@@ -86,14 +88,15 @@ class ScriptedModel(LoopbackServer):
         self.url = f"{self.address}/v1"
         self.requests: list[Request] = []
 
-    def answer(self, request: HttpRequest) -> tuple[int, Any]:
+    def answer(self, request: HttpRequest) -> Answer:
         if request.path != "/v1/chat/completions":
             return 404, {"error": {"message": "only /v1/chat/completions is scripted"}}
         asked = Request(request.json(), request.headers)
         self.requests.append(asked)
         reply = self._reply(asked)
         if isinstance(reply, HttpError):
-            return reply.status, {"error": {"message": reply.message}}
+            headers = {"Retry-After": reply.retry_after} if reply.retry_after else {}
+            return reply.status, {"error": {"message": reply.message, "code": reply.code}}, headers
         if isinstance(reply, dict | Iterator):
             return 200, reply
         return 200, _completion(asked, reply, prompt_tokens=len(request.body) // 4)

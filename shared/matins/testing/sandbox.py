@@ -22,11 +22,12 @@ from matins.store.upkeep import outbox
 from matins.testing.crashes import Crash, CrashPlan
 from matins.testing.model import Request, Script, ScriptedModel
 from matins.workspace.apply import apply_jobs
-from matins.workspace.config import Config, Model, Price, Routes
+from matins.workspace.config import Breaker, Config, Model, Price, Routes
 from matins_worker.check import check_workspace
 from matins_worker.worker import Worker
 
 _MOST_CLAIMS = 200
+_NEVER_OPENS = Breaker(min_calls=10**9, in_a_row=10**9)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Result:
     headline: str | None
     details: str | None
     attempts: int
+    output: Any
     memory: dict[str, Any]  # The job's, after this run.
     messages: list[str]  # What it would have sent.
     steps: list[Step] = field(repr=False)
@@ -71,7 +73,7 @@ class Sandbox:
             free = Price(input=0, output=0)
             scripted = Model(name="scripted", base_url=self._model.url, price=free)
             models = {file.job.agent.model: scripted for file in files if file.job.agent}
-            config = Config(models=models, notify=Routes(to=["nowhere"]))
+            config = Config(models=models, breaker=_NEVER_OPENS, notify=Routes(to=["nowhere"]))
             settings = stack.enter_context(scratch(shared_servers(), self._base))
             self._fleet = stack.enter_context(Fleet(settings, config))
             apply_jobs(self._fleet, files, by="sandbox")
@@ -121,6 +123,7 @@ class Sandbox:
             raise AssertionError(f"crash_{when}={name!r}, but the run never got to that step")
         return Result(
             *(run.id, run.state, run.verdict, run.reason, run.headline, run.details, run.attempts),
+            output=run.output,
             memory=read_memory(self._fleet, run.job).value,
             messages=list({each.message: each.text for each in outbox.of_run(db, run_id)}.values()),
             steps=steps.of_run(db, run_id),

@@ -1,5 +1,6 @@
 """matins.yaml. Each process reads it from disk, so its secrets never pass through Postgres."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -9,13 +10,13 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import structlog
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
 from matins.errors import InvalidWorkspace, MatinsError, suggest
 from matins.redaction import conceal, conceal_url
 from matins.settings import Settings
 from matins.workspace.clocks import check_zone
-from matins.workspace.documents import Document, PositiveDuration, Section, Text
+from matins.workspace.documents import Document, Location, PositiveDuration, Section, Text
 
 log = structlog.get_logger()
 
@@ -51,6 +52,17 @@ class Model(Section):
     timeout: PositiveDuration = timedelta(seconds=60)
     max_output_tokens: int = Field(default=8192, ge=64)
     price: Price | None = None
+    fallback: Text | None = None
+    context_window: int | None = Field(default=None, ge=256)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    requests_per_minute: int | None = Field(default=None, ge=1)
+    concurrency: int | None = Field(default=None, ge=1)
+    extra_body: dict[str, JsonValue] = Field(default={})
+
+    @property
+    def identity(self) -> str:
+        """Two entries for one model at one endpoint share its breaker and its limits."""
+        return f"{self.name}@{hashlib.sha256(self.base_url.encode()).hexdigest()[:8]}"
 
     @model_validator(mode="before")
     @classmethod
@@ -59,6 +71,14 @@ class Model(Section):
         if isinstance(data, dict) and not data.get("base_url"):
             return _endpoint_from_environment() | {k: v for k, v in data.items() if v is not None}
         return data
+
+
+class Breaker(Section):
+    failure_rate: float = Field(default=0.3, gt=0, le=1)
+    window: PositiveDuration = timedelta(seconds=10)
+    min_calls: int = Field(default=10, ge=2)
+    in_a_row: int = Field(default=5, ge=2)
+    recovery: PositiveDuration = timedelta(seconds=60)
 
 
 class Channel(Section):
@@ -95,6 +115,7 @@ class Monitor(Section):
 class Config(Section):
     models: dict[str, Model] = Field(default={})
     channels: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], Channel] = Field(default={})
+    breaker: Breaker = Breaker()
     notify: Routes = Routes()
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
     limits: DailyLimits = DailyLimits()
@@ -113,6 +134,21 @@ class Config(Section):
                 if name not in self.channels:
                     known = suggest(name, self.channels)
                     yield ("notify", key, index), f"{CONFIG_FILE} has no channel {name!r}; {known}"
+
+    def chain(self, name: str) -> list[Model]:
+        """A model and its fallbacks. Two may fall back on each other."""
+        chain = {name: self.model(name)}
+        while (name := chain[name].fallback or name) not in chain:
+            chain[name] = self.model(name)
+        return list(chain.values())
+
+    def unknown_fallbacks(self) -> Iterator[tuple[tuple[str, str, str], str]]:
+        for name, model in self.models.items():
+            if model.fallback and model.fallback not in self.models:
+                message = (
+                    f"there is no model {model.fallback!r}; {suggest(model.fallback, self.models)}"
+                )
+                yield ("models", name, "fallback"), message
 
     def model(self, name: str) -> Model:
         if name in self.models:
@@ -148,7 +184,11 @@ def load_config(settings: Settings) -> Config:
         return Config()
     document = Document(path, settings)
     config = document.parse(Config, _expand)
-    if problems := [document.problem(*each) for each in config.unknown_channels(config.notify)]:
+    faults: list[tuple[Location, str]] = [
+        *config.unknown_fallbacks(),
+        *config.unknown_channels(config.notify),
+    ]
+    if problems := [document.problem(*fault) for fault in faults]:
         raise InvalidWorkspace(*problems)
     return config
 

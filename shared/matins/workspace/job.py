@@ -14,6 +14,7 @@ from matins.durations import format_duration
 from matins.workspace.clocks import Clock, Cron, Every, check_cron, check_zone
 from matins.workspace.config import Money, Routes
 from matins.workspace.documents import Duration, PositiveDuration, Section, Text
+from matins.workspace.schemas import check_schema
 from matins.workspace.templates import check_template
 
 Lane = Literal["realtime", "default", "batch"]
@@ -24,7 +25,7 @@ _KEY_NAMES = ("job", "owner", "input", "slot", "now", "business_date")
 _LOCK_NAMES = (*_KEY_NAMES, "key")
 _RUN_NAMES = (*_LOCK_NAMES, "window", "memory")
 _STEP_NAMES = (*_RUN_NAMES, "steps")
-_END_NAMES = (*_STEP_NAMES, "results", "keys", "verdict", "headline", "details")
+_END_NAMES = (*_STEP_NAMES, "results", "keys", "verdict", "headline", "details", "output")
 _MESSAGE_NAMES = (
     *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
     *("outcome", "headline", "details"),
@@ -65,6 +66,9 @@ class Agent(Section):
     output: Template | None = None
     skills: list[Text] = Field(default=[])
     requires: list[Text] = Field(default=[])
+    output_schema: Annotated[Data, AfterValidator(check_schema)] | None = Field(
+        default=None, alias="schema"
+    )
     pin: dict[str, Annotated[Data, _using(_RUN_NAMES)]] = Field(default={})
 
 

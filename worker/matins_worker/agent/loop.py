@@ -1,6 +1,6 @@
 """The agent loop. A resumed run walks the same path, and finds the early steps already recorded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,12 @@ from matins.workspace.job import Agent
 from matins.workspace.templates import evaluate
 from matins_worker.agent import prompt
 from matins_worker.agent.progress import Progress
-from matins_worker.agent.verdict import FINISH_TOOL, judge, missing_evidence
+from matins_worker.agent.structured import lenient
+from matins_worker.agent.verdict import finish_tool, judge, missing_evidence
 from matins_worker.attempt import Attempt
 from matins_worker.calls.dispatch import call_skill
 from matins_worker.model import budget, gateway
+from matins_worker.model.conversation import Conversation, Turn
 from matins_worker.model.replies import Message
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.host import HostError
@@ -36,22 +38,19 @@ class AgentLoop:
         self._pins = evaluate("agent.pin", agent.pin, attempt.names)
 
     def run(self) -> Outcome:
-        attempt = self._attempt
-        model = attempt.worker.fleet.config().model(self._agent.model)
+        attempt, agent = self._attempt, self._agent
         tools = [prompt.skill_tool(s, self._pins.get(s.name, ())) for s in self._skills.values()]
-        messages = prompt.opening(self._agent, attempt.names, self._most_chars)
-        ask = partial(gateway.complete, attempt, model, messages, [*tools, FINISH_TOOL])
-        progress = Progress(attempt.version.job.limits.turns)
+        task = prompt.opening(agent, attempt.names, self._most_chars)
+        conversation = Conversation(task, [*tools, finish_tool(agent.output_schema)])
+        ask = partial(gateway.complete, attempt, agent.model, conversation)
+        progress = Progress(attempt.version.job.limits.turns, structured=bool(agent.output_schema))
 
-        turn = last_tokens = 0
         while not (outcome := progress.reason_to_stop()):
-            turn += 1
-            position = attempt.position(self._step_id, turn)
-            reply = attempt.step(position, partial(ask, last_tokens=last_tokens))
+            position = attempt.position(self._step_id, len(conversation.turns) + 1)
+            reply = attempt.step(position, partial(ask, bad_outputs=progress.bad_outputs))
             budget.stop_if_overspent(attempt)
-            last_tokens = reply.tokens
-            messages.append(reply.result)
-            answered = self._answer(reply, messages)
+            conversation.turns.append(turn := Turn(reply, []))
+            answered = self._answer(reply, turn.answers)
             if isinstance(answered, Outcome):
                 return answered
             if not self._before_retry(reply):
@@ -61,7 +60,7 @@ class AgentLoop:
     def _answer(self, reply: Step, messages: list[Message]) -> Outcome | list[Step]:
         """Carry out one turn's calls in order, with any `finish` last."""
         if not (calls := reply.result.get("tool_calls")):
-            nudge = f"{reply.error} Be briefer." if reply.error else prompt.NUDGE
+            nudge = f"{reply.error} Nothing in it was done." if reply.error else prompt.NUDGE
             messages.append({"role": "user", "content": nudge})
             return []
         numbered = {f"{reply.position}.{n}": call for n, call in enumerate(calls, 1)}
@@ -102,18 +101,21 @@ class AgentLoop:
         if any(step.kind == "read" or step.status == "error" for step in beside):
             return "You have not yet seen the results of this turn's calls. Read them, then finish."
         try:
-            arguments = self._parse(text)
+            # Repairing a report is harmless. A skill's arguments are never guessed at.
+            arguments = self._parse(text, lenient)
         except ValueError as error:
             return str(error)
-        return judge(arguments, self._attempt.evidence, self._agent.requires)
+        return judge(
+            arguments, self._attempt.evidence, self._agent.requires, self._agent.output_schema
+        )
 
     def _before_retry(self, step: Step) -> bool:
         return step.round < self._attempt.run.round
 
-    def _parse(self, text: str) -> dict[str, Any]:
+    def _parse(self, text: str, parse: Callable[[str], Any] = parse_json) -> dict[str, Any]:
         settings = self._attempt.settings
         try:
-            arguments = parse_json(text.strip() or "{}")
+            arguments = parse(text)
             check_payload(
                 arguments, max_bytes=settings.max_input_bytes, max_depth=settings.max_depth
             )

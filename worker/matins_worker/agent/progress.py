@@ -6,23 +6,35 @@ from collections.abc import Sequence
 
 from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep
+from matins_worker.skills.catalogue import FINISH
 
 _MOST_IDLE_TURNS = 3
 # Looking again, or waiting a turn or two for something to change, is not a loop.
 _MOST_REPEATS = 4
-_RAISE_CAP = "The model's `max_output_tokens` may be too low."
+_OUTPUT_RETRIES = 3
 
 
 class Progress:
-    def __init__(self, turn_limit: int) -> None:
+    def __init__(self, turn_limit: int, *, structured: bool) -> None:
         self._turn_limit = turn_limit
+        self._structured = structured
         self._turns = 0
-        self._idle: list[NewStep] = []
+        # For each unusable answer: what was wrong with it, and its raw text.
+        self._unusable: list[tuple[str, str]] = []
         self._seen: Counter[tuple[str, str]] = Counter()
+
+    @property
+    def bad_outputs(self) -> int | None:
+        return len(self._unusable) if self._structured else None
 
     def note(self, reply: NewStep, calls: Sequence[NewStep]) -> None:
         self._turns += 1
-        self._idle = [] if calls else [*self._idle, reply]
+        if not calls:
+            self._unusable.append((reply.error or "It called no tool.", reply.result["content"]))
+        elif not self._structured:
+            self._unusable.clear()
+        elif len(calls) == 1 and calls[0].name == FINISH:  # Only a refused `finish` is a step.
+            self._unusable.append((str(calls[0].error), calls[0].arguments))
         if any((call.kind, call.status) == ("write", "ok") for call in calls):
             self._seen.clear()  # The world has changed, so any call is worth making again.
         self._seen.update(
@@ -30,12 +42,10 @@ class Progress:
         )
 
     def reason_to_stop(self) -> Outcome | None:
-        if len(self._idle) >= _MOST_IDLE_TURNS:
-            headline = (
-                f"The model answered {len(self._idle)} times in a row without calling a tool."
-            )
-            cut_off = self._idle[-1].error
-            return Outcome.blocked("bad_output", headline, cut_off and f"{cut_off} {_RAISE_CAP}")
+        if len(self._unusable) >= (_OUTPUT_RETRIES + 1 if self._structured else _MOST_IDLE_TURNS):
+            fault, raw = self._unusable[-1]
+            headline = f"The model gave {len(self._unusable)} unusable answers. {fault}"
+            return Outcome.blocked("bad_output", headline, f"Its last, unchecked, was:\n\n{raw}")
         for (name, _), count in self._seen.most_common(1):
             if count >= _MOST_REPEATS:
                 headline = (

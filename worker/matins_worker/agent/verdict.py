@@ -1,5 +1,6 @@
 """The `finish` tool. The model claims a verdict, and the journal decides it. Pure."""
 
+import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -9,27 +10,26 @@ from matins.runs.outcome import Outcome, Verdict
 from matins.store.execution.steps import NewStep
 from matins.workspace.documents import Text
 from matins_worker.agent.prompt import tool
+from matins_worker.agent.structured import conform
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.signature import explain_arguments
 
-FINISH_TOOL = tool(
-    FINISH,
-    "End the run and report its outcome.",
-    {
-        "type": "object",
-        "properties": {
-            "verdict": {
-                "type": "string",
-                "enum": ["acted", "no-op", "blocked"],
-                "description": "acted: you changed something with a tool. "
-                "no-op: nothing needed changing. blocked: you could not do the job.",
-            },
-            "headline": {"type": "string", "description": "The finding, in one sentence."},
-            "details": {"type": "string", "description": "What a reader needs beyond that."},
-        },
-        "required": ["verdict", "headline"],
+_PARAMETERS: dict[str, Any] = {
+    "verdict": {
+        "type": "string",
+        "enum": ["acted", "no-op", "blocked"],
+        "description": "acted: you changed something with a tool. "
+        "no-op: nothing needed changing. blocked: you could not do the job.",
     },
-)
+    "headline": {"type": "string", "description": "The finding, in one sentence."},
+    "details": {"type": "string", "description": "What a reader needs beyond that."},
+}
+_MISSING = {
+    "type": "array",
+    "items": {"type": "string"},
+    "description": "Facts that `details` requires and you could not find. Name them here and "
+    "leave `details` out. Never make a value up.",
+}
 
 _NO_WRITE = (
     "You claimed `acted`, but no write has succeeded in this run. "
@@ -40,7 +40,19 @@ _NO_WRITE = (
 class _Claim(BaseModel):
     verdict: Verdict
     headline: Text
-    details: str | None = None
+    details: Any = None
+    missing: list[Text] | None = None
+
+
+def finish_tool(schema: dict[str, Any] | None) -> dict[str, Any]:
+    parameters = {"type": "object", "properties": _PARAMETERS, "required": ["verdict", "headline"]}
+    if schema:
+        # A `$ref` is resolved from the root, which is now the tool's.
+        details = {key: value for key, value in schema.items() if key not in ("$defs", "$schema")}
+        parameters |= {key: value for key, value in schema.items() if key == "$defs"}
+        parameters["properties"] = _PARAMETERS | {"details": details, "missing": _MISSING}
+    needs = " Give `details` unless you are blocked." if schema else ""
+    return tool(FINISH, f"End the run and report its outcome.{needs}", parameters)
 
 
 def missing_evidence(requires: Sequence[str], steps: Collection[NewStep]) -> list[str]:
@@ -49,7 +61,10 @@ def missing_evidence(requires: Sequence[str], steps: Collection[NewStep]) -> lis
 
 
 def judge(
-    arguments: dict[str, Any], steps: Collection[NewStep], requires: Sequence[str]
+    arguments: dict[str, Any],
+    steps: Collection[NewStep],
+    requires: Sequence[str],
+    schema: dict[str, Any] | None = None,
 ) -> Outcome | str:
     """The run's outcome, or an objection to send back to the model."""
     try:
@@ -57,8 +72,10 @@ def judge(
     except ValidationError as error:
         return explain_arguments(error)
     headline = " ".join(claim.headline.split())
+    if claim.missing:
+        return Outcome.blocked("agent", headline, f"Missing: {'; '.join(claim.missing)}")
     if claim.verdict == "blocked":
-        return Outcome.blocked("agent", headline, claim.details)
+        return Outcome.blocked("agent", headline, _as_text(claim.details))
     # The model's words are left out of these two: they are what cannot be trusted.
     if missing := missing_evidence(requires, steps):
         return Outcome.blocked(
@@ -69,5 +86,18 @@ def judge(
         if not any(step.error == _NO_WRITE for step in steps):
             return _NO_WRITE
         return Outcome.blocked("unsupported_claim", "The agent claimed to act, but made no write.")
+    try:
+        output = conform(claim.details, schema) if schema else None
+    except ValueError as error:
+        return (
+            f"`details` does not follow its schema. {error}. Correct it, or list what is `missing`."
+        )
+    details = _as_text(output if schema else claim.details)
     verdict: Verdict = "acted" if "ok" in writes else "no-op"
-    return Outcome(state="done", verdict=verdict, headline=headline, details=claim.details)
+    return Outcome(state="done", verdict=verdict, headline=headline, details=details, output=output)
+
+
+def _as_text(details: Any) -> str | None:
+    if details is None or isinstance(details, str):
+        return details
+    return json.dumps(details, ensure_ascii=False, indent=2)

@@ -52,13 +52,17 @@ def _notify(attempt: Attempt, position: str, step: NewStep) -> NewStep:
     return replace(step, result={"queued": True})
 
 
+def _memory_with(attempt: Attempt, changes: dict[str, Any]) -> dict[str, Any]:
+    return memory.merged(attempt.version.job.memory.initial, attempt.names["memory"], changes)
+
+
 def _read_memory(attempt: Attempt, position: str, step: NewStep) -> NewStep:
-    return replace(step, result=memory.merged(attempt.names["memory"], memory_changes(attempt)))
+    return replace(step, result=_memory_with(attempt, memory_changes(attempt)))
 
 
 def _save_memory(attempt: Attempt, position: str, step: NewStep) -> NewStep:
     changes = memory_changes(attempt) | builtins.SaveMemory.model_validate(step.arguments).changes
-    if why := memory.excess(memory.merged(attempt.names["memory"], changes), attempt.settings):
+    if why := memory.excess(_memory_with(attempt, changes), attempt.settings):
         attempt.atomically(
             lambda tx: memory.alert_memory_full(tx, attempt.version, attempt.run, why)
         )

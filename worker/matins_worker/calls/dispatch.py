@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import call_id
-from matins_worker.attempt import Attempt
+from matins_worker.attempt import Attempt, Stop
 from matins_worker.calls.builtins import call_builtin
 from matins_worker.calls.writing import Writer
 from matins_worker.skills.protocol import SkillSpec
@@ -15,6 +16,8 @@ def call_skill(
 ) -> NewStep:
     if skill.file is None:
         return call_builtin(attempt, position, skill, arguments)
+    if wait := attempt.worker.traffic.closed_in(f"skill:{skill.name}", skill.timeout):
+        raise Stop(Outcome.later(f"Waiting for the breaker of the skill {skill.name}.", wait))
     patience = attempt.allow(attempt.settings.skill_import_seconds)
     with attempt.worker.library.host_for(skill, patience) as host:
         if skill.kind == "write" or position in attempt.intents:

@@ -61,10 +61,10 @@ def priced(price: Price | None, prompt: int, reply: int) -> Amount:
     )
 
 
-def allowance(caps: Sequence[Cap], prompt: int, model: Model) -> int | Cap | None:
+def allowance(caps: Sequence[Cap], prompt: int, most: int, model: Model) -> int | Cap | None:
     """The longest reply to allow, the cap that forbids the call, or None to wait. Pure."""
     tightest = min(caps, key=lambda cap: cap.reply_room(prompt, model.price))
-    reply = int(min(model.max_output_tokens, tightest.reply_room(prompt, model.price)))
+    reply = int(min(most, tightest.reply_room(prompt, model.price)))
     if reply < _LEAST_REPLY:
         return tightest
     if any(cap.reply_room(prompt, model.price, beside_holders=True) < reply for cap in caps):
@@ -72,11 +72,16 @@ def allowance(caps: Sequence[Cap], prompt: int, model: Model) -> int | Cap | Non
     return reply
 
 
-def reserve(attempt: Attempt, model: Model, prompt: int) -> Reservation:
-    """Stops the run unless every limit has room for this prompt and for a reply."""
+def reserve(attempt: Attempt, model: Model, prompt: int, most: int) -> Reservation:
+    """Stops the run unless every limit has room for this prompt and for a reply of `most`."""
 
     def in_transaction(tx: Transaction) -> Reservation:
-        reply = allowance([*_run_caps(attempt), *_daily_caps(tx, attempt)], prompt, model)
+        reply = allowance(
+            [*_run_caps(attempt, spend.lost(tx, attempt.run)), *_daily_caps(tx, attempt)],
+            prompt,
+            most,
+            model,
+        )
         if reply is None:
             raise Stop(Outcome.later("Waiting for budget that other runs hold.", _WAIT_FOR_HOLDERS))
         if isinstance(reply, Cap):
@@ -88,23 +93,28 @@ def reserve(attempt: Attempt, model: Model, prompt: int) -> Reservation:
     return attempt.atomically(in_transaction)
 
 
-def settle(attempt: Attempt, reservation: Reservation, used: Amount) -> None:
-    correction = used - reservation.charged
-    attempt.durably(lambda db: spend.settle(db, attempt.run, reservation.minute, correction))
+def settle(attempt: Attempt, reservation: Reservation, used: Amount, *, as_step: bool) -> None:
+    """What no step will account for stays on the run as lost."""
+    charged, minute = reservation.charged, reservation.minute
+    lost = Amount() if as_step else used
+    attempt.durably(
+        lambda db: spend.settle(db, attempt.run, minute, used - charged, lost - charged)
+    )
 
 
 def stop_if_overspent(attempt: Attempt) -> None:
     """A provider can count more than we estimated. Nothing that reply asks for is then done."""
-    for cap in _run_caps(attempt):
+    for cap in _run_caps(attempt, Amount()):
         if cap.spent > cap.limit:
             raise Stop(_stopped_by(cap, attempt, "A model call passed"))
 
 
-def _run_caps(attempt: Attempt) -> Iterator[Cap]:
-    limits, steps = attempt.version.job.limits, attempt.journal.values()
-    yield Cap("token_limit", "the run's", "tokens", limits.tokens, sum(s.tokens for s in steps))
+def _run_caps(attempt: Attempt, lost: Amount) -> Iterator[Cap]:
+    limits = attempt.version.job.limits
+    spent = [lost, *(Amount(step.tokens, step.cost) for step in attempt.journal.values())]
+    yield Cap("token_limit", "the run's", "tokens", limits.tokens, sum(s.tokens for s in spent))
     if limits.cost is not None:
-        yield Cap("cost_limit", "the run's", "cost", limits.cost, sum(s.cost for s in steps))
+        yield Cap("cost_limit", "the run's", "cost", limits.cost, sum(s.cost for s in spent))
 
 
 def _daily_caps(tx: Transaction, attempt: Attempt) -> Iterator[Cap]:

@@ -1,7 +1,7 @@
 """One request to an OpenAI-compatible API, inside a deadline."""
 
-import json
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -11,35 +11,12 @@ import openai
 
 from matins.errors import describe
 from matins.payloads import format_bytes
-from matins.redaction import redact
 from matins.workspace.config import Model
+from matins_worker.model.errors import ModelError, ModelRefused, ModelTimeout, classify
+from matins_worker.model.quirks import Quirks
+from matins_worker.model.replies import encode
 
-_PASSING_STATUSES = (408, 409, 425, 429)
-
-# OpenAI's newer models refuse `max_tokens`, and many other servers know nothing else.
-_OLD_CAP, _NEW_CAP = "max_tokens", "max_completion_tokens"
-_wants_new_cap: set[tuple[str, str]] = set()
-
-
-class ModelError(Exception):
-    """The model gave no usable reply, and may give one later."""
-
-    def __init__(self, message: str, *, maybe_billed: bool = False) -> None:
-        super().__init__(message)
-        self.maybe_billed = maybe_billed
-
-
-class ModelTimeout(ModelError):
-    """Not worth waiting for twice on the same worker slot."""
-
-
-class ModelRefused(ModelError):
-    """The provider refused the request, and would refuse it again."""
-
-
-def encode(data: Any) -> bytes:
-    # A lone surrogate from a skill or a model would make every later request unsendable.
-    return json.dumps(data, ensure_ascii=False).encode(errors="replace")
+_quirks: defaultdict[str, Quirks] = defaultdict(Quirks)
 
 
 def ask(
@@ -47,15 +24,16 @@ def ask(
     request: Mapping[str, Any],
     *,
     max_tokens: int,
+    temperature: float | None = None,
     timeout: float,
     max_bytes: int,
     trace_id: str,
 ) -> bytes:
     """The body of the answer. Raises ModelError."""
-    identity, deadline = (model.base_url, model.name), time.monotonic() + timeout
+    quirks, deadline = _quirks[model.identity], time.monotonic() + timeout
     while True:
-        cap = _NEW_CAP if identity in _wants_new_cap else _OLD_CAP
-        body = encode({"model": model.name, **request, cap: max_tokens})
+        parameters = quirks.parameters(max_tokens, temperature)
+        body = encode({**model.extra_body, "model": model.name, **request, **parameters})
         try:
             return _post(model, body, deadline, max_bytes, trace_id)
         except (openai.APITimeoutError, httpx2.TimeoutException):
@@ -68,9 +46,10 @@ def ask(
                 maybe_billed=not isinstance(cause, httpx2.ConnectError),
             ) from None
         except openai.APIStatusError as error:
-            if cap == _NEW_CAP or _NEW_CAP not in str(error.body):
-                raise _from_status(model, error) from None
-            _wants_new_cap.add(identity)
+            fault = classify(model.name, error.status_code, error.body, error.response.headers)
+            about_us = type(fault) is ModelRefused and error.status_code in (400, 422)
+            if not (about_us and quirks.learn(str(error.body), parameters)):
+                raise fault from None
 
 
 def _post(model: Model, body: bytes, deadline: float, max_bytes: int, trace_id: str) -> bytes:
@@ -100,14 +79,6 @@ def _post(model: Model, body: bytes, deadline: float, max_bytes: int, trace_id: 
     finally:
         response.close()
     return bytes(received)
-
-
-def _from_status(model: Model, error: openai.APIStatusError) -> ModelError:
-    said = error.body.get("message") if isinstance(error.body, dict) else None
-    cause = " ".join(redact(str(said or error.body)).split())[:500]
-    passing = error.status_code >= 500 or error.status_code in _PASSING_STATUSES
-    kind = ModelError if passing else ModelRefused
-    return kind(f"{model.name} answered HTTP {error.status_code}: {cause}")
 
 
 @lru_cache(maxsize=32)

@@ -1,85 +1,174 @@
-"""One model step: reserve, call, settle, and try again after a passing fault."""
+"""One model step. From the outside in: fallbacks, breaker, retries, context, throttle, budget."""
 
+import time
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import structlog
 import tenacity
 
+from matins.runs.outcome import Outcome
 from matins.store.execution.spend import Amount
 from matins.store.execution.steps import NewStep
 from matins.workspace.config import Model
-from matins_worker.attempt import Attempt
+from matins_worker.attempt import Attempt, Stop
 from matins_worker.model import budget, client
-from matins_worker.model.client import ModelError
-from matins_worker.model.replies import Message, estimate_tokens, read_completion
+from matins_worker.model.conversation import Conversation
+from matins_worker.model.errors import ContextOverflow, ModelError, ModelRefused
+from matins_worker.model.replies import estimate_tokens, read_completion
 
 log = structlog.get_logger()
 
 _TRIES_IN_PLACE = 3
+# Any longer, and the worker's slot is better used by another run.
+_SHORT_WAIT = timedelta(seconds=3)
+_MOST_OVERFLOWS = 6
+_SHRINK = 0.6
+_REPLY_SHARE = 0.25
+_FIRST_TEMPERATURE, _TEMPERATURE_STEP = 0.3, 0.2
 
 
 def complete(
-    attempt: Attempt,
-    model: Model,
-    messages: list[Message],
-    tools: list[dict[str, Any]],
-    *,
-    last_tokens: int,
+    attempt: Attempt, name: str, conversation: Conversation, *, bad_outputs: int | None = None
 ) -> NewStep:
-    """`last_tokens` is what the conversation's last call used: a floor for this one's prompt."""
-    request = {"messages": messages, "tools": tools}
-    prompt = max(estimate_tokens(request), last_tokens)
+    """`bad_outputs` is given where output is structured: each one so far raises the temperature."""
+    config, traffic = attempt.worker.fleet.config(), attempt.worker.traffic
+    errors: list[ModelError] = []
+    closed_in: list[timedelta] = []
+    for model in config.chain(name):
+        if errors:
+            attempt.checkpoint()
+        breaker = f"model:{model.identity}"
+        if wait := traffic.closed_in(breaker, model.timeout.total_seconds()):
+            closed_in.append(wait)
+            continue
+        try:
+            step = _Call(attempt, model, conversation, bad_outputs).with_retries()
+        except ModelError as error:
+            # A refusal is an answer: the service is up.
+            traffic.record(breaker, config.breaker, failed=not isinstance(error, ModelRefused))
+            errors.append(error)
+        else:
+            traffic.record(breaker, config.breaker, failed=False)
+            return step
 
-    def pause(seconds: float) -> None:
-        attempt.worker.draining.wait(attempt.allow(seconds))
-        attempt.checkpoint()
-
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: type(error) is ModelError),
-        stop=tenacity.stop_after_attempt(_TRIES_IN_PLACE),
-        wait=tenacity.wait_exponential(0.25) + tenacity.wait_random(0, 0.1),
-        sleep=pause,
-        reraise=True,
-    )
-    return retrying(_complete_once, attempt, model, request, prompt)
+    passing = [error for error in errors if not isinstance(error, ModelRefused)]
+    if closed_in and not passing:
+        raise Stop(Outcome.later(f"Waiting for the breaker of the model {name}.", min(closed_in)))
+    causes = " Then ".join(map(str, errors))
+    if passing:
+        raise ModelError(causes, wait=min(error.wait for error in passing))
+    raise ModelRefused(causes)
 
 
-def _complete_once(attempt: Attempt, model: Model, request: dict[str, Any], prompt: int) -> NewStep:
-    settings = attempt.settings
-    reservation = budget.reserve(attempt, model, prompt)
-    log.info("calling model", model=model.name)
-    try:
-        body = client.ask(
-            model,
-            request,
-            max_tokens=reservation.max_reply,
-            timeout=attempt.allow(model.timeout.total_seconds()),
-            max_bytes=settings.max_result_bytes,
-            trace_id=attempt.run.trace_id,
+@dataclass(frozen=True)
+class _Call:
+    attempt: Attempt
+    model: Model
+    conversation: Conversation
+    bad_outputs: int | None
+
+    def with_retries(self) -> NewStep:
+        def pause_for(state: tenacity.RetryCallState) -> float:
+            error: Any = state.outcome and state.outcome.exception()
+            backoff = tenacity.wait_exponential(0.25) + tenacity.wait_random(0, 0.1)
+            return float(max(backoff(state), error.wait.total_seconds()))
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(
+                lambda e: type(e) is ModelError and e.wait <= _SHORT_WAIT
+            ),
+            stop=tenacity.stop_after_attempt(_TRIES_IN_PLACE),
+            wait=pause_for,
+            sleep=self._pause,
+            reraise=True,
         )
-        reply = read_completion(
-            model.name,
-            body,
-            serial=len(request["messages"]),
-            prompt_estimate=estimate_tokens(request),
-            max_depth=settings.max_depth,
+        return retrying(self._within_context)
+
+    def _within_context(self) -> NewStep:
+        window, refused = self.conversation.window_of(self.model), None
+        for _ in range(_MOST_OVERFLOWS):
+            most = self.model.max_output_tokens
+            most = min(most, max(int(window * _REPLY_SHARE), 64)) if window else most
+            request = self.conversation.request(self.model, window and max(window - most, 1))
+            if (request, most) == refused:
+                break
+            try:
+                return self._within_throttle(request, most, window)
+            except ContextOverflow as error:
+                overflow, refused = error, (request, most)
+                self.attempt.checkpoint()
+                if error.window and error.window < (window or error.window + 1):
+                    window = error.window
+                else:  # It did not say, or our estimate of the prompt is too low.
+                    implied = estimate_tokens(request) / (1 - _REPLY_SHARE)
+                    window = int(min(window or implied, implied) * _SHRINK)
+        raise ModelRefused(f"The task does not fit, even with its history trimmed. {overflow}")
+
+    def _within_throttle(self, request: dict[str, Any], most: int, window: int | None) -> NewStep:
+        give_up_at = time.monotonic() + _SHORT_WAIT.total_seconds()
+        while True:
+            with self.attempt.worker.traffic.slot(self.model) as wait:
+                if not wait:
+                    return self._within_budget(request, most, window)
+            if time.monotonic() + wait.total_seconds() > give_up_at:
+                raise Stop(Outcome.later(f"Waiting for a turn at {self.model.name}.", wait))
+            self._pause(wait.total_seconds())
+
+    def _within_budget(self, request: dict[str, Any], most: int, window: int | None) -> NewStep:
+        attempt, model, settings = self.attempt, self.model, self.attempt.settings
+        # Untrimmed, the conversation only grows, so the last call's total is a floor.
+        floor = min(self.conversation.last_tokens, window or self.conversation.last_tokens)
+        reservation = budget.reserve(attempt, model, max(estimate_tokens(request), floor), most)
+        log.info("calling model", model=model.name)
+        try:
+            body = client.ask(
+                model,
+                request,
+                max_tokens=reservation.max_reply,
+                temperature=self._temperature(),
+                timeout=attempt.allow(model.timeout.total_seconds()),
+                max_bytes=settings.max_result_bytes,
+                trace_id=attempt.run.trace_id,
+            )
+            serial = len(self.conversation.turns)
+            reply = read_completion(
+                model.name, body, request, serial=serial, max_depth=settings.max_depth
+            )
+        except ModelError as error:
+            log.warning("model call failed", error=str(error))
+            lost = reservation.charged if error.maybe_billed else Amount()
+            if error.usage:
+                lost = budget.priced(model.price, *error.usage)
+            budget.settle(attempt, reservation, lost, as_step=False)
+            attempt.check_time()
+            raise
+        used = budget.priced(model.price, reply.prompt_tokens, reply.reply_tokens)
+        budget.settle(attempt, reservation, used, as_step=True)
+        fault = {
+            "length": f"The reply was truncated, at a limit of {reservation.max_reply:,} tokens.",
+            "content_filter": "The reply was withheld by the provider's content filter.",
+        }.get(str(reply.finish_reason))
+        return NewStep(
+            kind="model",
+            name=model.name,
+            arguments={"model": model.identity, "window": window},
+            result=reply.message,
+            status="error" if fault else "ok",
+            error=fault,
+            tokens=used.tokens,
+            cost=used.cost,
+            estimated=reply.estimated,
         )
-    except ModelError as error:
-        log.warning("model call failed", error=str(error))
-        budget.settle(attempt, reservation, reservation.charged if error.maybe_billed else Amount())
-        attempt.check_time()
-        raise
-    used = budget.priced(model.price, reply.prompt_tokens, reply.reply_tokens)
-    budget.settle(attempt, reservation, used)
-    return NewStep(
-        kind="model",
-        name=model.name,
-        result=reply.message,
-        status="error" if reply.cut_off else "ok",
-        error=f"The reply was cut off at {reservation.max_reply:,} tokens."
-        if reply.cut_off
-        else None,
-        tokens=used.tokens,
-        cost=used.cost,
-        estimated=reply.estimated,
-    )
+
+    def _temperature(self) -> float | None:
+        configured = self.model.temperature
+        if self.bad_outputs is None:
+            return configured
+        first = _FIRST_TEMPERATURE if configured is None else configured
+        return round(min(first + self.bad_outputs * _TEMPERATURE_STEP, max(first, 1)), 2)
+
+    def _pause(self, seconds: float) -> None:
+        self.attempt.worker.draining.wait(self.attempt.allow(seconds))
+        self.attempt.checkpoint()

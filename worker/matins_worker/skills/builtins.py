@@ -19,7 +19,7 @@ class Notify(Arguments):
 
 
 class SaveMemory(Arguments):
-    changes: dict[str, Any] = Field(description="The keys to set. A null removes its key.")
+    changes: dict[str, Any] = Field(description="The keys to set. A null clears its key.")
 
 
 def _spec(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matins.notify.channels.base import Kind, Parcel, SendError
+from matins.redaction import redact
 from matins.workspace.config import Channel
 
 
@@ -30,7 +31,7 @@ def _send(channel: Channel, parcel: Parcel) -> None:
         timeout=channel.timeout.total_seconds(),
     ) as result:
         if not result:
-            said = " ".join(entry.message for entry in result.logs())[:300]
+            said = " ".join(redact(entry.message) for entry in result.logs())[:300]
             raise SendError(f"Apprise reports {result.status.name.lower()}. {said}".strip())
 
 

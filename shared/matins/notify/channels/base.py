@@ -11,6 +11,7 @@ from typing import Any
 import httpx2
 
 from matins.notify.text import defuse
+from matins.redaction import redact
 from matins.workspace.config import Channel
 
 # A little over, so that our window never ends before the service's does.
@@ -94,4 +95,4 @@ def require_code_zero(
 
 
 def _excerpt(response: httpx2.Response) -> str:
-    return " ".join(response.text.split())[:300]
+    return " ".join(redact(response.text).split())[:300]

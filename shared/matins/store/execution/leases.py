@@ -10,6 +10,10 @@ from matins.store.register.switches import RUN_IS_HALTED
 
 # A run that reaches its time limit needs a moment to say so.
 _TIME_TO_FINISH = timedelta(seconds=1)
+# Until it has done something, a run that had to wait takes the memory and window anew. Otherwise
+# it would repeat the work of whichever runs went ahead meanwhile.
+_HAS_BEGUN = """catalogue IS NOT NULL AND (EXISTS (SELECT FROM steps WHERE run_id = runs.id)
+    OR EXISTS (SELECT FROM writes WHERE run_id = runs.id))"""
 
 
 class LeaseLost(BaseException):
@@ -28,9 +32,9 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
                     hold_until = now() + time_left + %(margin)s,
                     lease_until = now() + least(%(lease)s, time_left + %(margin)s),
                     started_at = coalesce(started_at, now()),
-                    memory = CASE WHEN started_at IS NOT NULL THEN memory ELSE (
+                    memory = CASE WHEN {_HAS_BEGUN} THEN memory ELSE (
                         SELECT value FROM memories WHERE job = runs.job AND {UNEXPIRED}) END,
-                    window_start = CASE WHEN started_at IS NOT NULL THEN window_start ELSE (
+                    window_start = CASE WHEN {_HAS_BEGUN} THEN window_start ELSE (
                         SELECT max(coalesce(past.slot, past.created_at)) FROM runs past
                         WHERE past.job = runs.job AND past.verdict IN ('acted', 'no-op')
                         AND coalesce(past.slot, past.created_at)

@@ -47,6 +47,7 @@ class Run(NewRun):
     firings: int
     verdict: Verdict | None
     details: str | None
+    output: Any
     waits_for: str | None
     epoch: int
     worker: str | None
@@ -148,12 +149,13 @@ def newest(sql: Sql, job: str | None, limit: int) -> list[Run]:
 
 
 def set_state(tx: Transaction, run_id: str, outcome: Outcome) -> None:
-    """The run keeps its lock name while it is queued, or while a worker still holds it."""
+    """The run keeps its lock name while it is queued or halted, or a worker still holds it."""
     tx.execute(
         """UPDATE runs SET
                state = %(state)s, verdict = %(verdict)s, reason = %(reason)s,
-               headline = %(headline)s, details = %(details)s, waits_for = %(waits_for)s,
-               has_turn = has_turn AND (%(state)s = 'queued' OR worker IS NOT NULL),
+               headline = %(headline)s, details = %(details)s, output = %(output)s,
+               waits_for = %(waits_for)s,
+               has_turn = has_turn AND (%(keeps_turn)s OR worker IS NOT NULL),
                attempt_open = attempt_open AND NOT %(ends_attempt)s,
                stalled_since = CASE WHEN %(stalled)s THEN coalesce(stalled_since, now()) END,
                ready_at = now() + %(delay)s, published_at = NULL,
@@ -161,7 +163,8 @@ def set_state(tx: Transaction, run_id: str, outcome: Outcome) -> None:
            WHERE id = %(id)s""",
         id=run_id,
         final=outcome.final,
-        **vars(outcome),
+        keeps_turn=outcome.state == "queued" or outcome.reason == "halted",
+        **vars(outcome) | {"output": None if outcome.output is None else as_json(outcome.output)},
     )
 
 
@@ -180,7 +183,7 @@ def start_afresh(tx: Transaction, run_id: str, version: int, lane: str) -> None:
     """Steps of earlier rounds stay on the record, but the run no longer resumes from them."""
     tx.execute(
         """UPDATE runs SET first_round = round, version = %(version)s, lane = %(lane)s,
-                           catalogue = NULL, started_at = NULL
+                           catalogue = NULL, lost_tokens = 0, lost_cost = 0
            WHERE id = %(id)s""",
         id=run_id,
         version=version,

@@ -38,6 +38,16 @@ def totals(tx: Transaction, run: Run, *, whole_workspace: bool) -> tuple[Amount,
     return spent, held
 
 
+def lost(sql: Sql, run: Run) -> Amount:
+    """What the run has spent on calls that left no step."""
+    (amount,) = sql.rows(
+        Amount,
+        "SELECT lost_tokens AS tokens, lost_cost AS cost FROM runs WHERE id = %(id)s",
+        id=run.id,
+    )
+    return amount
+
+
 def reserve(tx: Transaction, run: Run, prompt: Amount, reply: Amount) -> datetime:
     """Charge for the prompt now, so that a call lost in a crash still counts, and hold the reply.
 
@@ -45,7 +55,8 @@ def reserve(tx: Transaction, run: Run, prompt: Amount, reply: Amount) -> datetim
     """
     minute: datetime | None = tx.value(
         """WITH held AS (
-               UPDATE runs SET held_tokens = %(held_tokens)s, held_cost = %(held_cost)s
+               UPDATE runs SET held_tokens = %(held_tokens)s, held_cost = %(held_cost)s,
+                   lost_tokens = lost_tokens + %(tokens)s, lost_cost = lost_cost + %(cost)s
                WHERE id = %(id)s AND epoch = %(epoch)s RETURNING job)
            INSERT INTO spend (job, minute, tokens, cost)
            SELECT job, date_trunc('minute', now()), %(tokens)s, %(cost)s FROM held
@@ -63,16 +74,22 @@ def reserve(tx: Transaction, run: Run, prompt: Amount, reply: Amount) -> datetim
     return minute
 
 
-def settle(sql: Sql, run: Run, minute: datetime, correction: Amount) -> None:
+def settle(
+    sql: Sql, run: Run, minute: datetime, correction: Amount, lost_correction: Amount
+) -> None:
     """Let go of the hold and correct the charge. Sending it twice corrects it once."""
     sql.execute(
         """WITH freed AS (
-               UPDATE runs SET held_tokens = 0, held_cost = 0
+               UPDATE runs SET held_tokens = 0, held_cost = 0,
+                   lost_tokens = lost_tokens + %(lost_tokens)s,
+                   lost_cost = lost_cost + %(lost_cost)s
                WHERE id = %(id)s AND epoch = %(epoch)s AND held_tokens > 0 RETURNING job)
            UPDATE spend SET tokens = tokens + %(tokens)s, cost = cost + %(cost)s
            FROM freed WHERE spend.job = freed.job AND minute = %(minute)s""",
         id=run.id,
         epoch=run.epoch,
         minute=minute,
+        lost_tokens=lost_correction.tokens,
+        lost_cost=lost_correction.cost,
         **vars(correction),
     )

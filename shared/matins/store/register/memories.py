@@ -37,7 +37,3 @@ def put(sql: Sql, job: str, value: dict[str, Any], by: str, lasts: timedelta | N
         by=by,
         lasts=lasts,
     )
-
-
-def delete(sql: Sql, job: str) -> None:
-    sql.execute("DELETE FROM memories WHERE job = %(job)s", job=job)

@@ -23,9 +23,11 @@ class Watch:
     now: datetime
     watched_from: datetime
     overdue_since: datetime | None
+    overdue_on: Literal["clock", "queue"] | None
     last_start: datetime | None
+    last_slot: datetime | None
     schedules: dict[str, datetime]  # By name: when each was applied.
-    switched_off: bool
+    switches: list[str]
     queued_since: datetime | None
     queued_lane: str | None
 
@@ -114,15 +116,18 @@ def lock_watch(tx: Transaction, job: str) -> Watch | None:
             schedules=dict(zip(names, applied, strict=True)), **rest
         ),
         """SELECT s.job, j.version, now() AS now, s.watched_from, s.overdue_since,
-                  clocks.*, queue.*,
-                  greatest(s.repeated_at, (
-                      SELECT max(coalesce(started_at, finished_at)) FROM runs
-                      WHERE job = s.job AND slot IS NOT NULL AND state <> 'skipped')) AS last_start,
-                  EXISTS (SELECT FROM switches WHERE job IN (s.job, '*')) AS switched_off
+                  s.overdue_on, clocks.*, queue.*,
+                  greatest(s.repeated_at, last.began) AS last_start, last.slot AS last_slot,
+                  ARRAY (SELECT kind FROM switches WHERE job IN (s.job, '*')) AS switches
            FROM standings s JOIN jobs j ON j.name = s.job,
            LATERAL (SELECT coalesce(array_agg(name), '{}') AS names,
                            coalesce(array_agg(created_at), '{}') AS applied
                     FROM schedules WHERE job = s.job) clocks
+           LEFT JOIN LATERAL (
+               SELECT coalesce(started_at, finished_at) AS began, slot FROM runs
+               WHERE job = s.job AND slot IS NOT NULL AND state <> 'skipped'
+               AND coalesce(started_at, finished_at) IS NOT NULL
+               ORDER BY 1 DESC LIMIT 1) last ON true
            LEFT JOIN LATERAL (
                SELECT ready_at AS queued_since, lane AS queued_lane FROM runs
                WHERE job = s.job AND state = 'queued' AND has_turn
@@ -132,15 +137,13 @@ def lock_watch(tx: Transaction, job: str) -> Watch | None:
     )
 
 
-def save_watch(
-    tx: Transaction, job: str, check_at: datetime, overdue_since: datetime | None
-) -> None:
+def save_watch(tx: Transaction, watch: Watch, check_at: datetime) -> None:
     tx.execute(
-        """UPDATE standings SET check_at = %(check_at)s, overdue_since = %(overdue_since)s
+        """UPDATE standings SET check_at = %(check_at)s, overdue_since = %(overdue_since)s,
+                                overdue_on = %(overdue_on)s
            WHERE job = %(job)s""",
-        job=job,
         check_at=check_at,
-        overdue_since=overdue_since,
+        **vars(watch),
     )
 
 

@@ -19,7 +19,7 @@ _STATEMENTS = (
     # Any other keeps a bare row: that is its key, and where the job's next window starts.
     f"""WITH pruned AS (
             UPDATE runs SET pruned_at = now(), input = '{{}}', headline = NULL, details = NULL,
-                            memory = NULL, skill_changes = NULL
+                            output = NULL, memory = NULL, skill_changes = NULL
             WHERE id IN (
                 SELECT id FROM runs WHERE finished_at < {_OLD} AND pruned_at IS NULL
                 AND state <> 'skipped' AND worker IS NULL

@@ -97,7 +97,8 @@ def counted_since(tx: Transaction, delivery: Delivery, since: datetime) -> tuple
     (found,) = tx.rows(
         lambda count, alike: (count, bool(alike)),
         """SELECT count(*), bool_or(job = %(job)s AND urgency = %(urgency)s) AS alike
-           FROM outbox WHERE channel = %(channel)s AND counted_at >= %(since)s""",
+           FROM outbox WHERE channel = %(channel)s AND counted_at >= %(since)s
+           AND state <> 'failed'""",
         channel=delivery.channel,
         job=delivery.job,
         urgency=delivery.urgency,

@@ -17,6 +17,8 @@ ALTER TABLE runs
     ADD cost           float8 NOT NULL DEFAULT 0,
     ADD held_tokens    bigint NOT NULL DEFAULT 0,   -- for the reply of the model call in flight
     ADD held_cost      float8 NOT NULL DEFAULT 0,
+    ADD lost_tokens    bigint NOT NULL DEFAULT 0,   -- spent on calls that left no step
+    ADD lost_cost      float8 NOT NULL DEFAULT 0,
     ADD first_round    integer NOT NULL DEFAULT 0,  -- the round in which it last started afresh
     ADD memory         json,                        -- the job's, when the run started
     ADD skill_changes  json,
@@ -69,6 +71,7 @@ CREATE TABLE standings (
     repeated_at         timestamptz,                 -- when a slot last found its key had run
     check_at            timestamptz NOT NULL DEFAULT now(),
     overdue_since       timestamptz,
+    overdue_on          text,                        -- the clock, or the queue
     review_announced    date
 );
 CREATE INDEX standings_due ON standings (check_at);

@@ -1,0 +1,91 @@
+"""A conversation, and what one model is sent of it. Pure, so a resumed run sends the same."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from matins.payloads import parse_json
+from matins.store.execution.steps import Step
+from matins.workspace.config import Model
+from matins_worker.model.replies import BYTES_A_TOKEN, Message, size_of
+
+_LEAST_KEPT_CHARS = 200
+_CUT = "\n[cut: {:,} more characters left out, to fit the context]"
+_DROPPED = "\n\n[cut: your first {} turns are left out, to fit the context]"
+
+
+@dataclass(frozen=True)
+class Turn:
+    reply: Step
+    answers: list[Message]
+
+
+@dataclass
+class Conversation:
+    task: list[Message]  # Never trimmed.
+    tools: list[dict[str, Any]]
+    turns: list[Turn] = field(default_factory=list)
+
+    @property
+    def last_tokens(self) -> int:
+        return self.turns[-1].reply.tokens if self.turns else 0
+
+    def window_of(self, model: Model) -> int | None:
+        """As an overflow earlier in this run showed it to be, or else as configured."""
+        for turn in reversed(self.turns):
+            noted = turn.reply.arguments or {}
+            if noted.get("model") == model.identity and noted.get("window"):
+                return int(noted["window"])
+        return model.context_window
+
+    def request(self, model: Model, room: int | None) -> dict[str, Any]:
+        """Within `room` tokens if that can be done: old tool output goes first, then old turns."""
+        task, turns = list(self.task), [[_echo(t.reply, model), *t.answers] for t in self.turns]
+        excess = size_of([task, turns, self.tools]) - room * BYTES_A_TOKEN if room else 0
+        for turn in turns:
+            for index, message in enumerate(turn):
+                if excess > 0 and message["role"] == "tool":
+                    turn[index] = _shortened(message, excess)
+                    excess -= size_of(message) - size_of(turn[index])
+        dropped = 0
+        while excess > 0 and dropped < len(turns) - 1:
+            excess -= size_of(turns[dropped]) - (0 if dropped else len(_DROPPED))
+            dropped += 1
+        if dropped:
+            task[-1] = task[-1] | {"content": task[-1]["content"] + _DROPPED.format(dropped)}
+        return {
+            "messages": task + [m for turn in turns[dropped:] for m in turn],
+            "tools": self.tools,
+        }
+
+
+def _shortened(message: Message, excess: int) -> Message:
+    text, marker = message["content"], len(_CUT) + 10
+    keep = max(int(len(text) * (1 - (excess + marker) / size_of(text))), _LEAST_KEPT_CHARS)
+    if keep + marker >= len(text):
+        return message
+    return message | {"content": text[:keep] + _CUT.format(len(text) - keep)}
+
+
+def _echo(reply: Step, model: Model) -> Message:
+    """A provider demands its own extra fields back, and refuses another's."""
+    message = reply.result
+    own = (reply.arguments or {}).get("model", model.identity) == model.identity
+    echoed = dict(message) if own else {"role": "assistant", "content": message["content"]}
+    if calls := message.get("tool_calls"):
+        echoed["tool_calls"] = [
+            (call if own else {"id": call["id"], "type": "function"})
+            | {"function": _readable(call["function"])}
+            for call in calls
+        ]
+    elif not message["content"]:
+        echoed["content"] = "(no reply)"  # Some refuse a message with nothing in it.
+    return echoed
+
+
+def _readable(function: dict[str, str]) -> dict[str, str]:
+    """vLLM and llama.cpp parse the history, and fail on arguments that they sent themselves."""
+    try:
+        fine = isinstance(parse_json(function["arguments"]), dict)
+    except ValueError:
+        fine = False
+    return function if fine else function | {"arguments": "{}"}

@@ -1,0 +1,129 @@
+"""Circuit breakers and throttles, shared by the fleet through Redis.
+
+They protect other people's services and hold no work, so with Redis down every call is let through.
+"""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+
+import redis
+import structlog
+
+from matins.workspace.config import Breaker, Model
+
+log = structlog.get_logger()
+
+_NOW = """
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+"""
+
+# Returns the milliseconds to wait, or 0 to go ahead.
+_ADMIT = f"""{_NOW}
+local state = redis.call('HMGET', KEYS[1], 'open_until', 'probe_until')
+local open_until, probe_until = tonumber(state[1]), tonumber(state[2]) or 0
+if not open_until then return 0 end
+if now < open_until then return open_until - now end
+if now < probe_until then return 1000 end
+redis.call('HSET', KEYS[1], 'probe_until', now + ARGV[1])
+return 0
+"""
+
+# Returns 1 if the breaker has just opened, -1 if it has just closed, and otherwise 0.
+_RECORD = f"""{_NOW}
+local state, calls, failures = KEYS[1], KEYS[2], KEYS[3]
+local failed, id, window, recovery = ARGV[1] == '1', ARGV[2], ARGV[3], ARGV[4]
+local rate, min_calls, in_a_row = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
+local trip = false
+local open_until = tonumber(redis.call('HGET', state, 'open_until'))
+if open_until then
+    if now < open_until then return 0 end  -- A straggler from before it opened.
+    if not failed then redis.call('DEL', state) return -1 end
+    trip = true
+else
+    for _, key in ipairs(failed and {{calls, failures}} or {{calls}}) do
+        redis.call('ZADD', key, now, id)
+        redis.call('ZREMRANGEBYSCORE', key, 0, now - window)
+        redis.call('PEXPIRE', key, window)
+    end
+    if not failed then redis.call('DEL', state) return 0 end
+    local seen, bad = redis.call('ZCARD', calls), redis.call('ZCARD', failures)
+    trip = redis.call('HINCRBY', state, 'in_a_row', 1) >= in_a_row
+        or (seen >= min_calls and bad / seen >= rate)
+end
+if trip then
+    redis.call('DEL', state, calls, failures)
+    redis.call('HSET', state, 'open_until', now + recovery)
+end
+redis.call('PEXPIRE', state, recovery + 7 * 86400000)
+return trip and 1 or 0
+"""
+
+# Each set's scores say when its entries lapse. Returns the milliseconds to wait, or 0 once booked.
+_BOOK = f"""{_NOW}
+local id, limits, lasts = ARGV[1], {{tonumber(ARGV[2]), tonumber(ARGV[3])}}, {{60000, ARGV[4]}}
+for i, key in ipairs(KEYS) do
+    redis.call('ZREMRANGEBYSCORE', key, 0, now)
+    if limits[i] > 0 and redis.call('ZCARD', key) >= limits[i] then
+        if i == 2 then return 100 end
+        return redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2] - now
+    end
+end
+for i, key in ipairs(KEYS) do
+    if limits[i] > 0 then
+        redis.call('ZADD', key, now + lasts[i], id)
+        redis.call('PEXPIRE', key, math.max(redis.call('PTTL', key), lasts[i]))
+    end
+end
+return 0
+"""
+
+
+class Traffic:
+    def __init__(self, client: redis.Redis, prefix: str) -> None:
+        self._client = client
+        self._prefix = f"{prefix}matins:"
+        self._admit, self._record, self._book = map(
+            client.register_script, (_ADMIT, _RECORD, _BOOK)
+        )
+
+    def closed_in(self, name: str, call_seconds: float) -> timedelta:
+        """How long to stay away. Zero may make the caller the half-open breaker's one probe."""
+        try:
+            wait = self._admit([f"{self._prefix}breaker:{name}"], [round(call_seconds * 1000)])
+        except redis.RedisError:
+            wait = 0
+        return timedelta(milliseconds=wait)
+
+    def record(self, name: str, rule: Breaker, *, failed: bool) -> None:
+        keys = [f"{self._prefix}breaker:{name}{part}" for part in ("", ":calls", ":failures")]
+        spans = (round(span.total_seconds() * 1000) for span in (rule.window, rule.recovery))
+        thresholds = (rule.failure_rate, rule.min_calls, rule.in_a_row)
+        with suppress(redis.RedisError):
+            if change := self._record(
+                keys, [int(failed), secrets.token_hex(8), *spans, *thresholds]
+            ):
+                log.warning("breaker opened" if change > 0 else "breaker closed", breaker=name)
+
+    @contextmanager
+    def slot(self, model: Model) -> Iterator[timedelta]:
+        """Zero while a place is held within the model's limits, or else how long to wait."""
+        if not (model.requests_per_minute or model.concurrency):
+            yield timedelta()
+            return
+        keys = [f"{self._prefix}{part}:{model.identity}" for part in ("requests", "in-flight")]
+        # A dead worker's place lapses once its call would have timed out.
+        token, lasts = secrets.token_hex(8), round(model.timeout.total_seconds() * 1000) + 1000
+        try:
+            wait = self._book(
+                keys, [token, model.requests_per_minute or 0, model.concurrency or 0, lasts]
+            )
+        except redis.RedisError:
+            wait = 0
+        try:
+            yield timedelta(milliseconds=wait)
+        finally:
+            with suppress(redis.RedisError):
+                self._client.zrem(keys[1], token)
