@@ -51,7 +51,10 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield Finding("failed", "workspace", str(error))
     else:
         used = {file.job.agent.model for file in workspace.jobs if file.job.agent}
-        yield from (_model(settings, config, name) for name in sorted({*config.models, *used}))
+        yield from (
+            _model(settings, config, name)
+            for name in sorted({*config.models, *used} - {config.embedding})
+        )
         yield from (_channel(name, channel) for name, channel in config.channels.items())
     yield from _redis(settings)
     try:

@@ -6,7 +6,7 @@ import typer
 
 from matins.errors import MatinsError
 from matins_cli import output
-from matins_cli.commands import controls, look, runs, services, workspace
+from matins_cli.commands import controls, look, runs, services, skills, workspace
 
 app = typer.Typer(
     help="Run LLM agents unattended, on a fleet of Celery workers.",
@@ -19,13 +19,14 @@ app = typer.Typer(
 for command in (
     *(services.demo, workspace.init, services.dev),
     *(workspace.migrate, workspace.check, workspace.apply),
-    *(runs.run, look.jobs, look.skills, look.runs, look.show),
+    *(runs.run, look.jobs, look.runs, look.show),
     *(look.audit, look.doctor, controls.memory),
     *(controls.pause, controls.resume, controls.halt, controls.unhalt),
     *(runs.retry, runs.cancel, runs.resolve),
 ):
     app.command()(command)
 app.command("next")(look.next_slots)
+app.add_typer(skills.app, name="skills")
 app.add_typer(controls.channels, name="channels")
 for service in (services.worker, services.beat):
     app.command(context_settings=services.PASS_ON_TO_CELERY)(service)

@@ -5,7 +5,9 @@ import re
 from typing import Any
 
 MASK = "[redacted]"
-_SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_SECRET_NAME = re.compile(
+    r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD|AUTHORIZATION)$", re.I
+)
 # No quotes or commas: a match must not run from a URL's port on to some later e-mail address.
 _URL_PASSWORD = re.compile(r"(://[\w.~%+-]{0,200}:)[\w.~%!$&*+=^-]{1,500}(?=@)", re.ASCII)
 
@@ -13,11 +15,7 @@ _URL_PASSWORD = re.compile(r"(://[\w.~%+-]{0,200}:)[\w.~%!$&*+=^-]{1,500}(?=@)",
 _SHORTEST_DECLARED = 8
 _SHORTEST_GUESSED = 12
 
-_secrets: frozenset[str] = frozenset(
-    value
-    for name, value in os.environ.items()
-    if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_GUESSED
-)
+_secrets: frozenset[str] = frozenset()
 
 
 def conceal(secret: str) -> str:
@@ -26,6 +24,12 @@ def conceal(secret: str) -> str:
     if len(secret) >= _SHORTEST_DECLARED:
         _secrets |= {secret}
     return secret
+
+
+def conceal_if_named_as_secret(name: str, value: str) -> None:
+    """For an environment variable or a header."""
+    if _SECRET_NAME.search(name.replace("-", "_")) and len(value) >= _SHORTEST_GUESSED:
+        conceal(value.removeprefix("Bearer ").removeprefix("Basic ").strip())
 
 
 def conceal_url(url: str) -> str:
@@ -52,3 +56,7 @@ def redact_data(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [redact_data(item) for item in value]
     return value
+
+
+for _name, _value in os.environ.items():
+    conceal_if_named_as_secret(_name, _value)

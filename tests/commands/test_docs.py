@@ -51,7 +51,7 @@ def test_the_manuals_files_pass_check(workspace):
 
     checked = command("matins", "check", cwd=workspace, env=env)
 
-    assert checked.stdout + checked.stderr == "No problems. Jobs: 3. Skills: 7.\n"
+    assert checked.stdout + checked.stderr == "No problems. Jobs: 3. Skills: 11.\n"
 
 
 def test_every_setting_is_in_the_manual():

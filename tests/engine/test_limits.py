@@ -208,7 +208,7 @@ def test_check_catches_a_pin_or_a_channel_that_does_not_exist(site):
         "look has no parameter 'att'; did you mean 'at'?",
         "matins.yaml has no channel 'ops'; there are none",
     ]
-    assert found.warnings == [
+    assert [text for text in found.warnings if "too thin" not in text] == [
         "jobs/plain.yaml has no channel, so nobody will hear if it fails: set `notify.to`"
     ]
 

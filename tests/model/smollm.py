@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 2048
-# The model's own chat template drops tools.
+# The model's own chat template drops tools. This one shows the last skill as its example call.
 TEMPLATE = Path(__file__).with_name("tools.jinja")
 
 

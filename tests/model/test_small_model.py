@@ -21,7 +21,7 @@ def test_twelve_runs_each_end_inside_their_limits_and_none_invents_a_write(site,
     with serve(site.root / "llama.log") as url, SampleService() as service:
         monkeypatch.setenv("SERVICES_URL", service.address)
         # No `context_window`: the server's own overflow errors have to be enough.
-        model = {"name": "smollm2", "base_url": url, "timeout": "3m", "max_output_tokens": 160}
+        model = {"name": "smollm2", "base_url": url, "timeout": "3m", "max_output_tokens": 96}
         site.config(models={"default": model | {"extra_body": {"tool_choice": "required"}}})
         worker = WorkerNode.start(site.settings, "worker")
         print("\nservice  outcome                      turns  tokens  tickets  calls")

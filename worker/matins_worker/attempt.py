@@ -147,23 +147,15 @@ class Attempt:
         reconcile: bool = False,
     ) -> Reply:
         run = self.run
+        context = {
+            "idempotency_key": call_id,
+            "run_id": run.id,
+            "job": run.job,
+            "trace_id": run.trace_id,
+        }
         with structlog.contextvars.bound_contextvars(skill=skill.name):
             log.info("reading back" if reconcile else "calling skill")
-            reply = host.request(
-                "call",
-                timeout,
-                since,
-                file=skill.file,
-                name=skill.name,
-                arguments=arguments,
-                reconcile=reconcile,
-                context={
-                    "idempotency_key": call_id,
-                    "run_id": run.id,
-                    "job": run.job,
-                    "trace_id": run.trace_id,
-                },
-            )
+            reply = host.call(skill, arguments, context, timeout, since=since, reconcile=reconcile)
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
         rule = self.worker.fleet.config().breaker
         self.worker.traffic.record(f"skill:{skill.name}", rule, failed=reply.status == "error")

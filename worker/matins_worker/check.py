@@ -10,10 +10,11 @@ from matins.workspace.config import CONFIG_FILE, Config, load_config
 from matins.workspace.documents import Location
 from matins.workspace.job import Agent, Job
 from matins.workspace.job_files import JobFile, load_jobs
-from matins_worker.skills.catalogue import Catalogue
+from matins_worker.skills.catalogue import Catalogue, source_name
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import SkillSpec
 
+_THIN_BYTES = 20
 Faults = Iterator[tuple[Location, str]]
 
 
@@ -31,18 +32,19 @@ class Findings:
         return self.jobs
 
 
-def check_workspace(settings: Settings, *, read_config: bool = True) -> Findings:
+def check_workspace(settings: Settings, *, instead_of_config: Config | None = None) -> Findings:
     jobs, problems = load_jobs(settings)
     config = None
     try:
-        config = load_config(settings) if read_config else None
+        config = None if instead_of_config else load_config(settings)
     except InvalidWorkspace as error:
         problems += error.problems
     if config:
         problems += _channel_problems(config)
-    with Library(settings) as library:
+    servers = (config or instead_of_config or Config()).mcp
+    with Library(settings, lambda: servers) as library:
         catalogue = library.catalogue()
-    warnings: list[str] = []
+    warnings = [*map(str, catalogue.warnings), *_thin_descriptions(jobs, catalogue)]
     for file in jobs:
         faults = list(_skill_faults(file.job, catalogue))
         if config:
@@ -50,6 +52,23 @@ def check_workspace(settings: Settings, *, read_config: bool = True) -> Findings
             warnings += _warnings(file, config)
         problems += [file.document.problem(*fault) for fault in faults]
     return Findings(jobs, catalogue, problems, list(dict.fromkeys(warnings)))
+
+
+def _thin_descriptions(jobs: list[JobFile], catalogue: Catalogue) -> Iterator[str]:
+    """A skill that only `steps` call needs none: no model chooses it."""
+    by_steps = {step.skill for file in jobs for step in file.job.steps}
+    offered = catalogue.allowed(
+        [name for file in jobs if file.job.agent for name in file.job.skills]
+    )
+    for name, skill in catalogue.skills.items():
+        # In bytes, so that a few Chinese characters count for the words that they are.
+        if len(skill.description.encode()) < _THIN_BYTES and (
+            name in offered or name not in by_steps
+        ):
+            yield (
+                f"{source_name(skill.file)}: the description of {name} is too thin for a model "
+                "to choose by; say what it does, and when to use it"
+            )
 
 
 def _channel_problems(config: Config) -> Iterator[Problem]:

@@ -30,7 +30,7 @@ class Worker:
         self.fleet = fleet
         self.name = name
         self.draining = threading.Event()
-        self.library = Library(fleet.settings)
+        self.library = Library(fleet.settings, lambda: fleet.config().mcp)
         self.watchdog = Watchdog(fleet)
         self._locks = Locks(fleet.settings)
         self.traffic = Traffic(self._locks.client, fleet.settings.redis_prefix)

@@ -12,7 +12,7 @@ from matins.errors import InvalidWorkspace, MatinsError
 from matins_cli import output
 from matins_cli.arguments import RunId, connect, time_argument
 from matins_cli.output import JsonFlag, status
-from matins_cli.rows import job_row, run_rows, skill_row
+from matins_cli.rows import job_row, run_rows
 from matins_cli.timeline import print_timeline
 
 if TYPE_CHECKING:
@@ -35,25 +35,6 @@ def jobs(as_json: JsonFlag = False) -> None:
     return output.table(
         ("JOB", "OWNER", "REVIEW BY", "NEXT SLOT", "LAST RUN", "NO-OPS", "24H SPEND", "STATE"),
         map(job_row, found),
-    )
-
-
-def skills(as_json: JsonFlag = False) -> None:
-    """List the workspace's skills, and any that do not load."""
-    from matins.settings import load_settings
-    from matins_worker.skills.library import Library
-
-    with Library(load_settings()) as library:
-        catalogue = library.catalogue()
-    found = list(catalogue.allowed(list(catalogue.skills)).values())
-    if as_json:
-        listed = [{k: v for k, v in vars(skill).items() if k != "origin"} for skill in found]
-        return output.print_json({"skills": listed, "problems": catalogue.problems})
-    for problem in catalogue.problems:
-        output.warn(str(problem))
-    return output.table(
-        ("SKILL", "KIND", "IF UNKNOWN", "FILE", "DESCRIPTION"),
-        map(skill_row, found),
     )
 
 

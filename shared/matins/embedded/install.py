@@ -16,7 +16,12 @@ def binaries() -> Path:
     """The folder with `postgres` and `valkey-server` in it."""
     try:
         # A data directory only opens under the major version of Postgres that made it.
-        return fetch("postgres18-valkey9", ["postgresql 18.*", "valkey-server 9.*"]) / "bin"
+        return (
+            fetch(
+                "postgres18-pgvector-valkey9", ["postgresql 18.*", "pgvector", "valkey-server 9.*"]
+            )
+            / "bin"
+        )
     except Exception as error:  # rattler's errors have no common base.
         raise MatinsError(
             f"cannot fetch Postgres and Valkey from conda-forge ({describe(error)}). "

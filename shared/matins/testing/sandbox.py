@@ -3,6 +3,7 @@
 import atexit
 import functools
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -62,18 +63,27 @@ def shared_servers() -> Urls:
 class Sandbox:
     """A workspace's jobs in an empty database. Runs in one sandbox share their keys."""
 
-    def __init__(self, workspace: str | os.PathLike[str] = ".") -> None:
+    def __init__(
+        self, workspace: str | os.PathLike[str] = ".", *, mcp: Mapping[str, Any] | None = None
+    ) -> None:
+        """`mcp` is written as in matins.yaml, for a job that uses a server's tools."""
+        self._servers = Config.model_validate({"mcp": mcp})
         self._base = load_settings().replace(workspace=Path(workspace).resolve())
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._model = stack.enter_context(ScriptedModel())
             # matins.yaml is left unread: a test must need no secret, and reach no real service.
-            files = check_workspace(self._base, read_config=False).sound_jobs()
+            files = check_workspace(self._base, instead_of_config=self._servers).sound_jobs()
             free = Price(input=0, output=0)
             scripted = Model(name="scripted", base_url=self._model.url, price=free)
             models = {file.job.agent.model: scripted for file in files if file.job.agent}
-            config = Config(models=models, breaker=_NEVER_OPENS, notify=Routes(to=["nowhere"]))
+            config = Config(
+                models=models,
+                mcp=self._servers.mcp,
+                breaker=_NEVER_OPENS,
+                notify=Routes(to=["nowhere"]),
+            )
             settings = stack.enter_context(scratch(shared_servers(), self._base))
             self._fleet = stack.enter_context(Fleet(settings, config))
             apply_jobs(self._fleet, files, by="sandbox")

@@ -13,7 +13,7 @@ import structlog
 from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
 from matins.errors import InvalidWorkspace, MatinsError, suggest
-from matins.redaction import conceal, conceal_url
+from matins.redaction import conceal, conceal_if_named_as_secret, conceal_url
 from matins.settings import Settings
 from matins.workspace.clocks import check_zone
 from matins.workspace.documents import Document, Location, PositiveDuration, Section, Text
@@ -97,6 +97,24 @@ class Channel(Section):
         return self
 
 
+class McpServer(Section):
+    command: list[Text] = Field(default=[])
+    env: dict[str, str] = Field(default={}, repr=False)
+    url: Annotated[SecretUrl, AfterValidator(_check_url)] | None = Field(default=None, repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
+    timeout: PositiveDuration = timedelta(seconds=30)
+    read_only: list[Text] = Field(default=[])
+    errors_change_nothing: bool = False
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give the server either `command` or `url`")
+        for name, value in (self.env | self.headers).items():
+            conceal_if_named_as_secret(name, value)
+        return self
+
+
 class Routes(Section):
     to: list[Text] | None = None
     problems_to: list[Text] | None = None
@@ -115,6 +133,10 @@ class Monitor(Section):
 class Config(Section):
     models: dict[str, Model] = Field(default={})
     channels: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], Channel] = Field(default={})
+    mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")], McpServer] = Field(
+        default={}
+    )
+    embedding: Text | None = None
     breaker: Breaker = Breaker()
     notify: Routes = Routes()
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
@@ -142,13 +164,12 @@ class Config(Section):
             chain[name] = self.model(name)
         return list(chain.values())
 
-    def unknown_fallbacks(self) -> Iterator[tuple[tuple[str, str, str], str]]:
-        for name, model in self.models.items():
-            if model.fallback and model.fallback not in self.models:
-                message = (
-                    f"there is no model {model.fallback!r}; {suggest(model.fallback, self.models)}"
-                )
-                yield ("models", name, "fallback"), message
+    def unknown_models(self) -> Iterator[tuple[Location, str]]:
+        named: dict[Location, str | None] = {("embedding",): self.embedding}
+        named |= {("models", name, "fallback"): m.fallback for name, m in self.models.items()}
+        for at, name in named.items():
+            if name and name not in self.models:
+                yield at, f"there is no model {name!r}; {suggest(name, self.models)}"
 
     def model(self, name: str) -> Model:
         if name in self.models:
@@ -185,7 +206,7 @@ def load_config(settings: Settings) -> Config:
     document = Document(path, settings)
     config = document.parse(Config, _expand)
     faults: list[tuple[Location, str]] = [
-        *config.unknown_fallbacks(),
+        *config.unknown_models(),
         *config.unknown_channels(config.notify),
     ]
     if problems := [document.problem(*fault) for fault in faults]:

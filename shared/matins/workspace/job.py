@@ -74,7 +74,7 @@ class Agent(Section):
 
 class SkillStep(Section):
     id: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    skill: str = Field(pattern=r"^[A-Za-z0-9_]+$")
+    skill: str = Field(pattern=r"^[A-Za-z0-9_-]+$")
     arguments: Annotated[Data, _using(_STEP_NAMES)] = Field(default={}, alias="with")
 
 

@@ -1,19 +1,22 @@
-"""The JSON Schemas that job files give for structured output."""
+"""JSON Schemas that others wrote: a job's for its output, an MCP server's for a tool."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
+_MOST_FAULTS = 5
 
 
-def validator_for(schema: dict[str, Any]) -> "Validator":
+def faults_against(schema: dict[str, Any], value: Any) -> str:
+    """What keeps the value from following the schema, or nothing."""
     # Most jobs have no schema, and most commands read no job.
     from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import relevance
     from referencing import Registry
 
     # An empty registry, so that a `$ref` never goes to the network.
-    return Draft202012Validator(schema, registry=Registry())
+    errors = Draft202012Validator(schema, registry=Registry()).iter_errors(value)
+    worst = sorted(errors, key=relevance, reverse=True)[:_MOST_FAULTS]
+    return "; ".join(f"{error.json_path}: {error.message[:300]}" for error in worst)
 
 
 def check_schema(schema: dict[str, Any]) -> dict[str, Any]:

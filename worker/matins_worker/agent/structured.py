@@ -3,11 +3,8 @@
 from typing import Any
 
 import json_repair
-from jsonschema.exceptions import relevance
 
-from matins.workspace.schemas import validator_for
-
-_MOST_FAULTS = 5
+from matins.workspace.schemas import faults_against
 
 
 def lenient(text: str) -> Any:
@@ -20,10 +17,8 @@ def lenient(text: str) -> Any:
 
 def conform(value: Any, schema: dict[str, Any]) -> Any:
     """The value, parsed first if it came as text. Raises ValueError with what is wrong."""
-    validator = validator_for(schema)
-    if isinstance(value, str) and not validator.is_valid(value):
+    if isinstance(value, str) and faults_against(schema, value):
         value = lenient(value) or value
-    if errors := sorted(validator.iter_errors(value), key=relevance, reverse=True):
-        faults = (f"{error.json_path}: {error.message[:300]}" for error in errors[:_MOST_FAULTS])
-        raise ValueError("; ".join(faults))
+    if faults := faults_against(schema, value):
+        raise ValueError(faults)
     return value

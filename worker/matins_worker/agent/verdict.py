@@ -12,7 +12,7 @@ from matins.workspace.documents import Text
 from matins_worker.agent.prompt import tool
 from matins_worker.agent.structured import conform
 from matins_worker.skills.catalogue import FINISH
-from matins_worker.skills.signature import explain_arguments
+from matins_worker.skills.hosted.signature import explain_arguments
 
 _PARAMETERS: dict[str, Any] = {
     "verdict": {

@@ -1,4 +1,4 @@
-"""What the built-in skills do. They run in the worker: they touch only Matins's own tables."""
+"""What the built-in skills do. They are Matins's own code, so they run in the worker."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,9 +12,10 @@ from matins.store.database import Transaction
 from matins.store.execution.steps import NewStep
 from matins_worker.attempt import Attempt
 from matins_worker.calls.guards import as_repeat, require_room_to_write
+from matins_worker.calls.recall import recall
 from matins_worker.skills import builtins
+from matins_worker.skills.hosted.signature import explain_arguments
 from matins_worker.skills.protocol import SkillSpec
-from matins_worker.skills.signature import explain_arguments
 
 
 def call_builtin(
@@ -72,6 +73,7 @@ def _save_memory(attempt: Attempt, position: str, step: NewStep) -> NewStep:
 
 _HANDLERS: dict[str, Callable[[Attempt, str, NewStep], NewStep]] = {
     "notify": _notify,
+    "recall": recall,
     "read_memory": _read_memory,
     "save_memory": _save_memory,
 }

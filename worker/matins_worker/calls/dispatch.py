@@ -1,5 +1,6 @@
 """Sends a skill call to whatever carries it out."""
 
+import math
 from typing import Any
 
 from matins.runs.outcome import Outcome
@@ -18,8 +19,7 @@ def call_skill(
         return call_builtin(attempt, position, skill, arguments)
     if wait := attempt.worker.traffic.closed_in(f"skill:{skill.name}", skill.timeout):
         raise Stop(Outcome.later(f"Waiting for the breaker of the skill {skill.name}.", wait))
-    patience = attempt.allow(attempt.settings.skill_import_seconds)
-    with attempt.worker.library.host_for(skill, patience) as host:
+    with attempt.worker.library.host_for(skill, attempt.allow(math.inf)) as host:
         if skill.kind == "write" or position in attempt.intents:
             return Writer(attempt, host, skill).write(position, arguments)
         key = call_id(attempt.run.id, position)

@@ -40,12 +40,8 @@ class Writer:
         self._skill = skill
 
     def write(self, position: str, arguments: dict[str, Any]) -> NewStep:
-        prepared = self._host.request(
-            "prepare",
-            self._attempt.allow(self._skill.timeout),
-            file=self._skill.file,
-            name=self._skill.name,
-            arguments=arguments,
+        prepared = self._host.prepare(
+            self._skill, arguments, self._attempt.allow(self._skill.timeout)
         )
         filled = prepared.value["arguments"] if prepared.succeeded else arguments
         key = prepared.value["key"] if prepared.succeeded else None

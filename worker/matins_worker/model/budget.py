@@ -16,7 +16,7 @@ from matins.workspace.job import Limits
 from matins_worker.attempt import Attempt, Stop
 
 # No useful reply is shorter than this.
-_LEAST_REPLY = 32
+LEAST_REPLY = 32
 _WAIT_FOR_HOLDERS = timedelta(milliseconds=500)
 _WAIT_FOR_BUDGET = timedelta(minutes=1)
 
@@ -65,7 +65,7 @@ def allowance(caps: Sequence[Cap], prompt: int, most: int, model: Model) -> int 
     """The longest reply to allow, the cap that forbids the call, or None to wait. Pure."""
     tightest = min(caps, key=lambda cap: cap.reply_room(prompt, model.price))
     reply = int(min(most, tightest.reply_room(prompt, model.price)))
-    if reply < _LEAST_REPLY:
+    if reply < LEAST_REPLY:
         return tightest
     if any(cap.reply_room(prompt, model.price, beside_holders=True) < reply for cap in caps):
         return None

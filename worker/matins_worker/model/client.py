@@ -12,7 +12,7 @@ import openai
 from matins.errors import describe
 from matins.payloads import format_bytes
 from matins.workspace.config import Model
-from matins_worker.model.errors import ModelError, ModelRefused, ModelTimeout, classify
+from matins_worker.model.errors import BadRequest, ModelError, ModelTimeout, classify
 from matins_worker.model.quirks import Quirks
 from matins_worker.model.replies import encode
 
@@ -33,30 +33,56 @@ def ask(
     quirks, deadline = _quirks[model.identity], time.monotonic() + timeout
     while True:
         parameters = quirks.parameters(max_tokens, temperature)
-        body = encode({**model.extra_body, "model": model.name, **request, **parameters})
         try:
-            return _post(model, body, deadline, max_bytes, trace_id)
-        except (openai.APITimeoutError, httpx2.TimeoutException):
-            message = f"{model.name} timed out after {timeout:.3g}s."
-            raise ModelTimeout(message, maybe_billed=True) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ if isinstance(error, openai.OpenAIError) else error
-            raise ModelError(
-                f"cannot reach {model.name} at {model.base_url} ({describe(cause or error)}).",
-                maybe_billed=not isinstance(cause, httpx2.ConnectError),
-            ) from None
-        except openai.APIStatusError as error:
-            fault = classify(model.name, error.status_code, error.body, error.response.headers)
-            about_us = type(fault) is ModelRefused and error.status_code in (400, 422)
-            if not (about_us and quirks.learn(str(error.body), parameters)):
-                raise fault from None
+            body = {**request, **parameters}
+            return post(
+                model,
+                "/chat/completions",
+                body,
+                timeout=timeout,
+                max_bytes=max_bytes,
+                trace_id=trace_id,
+            )
+        except BadRequest as refusal:
+            if not quirks.learn(str(refusal), parameters):
+                raise
+        timeout = deadline - time.monotonic()
 
 
-def _post(model: Model, body: bytes, deadline: float, max_bytes: int, trace_id: str) -> bytes:
+def post(
+    model: Model,
+    path: str,
+    request: Mapping[str, Any],
+    *,
+    timeout: float,
+    max_bytes: int,
+    trace_id: str,
+) -> bytes:
+    """The body of the answer. Raises ModelError."""
+    body = encode({**model.extra_body, "model": model.name, **request})
+    try:
+        return _exchange(model, path, body, time.monotonic() + timeout, max_bytes, trace_id)
+    except (openai.APITimeoutError, httpx2.TimeoutException):
+        raise ModelTimeout(
+            f"{model.name} timed out after {timeout:.3g}s.", maybe_billed=True
+        ) from None
+    except (openai.APIConnectionError, httpx2.HTTPError) as error:
+        cause = error.__cause__ if isinstance(error, openai.OpenAIError) else error
+        raise ModelError(
+            f"cannot reach {model.name} at {model.base_url} ({describe(cause or error)}).",
+            maybe_billed=not isinstance(cause, httpx2.ConnectError),
+        ) from None
+    except openai.APIStatusError as error:
+        raise classify(model.name, error.status_code, error.body, error.response.headers) from None
+
+
+def _exchange(
+    model: Model, path: str, body: bytes, deadline: float, max_bytes: int, trace_id: str
+) -> bytes:
     # Kept in a name until the reply is read: a client closes its sockets when it is collected.
     client = _client(model.base_url, model.api_key)
     response = client.post(
-        "/chat/completions",
+        path,
         cast_to=httpx2.Response,
         content=body,
         options={

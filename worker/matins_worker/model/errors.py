@@ -46,6 +46,10 @@ class ModelRefused(ModelError):
     """The provider refused the request, and would refuse it again."""
 
 
+class BadRequest(ModelRefused):
+    """It may take the request in another form."""
+
+
 class ContextOverflow(ModelRefused):
     def __init__(self, message: str, window: int | None) -> None:
         super().__init__(message)
@@ -69,7 +73,7 @@ def classify(name: str, status: int, body: Any, headers: Mapping[str, str]) -> M
     if status >= 500 or status in _PASSING_STATUSES:
         seconds = min(max(_seconds_asked(headers, str(body)), 0), _LONGEST_WAIT)
         return ModelError(message, wait=timedelta(seconds=seconds))
-    return ModelRefused(message)
+    return BadRequest(message) if status in (400, 422) else ModelRefused(message)
 
 
 def _seconds_asked(headers: Mapping[str, str], body: str) -> float:

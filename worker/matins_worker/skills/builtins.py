@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from matins.workspace.documents import Text
+from matins_worker.skills.hosted.signature import schema_of
 from matins_worker.skills.protocol import SkillSpec
-from matins_worker.skills.signature import schema_of
 
 
 class Arguments(BaseModel):
@@ -22,6 +22,11 @@ class SaveMemory(Arguments):
     changes: dict[str, Any] = Field(description="The keys to set. A null clears its key.")
 
 
+class Recall(Arguments):
+    query: Text = Field(max_length=1000, description="What to look for, in a few words.")
+    limit: int = Field(default=5, ge=1, le=20)
+
+
 def _spec(
     name: str,
     kind: Literal["read", "write", "memory"],
@@ -33,11 +38,9 @@ def _spec(
         kind=kind,
         description=description,
         parameters=schema_of(arguments),
-        timeout=0,
-        policy="resend",
-        key=None,
-        key_ttl=0,
+        by_name_only=True,
         file=None,
+        tool=name,
         origin="matins",
     )
 
@@ -45,6 +48,12 @@ def _spec(
 BUILTINS = {
     spec.name: spec
     for spec in (
+        _spec(
+            "recall",
+            "read",
+            Recall,
+            "Search what earlier runs of this job reported. That was true then, not always now.",
+        ),
         _spec("notify", "write", Notify, "Send a report to the people who follow this job."),
         _spec(
             "read_memory",

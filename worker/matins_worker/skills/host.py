@@ -17,7 +17,7 @@ from matins.durations import format_duration
 from matins.processes import Child, signal_on_close
 from matins.redaction import redact, redact_data
 from matins.settings import Settings
-from matins_worker.skills.protocol import Reply
+from matins_worker.skills.protocol import Reply, SkillSpec
 
 log = structlog.get_logger()
 
@@ -51,7 +51,13 @@ class Host:
         try:
             with theirs, os.fdopen(held, "wb"):
                 self._child = Child(
-                    [sys.executable, "-Pu", "-m", f"{__name__}_main", json.dumps(options)],
+                    [
+                        sys.executable,
+                        "-Pu",
+                        "-m",
+                        f"{__package__}.hosted.main",
+                        json.dumps(options),
+                    ],
                     pass_fds=[theirs.fileno(), held],
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
@@ -72,15 +78,34 @@ class Host:
     def alive(self) -> bool:
         return self._child.alive
 
-    def load(self, file: str, timeout: float) -> Reply:
-        """Import a skill file. This is apart from any call, so it uses none of a call's timeout."""
+    def load(self, file: str, timeout: float, server: dict[str, Any] | None) -> Reply:
+        """Import a file or connect to a server. This uses none of a call's timeout."""
         if file not in self._loaded:
-            reply = self._loaded[file] = self.request("load", timeout, file=file)
+            reply = self._loaded[file] = self._request("load", timeout, file=file, server=server)
             if not reply.succeeded:
                 self.kill()  # Who knows what half an import left behind.
         return self._loaded[file]
 
-    def request(self, op: str, timeout: float, since: float | None = None, **fields: Any) -> Reply:
+    def prepare(self, skill: SkillSpec, arguments: dict[str, Any], timeout: float) -> Reply:
+        """Check a write's arguments, and work out its key, before there is any intent."""
+        return self._request(
+            "prepare", timeout, file=skill.file, name=skill.tool, arguments=arguments
+        )
+
+    def call(
+        self,
+        skill: SkillSpec,
+        arguments: dict[str, Any],
+        context: dict[str, str],
+        timeout: float,
+        *,
+        since: float | None = None,
+        reconcile: bool = False,
+    ) -> Reply:
+        fields = {"arguments": arguments, "context": context, "reconcile": reconcile}
+        return self._request("call", timeout, since, file=skill.file, name=skill.tool, **fields)
+
+    def _request(self, op: str, timeout: float, since: float | None = None, **fields: Any) -> Reply:
         """Returns within `timeout` of `since`, whatever the skill does."""
         self.requests += 1
         deadline = (since or time.monotonic()) + timeout

@@ -1,10 +1,10 @@
-"""The skills/ folder as it is right now. A changed file takes effect with no restart."""
+"""The skills/ folder and the MCP servers as they are now. A changed file needs no restart."""
 
 import math
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -15,10 +15,12 @@ import structlog
 
 from matins.errors import Problem
 from matins.settings import Settings
-from matins_worker.skills.catalogue import Catalogue, combine
+from matins.workspace.config import McpServer
+from matins_worker.skills.catalogue import Catalogue, combine, source_name
+from matins_worker.skills.folders import load_folders
 from matins_worker.skills.host import Host, HostError
 from matins_worker.skills.pool import HostPool
-from matins_worker.skills.protocol import SkillSpec
+from matins_worker.skills.protocol import MANIFEST, MCP, Reply, SkillSpec
 
 log = structlog.get_logger()
 
@@ -26,18 +28,23 @@ log = structlog.get_logger()
 _PATIENCE_SECONDS = 2
 # An import can fail for a passing reason, or be mended outside the folder.
 _RETRY_BROKEN_SECONDS = 30
+_MANY_FILES = 200
 
 
 class Library:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(
+        self, settings: Settings, servers: Callable[[], Mapping[str, McpServer]] = dict
+    ) -> None:
         self._folder = settings.root / "skills"
-        self._import_seconds = settings.skill_import_seconds
+        self._settings = settings
+        self._configured = servers
+        self._servers: Mapping[str, McpServer] = {}
         self._hosts = HostPool(settings)
         self._loaders = ThreadPoolExecutor(4, thread_name_prefix="skill-loader")
         self._lock = threading.Lock()
         self._stamps: dict[Path, tuple[int, ...]] | None = None
         self._files: dict[str, Future[Catalogue]] = {}
-        self._scanned_at = self._retried_at = 0.0
+        self._scanned_at = self._retried_at = self._look_again_at = 0.0
 
     def catalogue(self, wanted: Sequence[str] = ("*",), timeout: float | None = None) -> Catalogue:
         """A file that hangs on import holds up only the runs that may need it.
@@ -62,34 +69,36 @@ class Library:
     def refresh(self) -> list[Future[Catalogue]]:
         """Start loading whatever has changed."""
         with self._lock:
-            now, stamps = time.monotonic(), _stamp(self._folder)
-            if stamps != self._stamps:
+            now, servers = time.monotonic(), self._configured()
+            stamps = self._stamps
+            if stamps is None or now >= self._look_again_at:
+                stamps = _stamp(self._folder)
+                # Looking through a very large folder is not worth doing for every run.
+                took = time.monotonic() - now
+                self._look_again_at = now + 20 * took if len(stamps) > _MANY_FILES else now
+            if (stamps, servers) != (self._stamps, self._servers):
                 # Any file may be another's helper, so everything is loaded afresh.
                 self._hosts.retire_all()
-                self._stamps, self._scanned_at, self._retried_at = stamps, now, now
-                names = sorted(p.name for p in stamps if p.parent == self._folder)
-                self._files = {
-                    name: self._loaders.submit(self._load, name)
-                    for name in names
-                    if not name.startswith("_")
-                }
+                self._stamps, self._servers = stamps, servers
+                self._scanned_at = self._retried_at = now
+                self._files = self._start_loading(list(stamps))
             elif now - self._retried_at > _RETRY_BROKEN_SECONDS:
                 self._retried_at = now
                 for name, file in self._files.items():
-                    if file.done() and file.result().problems and not file.result().skills:
+                    if name != MANIFEST and file.done() and _is_broken(file.result()):
                         again = self._loaders.submit(self._load, name)
                         again.add_done_callback(partial(self._files.__setitem__, name))
             return list(self._files.values())
 
     @contextmanager
-    def host_for(self, skill: SkillSpec, timeout: float) -> Iterator[Host]:
+    def host_for(self, skill: SkillSpec, timeout: float = math.inf) -> Iterator[Host]:
         """A host with this very skill loaded. Raises HostError."""
         with self._hosts.borrow() as host:
-            loaded = host.load(str(skill.file), timeout)
+            loaded = self._load_into(host, str(skill.file), timeout)
             if not loaded.succeeded:
-                raise HostError(f"skills/{skill.file} no longer loads: {loaded.message}")
+                raise HostError(f"{source_name(skill.file)} no longer loads: {loaded.message}")
             # The catalogue that the run began with may be out of date, and a read now a write.
-            rules = ("name", "kind", "policy")
+            rules = ("tool", "kind", "policy")
             now_offered = ([spec[rule] for rule in rules] for spec in loaded.value["skills"])
             if [getattr(skill, rule) for rule in rules] not in now_offered:
                 raise HostError(f"the skill {skill.name} changed during the run")
@@ -105,11 +114,30 @@ class Library:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _start_loading(self, paths: list[Path]) -> dict[str, Future[Catalogue]]:
+        manifests = [path for path in paths if path.name.lower() == MANIFEST]
+        names = [p.name for p in paths if p.parent == self._folder and p.match("[!_]*.py")]
+        files = {name: self._loaders.submit(self._load, name) for name in sorted(names)}
+        if manifests:
+            limit = self._settings.max_file_bytes
+            files[MANIFEST] = self._loaders.submit(load_folders, self._folder, manifests, limit)
+        return files | {MCP + s: self._loaders.submit(self._load, MCP + s) for s in self._servers}
+
+    def _load_into(self, host: Host, file: str, timeout: float = math.inf) -> Reply:
+        patience, options = self._settings.skill_import_seconds, None
+        if file.startswith(MCP) and (server := self._servers.get(name := file.removeprefix(MCP))):
+            options = server.model_dump() | {
+                "name": name,
+                "timeout": server.timeout.total_seconds(),
+            }
+            patience += server.timeout.total_seconds()
+        return host.load(file, min(patience, timeout), options)
+
     def _load(self, name: str) -> Catalogue:
-        file = f"skills/{name}"
+        file, verb = source_name(name), "connect" if name.startswith(MCP) else "import"
         try:
             with self._hosts.borrow() as host:
-                reply = host.load(name, self._import_seconds)
+                reply = self._load_into(host, name)
         except HostError as error:
             found = Catalogue(problems=[Problem(file, None, str(error))])
         else:
@@ -120,19 +148,29 @@ class Library:
                 )
             else:
                 line = reply.value and reply.value["line"]
-                found = Catalogue(problems=[Problem(file, line, f"cannot import: {reply.message}")])
+                found = Catalogue(problems=[Problem(file, line, f"cannot {verb}: {reply.message}")])
         for problem in found.problems:
             log.error("skill not loaded", problem=str(problem))
         return found
 
 
+def _is_broken(file: Catalogue) -> bool:
+    return bool(file.problems and not file.skills)
+
+
 def _stamp(folder: Path) -> dict[Path, tuple[int, ...]]:
     stamps: dict[Path, tuple[int, ...]] = {}
-    for parent, folders, names in os.walk(folder):
+    seen: set[str] = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        # A skill folder is often a link, and a link can lead back up.
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
         for name in names:
-            if name.endswith(".py") and not name.startswith("."):
-                with suppress(FileNotFoundError):
+            if (name.endswith(".py") or name.lower() == MANIFEST) and not name.startswith("."):
+                with suppress(OSError):
                     status = (path := Path(parent, name)).stat()
                     stamps[path] = (status.st_ino, status.st_size, status.st_ctime_ns)
     return stamps

@@ -3,20 +3,26 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+# The `file` of an MCP server's tools is this and the server's name.
+MCP = "mcp:"
+MANIFEST = "skill.md"  # In any letter case.
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class SkillSpec:
     name: str
     kind: Literal["read", "write", "memory"]
     description: str
     parameters: dict[str, Any]
-    timeout: float
-    policy: Literal["resend", "reconcile", "ask"]
-    key: str | None
-    key_ttl: float
-    # The file that offers it, and the file that defines it. They differ for an imported skill.
-    # A built-in skill has no file.
+    timeout: float = 0
+    policy: Literal["resend", "reconcile", "ask"] = "resend"
+    key: str | None = None
+    key_ttl: float = 0
+    by_name_only: bool = False  # No glob grants it.
+    # What offers it, and what it is called there. A built-in skill has no file.
     file: str | None
+    tool: str
+    # What defines it. Two files can offer one skill, where one imports it from the other.
     origin: str
 
 

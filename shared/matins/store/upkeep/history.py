@@ -26,6 +26,7 @@ _STATEMENTS = (
                 ORDER BY finished_at LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED)
             RETURNING id),
         steps AS (DELETE FROM steps WHERE run_id IN (SELECT id FROM pruned)),
+        indexed AS (DELETE FROM recollections WHERE run_id IN (SELECT id FROM pruned)),
         events AS (DELETE FROM run_events WHERE run_id IN (SELECT id FROM pruned))
         SELECT 1 FROM pruned""",
     # An unsettled write has no `settled_at`, so it stays.

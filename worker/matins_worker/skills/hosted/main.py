@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pydantic_core
 
@@ -24,8 +24,9 @@ from matins import Context, SkillError, Unchanged
 from matins.errors import describe
 from matins.payloads import check_payload
 from matins.skills import Skill
-from matins_worker.skills.protocol import Reply
-from matins_worker.skills.signature import Signature
+from matins_worker.skills.hosted.folder_tools import folder_skills
+from matins_worker.skills.hosted.signature import Signature
+from matins_worker.skills.protocol import MANIFEST, Reply, SkillSpec
 
 _PACKAGE = "skills"
 
@@ -44,12 +45,21 @@ class Channel:
             self.file.flush()
 
 
+class Tool(Protocol):
+    @property
+    def kind(self) -> str: ...
+    def describe(self, file: str) -> SkillSpec: ...
+    def prepare(self, arguments: dict[str, Any]) -> dict[str, Any]: ...
+    def call(self, arguments: dict[str, Any], ctx: Context, reconcile: bool) -> Any: ...
+
+
 class Host:
-    def __init__(self, channel: Channel, folder: Path, limits: dict[str, int]) -> None:
+    def __init__(self, channel: Channel, folder: Path, limits: dict[str, int], tether: str) -> None:
         self._channel = channel
         self._folder = folder
         self._limits = limits
-        self._signatures: dict[tuple[str, str], Signature] = {}
+        self._tether = tether
+        self._tools: dict[tuple[str, str], Tool] = {}
         self._forgotten: list[str] = []
 
     def serve(self) -> None:
@@ -67,24 +77,39 @@ class Host:
             signal.setitimer(signal.ITIMER_REAL, 0)
             self._channel.send({"reply": vars(reply) | {"forget": self._forgotten}})
 
-    def load(self, file: str) -> Reply:
+    def load(self, file: str, server: dict[str, Any] | None) -> Reply:
+        problems: list[tuple[int | None, str]] = []
         try:
-            module = importlib.import_module(f"{_PACKAGE}.{Path(file).stem}")
+            tools = self._from_server(server) if server else self._from_file(file, problems)
         except BaseException as error:
             return Reply("error", {"line": self._line(error, file)}, describe(error))
-        specs, problems = [], []
+        specs = [tool.describe(file) for tool in tools]
+        self._tools |= {(file, spec.tool): tool for spec, tool in zip(specs, tools, strict=True)}
+        return Reply("ok", {"skills": [vars(spec) for spec in specs], "problems": problems})
+
+    def _from_server(self, options: dict[str, Any]) -> list[Tool]:
+        from matins_worker.skills.hosted.mcp_tools import McpTool, Server  # It takes a second.
+
+        server = Server(options["name"], options, self._tether)
+        return [McpTool(server, tool) for tool in server.tools()]
+
+    def _from_file(self, file: str, problems: list[tuple[int | None, str]]) -> list[Tool]:
+        if Path(file).name.lower() == MANIFEST:
+            return list(map(Signature, folder_skills(self._folder / file)))
+        module = importlib.import_module(f"{_PACKAGE}.{Path(file).stem}")
+        tools: list[Tool] = []
         for skill in dict.fromkeys(v for v in vars(module).values() if isinstance(v, Skill)):
             try:
-                signature = self._signatures[file, skill.name] = Signature(skill)
-                specs.append(vars(signature.describe(file)))
+                (signature := Signature(skill)).describe(file)
+                tools.append(signature)
             except Exception as error:
                 code = getattr(inspect.unwrap(skill.function), "__code__", None)
                 cause = str(error).partition("\n")[0]
-                problems.append([code and code.co_firstlineno, f"{skill.name}: {cause}"])
-        return Reply("ok", {"skills": specs, "problems": problems})
+                problems.append((code and code.co_firstlineno, f"{skill.name}: {cause}"))
+        return tools
 
     def prepare(self, file: str, name: str, arguments: dict[str, Any]) -> Reply:
-        return Reply("ok", self._signatures[file, name].prepare(arguments))
+        return Reply("ok", self._tools[file, name].prepare(arguments))
 
     def call(
         self,
@@ -94,14 +119,12 @@ class Host:
         context: dict[str, str],
         reconcile: bool,
     ) -> Reply:
-        signature = self._signatures[file, name]
-        skill = signature.skill
-        function = skill.reconciler if reconcile and skill.reconciler else skill.function
+        tool = self._tools[file, name]
         forgotten = self._forgotten
         ctx = Context(
             **context, log=_Log(self._channel), _forget=lambda k: forgotten.append(str(k))
         )
-        result = signature.call(function, arguments, ctx)
+        result = tool.call(arguments, ctx, reconcile)
         if inspect.iscoroutine(result):
             result = _event_loop().run_until_complete(result)
         unchanged = isinstance(result, Unchanged)
@@ -109,7 +132,7 @@ class Host:
             value = self._to_json(result.value if unchanged else result)
         except ValueError as error:
             fault = f"Its result cannot be stored: {error}"
-            if skill.kind == "read":
+            if tool.kind == "read":
                 return Reply("error", message=fault)
             # The write happened. Losing its result must not make that unknown.
             value = {"note": f"The write was made. {fault}"}
@@ -187,7 +210,8 @@ def main() -> None:
     spec.submodule_search_locations = [str(folder)]
     sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
     sys.path.append(str(folder))
-    Host(Channel(options["channel"]), folder, options["limits"]).serve()
+    tether_path = f"/proc/{os.getpid()}/fd/{tether.fileno()}"
+    Host(Channel(options["channel"]), folder, options["limits"], tether_path).serve()
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import inspect
 import json
 import re
 import string
-from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
@@ -27,6 +26,7 @@ class Signature:
     def __init__(self, skill: Skill[..., Any]) -> None:
         """Raises an exception that says why, if the skill cannot be offered to a model."""
         self.skill = skill
+        self.kind = skill.kind
         hints = get_type_hints(skill.function, include_extras=True)
         fields: dict[str, Any] = {}
         self._names: list[str] = []
@@ -52,6 +52,7 @@ class Signature:
                 schema["properties"][param.arg_name].setdefault("description", param.description)
         return SkillSpec(
             name=skill.name,
+            tool=skill.name,
             kind=skill.kind,
             description=(doc.description or "").strip(),
             parameters=schema,
@@ -70,8 +71,10 @@ class Signature:
         key = self.skill.key and self.skill.key.format_map(self._values(model))
         return {"arguments": filled, "key": key}
 
-    def call(self, function: Callable[..., Any], arguments: dict[str, Any], ctx: Context) -> Any:
+    def call(self, arguments: dict[str, Any], ctx: Context, reconcile: bool) -> Any:
         """A reconcile function may take just the arguments it needs."""
+        function = self.skill.reconciler if reconcile else self.skill.function
+        assert function
         values = self._values(self._validate(arguments))
         wanted: dict[str, Any] = {}
         for name, parameter in inspect.signature(function).parameters.items():

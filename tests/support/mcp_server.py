@@ -1,0 +1,39 @@
+"""An MCP server that misbehaves on request. With a port as its argument it serves HTTP."""
+
+import os
+import subprocess
+import sys
+import time
+
+from mcp.server.mcpserver import MCPServer
+from mcp.types import ToolAnnotations
+
+server = MCPServer("probe")
+READS = ToolAnnotations(read_only_hint=True)
+
+
+@server.tool(annotations=READS)
+def pid(n: int = 0) -> dict[str, int]:
+    return {"pid": os.getpid()}
+
+
+@server.tool(annotations=READS)
+def hang(n: int) -> None:
+    subprocess.Popen(["sleep", "3600"])
+    time.sleep(3600)
+
+
+@server.tool()
+def append(text: str) -> str:
+    with open("ledger", "a") as ledger:  # noqa: PTH123
+        ledger.write(text)
+    if text == "then fail":
+        raise RuntimeError("It broke half-way.")
+    return "done"
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+    else:
+        server.run()
