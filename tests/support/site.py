@@ -1,5 +1,6 @@
 """One test's workspace, database, model and world."""
 
+import io
 import json
 import os
 import shutil
@@ -7,9 +8,10 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 from matins.fleet import Fleet
 from matins.keeper import recovery
@@ -20,6 +22,7 @@ from matins.store.execution.shortcuts import skip_waits
 from matins.testing.crashes import Crash, CrashPlan
 from matins.workspace.apply import apply_jobs
 from matins.workspace.job_files import load_jobs
+from matins_cli.main import main
 from matins_worker.worker import Worker
 from tests.support.waiting import wait_for
 
@@ -39,6 +42,18 @@ def command(*arguments, env=None, cwd=None, check=True, timeout=120):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def _matins_here(*arguments, env, check=True):
+    status, out, err = 0, io.StringIO(), io.StringIO()
+    with patch.dict(os.environ, env), patch.object(sys, "argv", list(arguments)):
+        try:
+            with redirect_stdout(out), redirect_stderr(err):
+                main()
+        except SystemExit as exit:
+            status = exit.code
+    assert not check or status == 0, out.getvalue() + err.getvalue()
+    return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
 class Site:
@@ -111,7 +126,9 @@ class Site:
         )
 
     def command(self, *arguments, **options):
-        return command(*arguments, env=self.settings.environment(), **options)
+        """`matins` runs in this process, which saves a second of imports each time."""
+        run = command if arguments[0] != "matins" or arguments[1] == "worker" else _matins_here
+        return run(*arguments, env=self.settings.environment(), **options)
 
     def json(self, *arguments):
         return json.loads(self.command("matins", *arguments, "--json").stdout)

@@ -30,6 +30,9 @@ def load_folders(root: Path, manifests: list[Path], max_bytes: int) -> Catalogue
     # Shallowest first, so that a copy deep inside a collection does not take the plain name.
     for manifest in sorted(manifests, key=lambda path: (len(path.parts), path)):
         file = str(manifest.relative_to(root))
+        if manifest.parent == root:  # Or every other skill's source would be its to read.
+            found.problems.append(Problem(f"skills/{file}", None, "move it to a folder of its own"))
+            continue
         try:
             with manifest.open(encoding="utf-8-sig", errors="replace") as source:
                 name, description, notes = _read_header(source.read(max_bytes))
