@@ -4,10 +4,9 @@ import os
 import re
 from typing import Any
 
-MASK = "[redacted]"
-_SECRET_NAME = re.compile(
-    r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD|AUTHORIZATION)$", re.I
-)
+MASK = "[masked secret]"
+_SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|AUTH|COOKIE|CRED|(^|[_-])PAT$", re.I)
 # No quotes or commas: a match must not run from a URL's port on to some later e-mail address.
 _URL_PASSWORD = re.compile(r"(://[\w.~%+-]{0,200}:)[\w.~%!$&*+=^-]{1,500}(?=@)", re.ASCII)
 
@@ -26,9 +25,9 @@ def conceal(secret: str) -> str:
     return secret
 
 
-def conceal_if_named_as_secret(name: str, value: str) -> None:
-    """For an environment variable or a header."""
-    if _SECRET_NAME.search(name.replace("-", "_")) and len(value) >= _SHORTEST_GUESSED:
+def conceal_setting(name: str, value: str) -> None:
+    """For a variable or header that matins.yaml hands on. Most of those are credentials."""
+    if _CREDENTIAL_NAME.search(name):
         conceal(value.removeprefix("Bearer ").removeprefix("Basic ").strip())
 
 
@@ -59,4 +58,5 @@ def redact_data(value: Any) -> Any:
 
 
 for _name, _value in os.environ.items():
-    conceal_if_named_as_secret(_name, _value)
+    if _SECRET_NAME.search(_name) and len(_value) >= _SHORTEST_GUESSED:
+        conceal(_value)

@@ -280,7 +280,7 @@ def test_a_channels_url_and_secret_reach_no_row(site, room):
     block(site)
 
     rows = str(site.db.values("SELECT o::text FROM outbox o UNION ALL SELECT s::text FROM sends s"))
-    assert "bad token [redacted] or [redacted]" in rows
+    assert "bad token [masked secret] or [masked secret]" in rows
     assert token[:16] not in rows
 
 

@@ -12,6 +12,7 @@ from matins.testing import HttpError, ScriptedModel, call, finish
 from matins.testing.model import Call
 from matins.workspace.config import Breaker, load_config
 from matins_worker.traffic import Traffic
+from tests.support.room import Room
 from tests.support.scripts import using
 from tests.support.waiting import wait_for
 
@@ -339,3 +340,36 @@ def test_a_truncated_reply_is_never_repaired_into_output(site, structured):
 
     assert (run.reason, run.output, len(site.model.requests)) == ("bad_output", None, 4)
     assert "truncated" in run.headline
+
+
+@pytest.mark.parametrize("details", ['{"a": NaN}', '{"a": 1e999}', '{"a": {"b": 1}, "amount": 12'])
+def test_output_that_is_unfinished_or_cannot_be_stored_goes_back_to_the_model(site, details):
+    site.job(agent={"schema": {"type": "object"}})
+
+    run = site.run([finish("no-op", details=details), finish("no-op", details={})])
+
+    assert (run.output, len(site.model.requests)) == ({}, 2)
+
+
+def test_a_cap_that_did_not_help_is_not_kept(site):
+    site.job()
+    site.run([HttpError(400, "Something about max_tokens.")])
+
+    site.run([NOTHING])
+
+    assert site.model.requests[-1].body["max_tokens"] == 8192
+
+
+def test_an_error_that_trickles_is_held_to_the_timeout(site):
+    def trickle():
+        while not threading.Event().wait(0.05):
+            yield b" "
+
+    with Room() as server:
+        server.answers = [(503, trickle())]
+        site.config(
+            models={"default": {"name": "m", "base_url": server.address, "timeout": "300ms"}}
+        )
+        site.job(limits={"attempts": 1})
+
+        assert "timed out" in site.run([]).headline

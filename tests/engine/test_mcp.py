@@ -45,7 +45,7 @@ def test_a_published_server_works_through_the_allow_list(site):
 
 def test_a_connection_is_reused_a_dead_server_restarts_and_a_tool_is_a_write(site):
     (site.root / "skills/probes.py").unlink()
-    site.config(mcp={"probe": {"command": SERVER}})
+    site.config(mcp={"probe": {"command": SERVER, "env": {"DB_PASS": "hunter2hunter2"}}})
     site.job()
     first, second = results(site, call("probe_pid"), call("probe_pid", n=1))
     assert first == second
@@ -57,6 +57,11 @@ def test_a_connection_is_reused_a_dead_server_restarts_and_a_tool_is_a_write(sit
 
     assert (site.runs()[-1].verdict, (site.root / "ledger").read_text()) == ("acted", "once")
     assert site.run([call("probe_append", text="then fail")]).reason == "unknown_write"
+    blamed = site.run([call("probe_append", text="then blame the arguments")])
+    assert (blamed.reason, blamed.headline.endswith("with [masked secret].")) == (
+        "unknown_write",
+        True,
+    )
 
 
 def test_no_server_and_no_grandchild_outlives_a_timeout_or_the_worker(site):
@@ -101,3 +106,7 @@ def test_streamable_http_and_a_server_that_restarts(site):
         finally:
             server.kill()
         assert (wrote, pid, list(refused)) == ({"result": "done"}, {"pid": server.pid}, ["error"])
+
+    site.config(mcp={"web": {"url": url, "errors_change_nothing": True}}, breaker={"in_a_row": 2})
+    site.model.script = [[call("web_append", text=str(n)) for n in range(3)]]
+    assert "the breaker of the skill web_append" in site.claim(site.fire()).headline

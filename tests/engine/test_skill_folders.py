@@ -44,18 +44,26 @@ def test_a_folder_loads_leniently(tmp_path, text, name, description, warning):
     assert warning in found.warnings[0].message if warning else found.warnings == []
 
 
-def test_none_is_skipped_silently(site):
-    for folder, text in {"a": GOOD, "copy": GOOD, "empty": ""}.items():
+def test_none_is_skipped_or_replaced_silently(site):
+    texts = {"a": GOOD, "copy": GOOD, "empty": "", ".hidden": GOOD.replace("triage", "unseen")}
+    texts |= {"b": GOOD.replace("triage", "notify"), "c": GOOD.replace("triage", "triage_script")}
+    for folder, text in texts.items():
         site.write(f"skills/{folder}/SKILL.md", text)
+    site.write("skills/a/scripts/run.sh", "")
     (site.root / "skills/a/loop").symlink_to("..")
+    (site.root / "skills/link").mkdir()
+    (site.root / "skills/link/SKILL.md").symlink_to("../probes.py")
 
     listed = site.json("skills")
 
-    assert {"triage", "copy"} <= {skill["name"] for skill in listed["skills"]}
-    assert [each["file"] for each in listed["warnings"] + listed["problems"]] == [
-        "skills/copy/SKILL.md",
-        "skills/empty/SKILL.md",
+    files = {skill["name"]: skill["file"] for skill in listed["skills"]}
+    names = ("triage", "triage_script", "copy", "unseen", "b", "c")
+    assert [files[name].split("/")[0] for name in names] == ["a", "a", "copy", ".hidden", "b", "c"]
+    assert files["notify"] is None
+    reported = [
+        [each["file"].split("/")[1] for each in listed[kind]] for kind in ("warnings", "problems")
     ]
+    assert reported == [["b", "c", "copy"], ["empty", "link"]]
 
 
 @pytest.fixture

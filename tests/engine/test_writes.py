@@ -251,3 +251,10 @@ def test_a_url_and_an_address_reach_the_skill_untouched(site):
     site.run([Call("keyed", arguments), ACTED])
 
     assert site.world.effects[0]["text"] == "http://api.internal:8080"
+
+
+def test_a_mask_is_never_written_in_a_secrets_place(site):
+    site.run([call("ask", text="postgres://app:newpass123@db/x"), finish("no-op")])
+
+    assert site.world.effects == []
+    assert "would be written as it is" in site.model.requests[-1].results()[0]["error"]

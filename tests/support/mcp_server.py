@@ -5,8 +5,9 @@ import subprocess
 import sys
 import time
 
+from mcp import MCPError
 from mcp.server.mcpserver import MCPServer
-from mcp.types import ToolAnnotations
+from mcp.types import INVALID_PARAMS, ToolAnnotations
 
 server = MCPServer("probe")
 READS = ToolAnnotations(read_only_hint=True)
@@ -29,6 +30,8 @@ def append(text: str) -> str:
         ledger.write(text)
     if text == "then fail":
         raise RuntimeError("It broke half-way.")
+    if text == "then blame the arguments":
+        raise MCPError(INVALID_PARAMS, f"Invalid, with {os.environ['DB_PASS']}.")
     return "done"
 
 

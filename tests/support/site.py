@@ -126,8 +126,9 @@ class Site:
         )
 
     def command(self, *arguments, **options):
-        """`matins` runs in this process, which saves a second of imports each time."""
-        run = command if arguments[0] != "matins" or arguments[1] == "worker" else _matins_here
+        """`matins` runs in this process, to save its imports, unless it sets up logging."""
+        here = arguments[0] == "matins" and arguments[1] not in ("worker", "skills")
+        run = _matins_here if here else command
         return run(*arguments, env=self.settings.environment(), **options)
 
     def json(self, *arguments):

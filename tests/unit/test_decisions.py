@@ -69,7 +69,9 @@ def test_redaction_masks_known_secrets_and_url_passwords_only():
 
     masked = redact_data({"sk-a-made-up-key": ["redis://:pw@db:1/0", "short http://a:80/b@c", 3]})
 
-    assert masked == {"[redacted]": ["redis://:[redacted]@db:1/0", "short http://a:80/b@c", 3]}
+    assert masked == {
+        "[masked secret]": ["redis://:[masked secret]@db:1/0", "short http://a:80/b@c", 3]
+    }
 
 
 def test_a_skill_is_still_a_plain_function():

@@ -104,6 +104,8 @@ def test_an_error_is_passing_or_permanent(status, body, kind):
         ({"code": "context_length_exceeded", "message": "Too long."}, None),
         ({"message": "This model's maximum context length is 4096 tokens. However, ..."}, 4096),
         ({"type": "exceed_context_size_error", "n_prompt_tokens": 3000, "n_ctx": 2048}, 2048),
+        ({"message": "The model's context length is only 16384 tokens."}, 16384),
+        ({"message": "max_tokens must be at least 1, got -812."}, None),
         ({"message": "Range of input length should be [1, 30720]"}, 30720),
         (
             [{"error": {"message": "Input token count exceeds tokens allowed (8)."}}],
@@ -143,3 +145,14 @@ def test_quirks_are_learnt_only_from_refusals_of_what_was_sent():
     assert refused("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
     assert not refused("Invalid tool schema for the property temperature.")
     assert quirks.parameters(8192, 0.3) == {"max_completion_tokens": 4096}
+
+
+@pytest.mark.parametrize("reason", ["insufficient_system_resource", "abort", "error"])
+def test_an_interrupted_reply_is_a_passing_error(reason):
+    with pytest.raises(ModelError, match="interrupted"):
+        read({"tool_calls": [{"function": {"name": "look", "arguments": ""}}]}, reason)
+
+
+@pytest.mark.parametrize("usage", ["n/a", {"prompt_tokens": 10**30}, {"total_tokens": "many"}])
+def test_usage_that_makes_no_sense_is_estimated(usage):
+    assert read({"content": "x"}, usage=usage).estimated

@@ -157,12 +157,15 @@ class Attempt:
             log.info("reading back" if reconcile else "calling skill")
             reply = host.call(skill, arguments, context, timeout, since=since, reconcile=reconcile)
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
-        rule = self.worker.fleet.config().breaker
-        self.worker.traffic.record(f"skill:{skill.name}", rule, failed=reply.status == "error")
+        self.note_health(skill, failed=reply.status == "error")
         if reply.forget:
             with suppress(leases.LeaseLost):  # A late sender must still report its write.
                 self.atomically(lambda tx: writes.forget(tx, run, reply.forget))
         return reply
+
+    def note_health(self, skill: SkillSpec, *, failed: bool) -> None:
+        rule = self.worker.fleet.config().breaker
+        self.worker.traffic.record(f"skill:{skill.name}", rule, failed=failed)
 
     def durably(self, operation: Callable[[Database], T]) -> T:
         """Sit out a Postgres outage, rather than drop a result that has been paid for.

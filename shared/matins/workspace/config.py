@@ -13,7 +13,7 @@ import structlog
 from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
 from matins.errors import InvalidWorkspace, MatinsError, suggest
-from matins.redaction import conceal, conceal_if_named_as_secret, conceal_url
+from matins.redaction import conceal, conceal_setting, conceal_url
 from matins.settings import Settings
 from matins.workspace.clocks import check_zone
 from matins.workspace.documents import Document, Location, PositiveDuration, Section, Text
@@ -111,7 +111,7 @@ class McpServer(Section):
         if bool(self.command) == bool(self.url):
             raise ValueError("give the server either `command` or `url`")
         for name, value in (self.env | self.headers).items():
-            conceal_if_named_as_secret(name, value)
+            conceal_setting(name, value)
         return self
 
 

@@ -12,7 +12,7 @@ from matins.workspace.job import Agent
 from matins.workspace.templates import evaluate
 from matins_worker.agent import prompt
 from matins_worker.agent.progress import Progress
-from matins_worker.agent.structured import lenient
+from matins_worker.agent.structured import conform, lenient
 from matins_worker.agent.verdict import finish_tool, judge, missing_evidence
 from matins_worker.attempt import Attempt
 from matins_worker.calls.dispatch import call_skill
@@ -105,9 +105,9 @@ class AgentLoop:
             arguments = self._parse(text, lenient)
         except ValueError as error:
             return str(error)
-        return judge(
-            arguments, self._attempt.evidence, self._agent.requires, self._agent.output_schema
-        )
+        schema, settings = self._agent.output_schema, self._attempt.settings
+        to_output = partial(conform, schema=schema, settings=settings) if schema else None
+        return judge(arguments, self._attempt.evidence, self._agent.requires, to_output)
 
     def _before_retry(self, step: Step) -> bool:
         return step.round < self._attempt.run.round

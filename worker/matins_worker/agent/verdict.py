@@ -1,7 +1,7 @@
 """The `finish` tool. The model claims a verdict, and the journal decides it. Pure."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -10,7 +10,6 @@ from matins.runs.outcome import Outcome, Verdict
 from matins.store.execution.steps import NewStep
 from matins.workspace.documents import Text
 from matins_worker.agent.prompt import tool
-from matins_worker.agent.structured import conform
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.hosted.signature import explain_arguments
 
@@ -64,9 +63,12 @@ def judge(
     arguments: dict[str, Any],
     steps: Collection[NewStep],
     requires: Sequence[str],
-    schema: dict[str, Any] | None = None,
+    conform: Callable[[Any], Any] | None = None,
 ) -> Outcome | str:
-    """The run's outcome, or an objection to send back to the model."""
+    """The run's outcome, or an objection to send back to the model.
+
+    `conform` turns the details into structured output, or raises ValueError.
+    """
     try:
         claim = _Claim.model_validate(arguments)
     except ValidationError as error:
@@ -87,12 +89,12 @@ def judge(
             return _NO_WRITE
         return Outcome.blocked("unsupported_claim", "The agent claimed to act, but made no write.")
     try:
-        output = conform(claim.details, schema) if schema else None
+        output = conform(claim.details) if conform else None
     except ValueError as error:
         return (
             f"`details` does not follow its schema. {error}. Correct it, or list what is `missing`."
         )
-    details = _as_text(output if schema else claim.details)
+    details = _as_text(output if conform else claim.details)
     verdict: Verdict = "acted" if "ok" in writes else "no-op"
     return Outcome(state="done", verdict=verdict, headline=headline, details=details, output=output)
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 import structlog
 
+from matins.redaction import MASK
 from matins.runs.admission import MAX_KEY_CHARS
 from matins.runs.outcome import Outcome, backoff
 from matins.store.database import Transaction
@@ -53,7 +54,12 @@ class Writer:
             if earlier.state != "void":
                 return _own(step, earlier)
         if not prepared.succeeded:
+            if prepared.status == "error":
+                self._attempt.note_health(self._skill, failed=True)
             return replace(step, status="error", error=prepared.message)
+        if MASK in str(arguments):
+            error = f"Nothing was done: the arguments hold {MASK}, which would be written as it is."
+            return replace(step, status="error", error=error)
         if len(key or "") > MAX_KEY_CHARS:
             error = f"Nothing was done: its key is over the limit of {MAX_KEY_CHARS} characters."
             return replace(step, status="error", error=error, key=None)

@@ -2,7 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +19,7 @@ from matins_worker.model.quirks import Quirks
 from matins_worker.model.replies import encode
 
 _quirks: defaultdict[str, Quirks] = defaultdict(Quirks)
+_bounds: ContextVar[tuple[float, int]] = ContextVar("deadline and size")
 
 
 def ask(
@@ -30,12 +33,12 @@ def ask(
     trace_id: str,
 ) -> bytes:
     """The body of the answer. Raises ModelError."""
-    quirks, deadline = _quirks[model.identity], time.monotonic() + timeout
+    quirks, deadline = replace(_quirks[model.identity]), time.monotonic() + timeout
     while True:
         parameters = quirks.parameters(max_tokens, temperature)
         try:
             body = {**request, **parameters}
-            return post(
+            answer = post(
                 model,
                 "/chat/completions",
                 body,
@@ -46,7 +49,11 @@ def ask(
         except BadRequest as refusal:
             if not quirks.learn(str(refusal), parameters):
                 raise
-        timeout = deadline - time.monotonic()
+            timeout = deadline - time.monotonic()
+        else:
+            # Only what has worked is kept: a wrong guess must not cripple later runs.
+            _quirks[model.identity] = quirks
+            return answer
 
 
 def post(
@@ -79,9 +86,8 @@ def post(
 def _exchange(
     model: Model, path: str, body: bytes, deadline: float, max_bytes: int, trace_id: str
 ) -> bytes:
-    # Kept in a name until the reply is read: a client closes its sockets when it is collected.
-    client = _client(model.base_url, model.api_key)
-    response = client.post(
+    _bounds.set((deadline, max_bytes))
+    response = _client(model.base_url, model.api_key).post(
         path,
         cast_to=httpx2.Response,
         content=body,
@@ -89,25 +95,42 @@ def _exchange(
             "timeout": max(deadline - time.monotonic(), 0.001),
             "headers": {"Content-Type": "application/json", "X-Trace-Id": trace_id},
         },
-        stream=True,
     )
-    # The client's timeout is for each read, and some providers keep a slow reply alive with blank
-    # lines. So read it piece by piece against the deadline.
-    received = bytearray()
-    try:
-        for piece in response.iter_bytes():
-            received += piece
+    return response.content
+
+
+class _Bounded(httpx2.SyncByteStream):
+    """The client's timeout is for each read, and some providers keep a slow reply alive with blank
+    lines. This holds the whole body, an error's included, to a deadline and a size.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[bytes]:
+        deadline, max_bytes = _bounds.get()
+        received = 0
+        for piece in self._stream:
             if time.monotonic() > deadline:
                 raise httpx2.ReadTimeout("the reply took too long")
-            if len(received) > max_bytes:
-                message = f"{model.name} sent more than the limit of {format_bytes(max_bytes)}."
-                raise ModelError(message, maybe_billed=True)
-    finally:
-        response.close()
-    return bytes(received)
+            if (received := received + len(piece)) > max_bytes:
+                raise httpx2.ReadError(f"the reply is over the limit of {format_bytes(max_bytes)}")
+            yield piece
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _bound(response: httpx2.Response) -> None:
+    response.stream = _Bounded(response.stream)
 
 
 @lru_cache(maxsize=32)
 def _client(base_url: str, api_key: str) -> openai.OpenAI:
-    # The client insists on a key, and would otherwise take OPENAI_API_KEY to any provider.
-    return openai.OpenAI(base_url=base_url, api_key=api_key or "none", max_retries=0)
+    return openai.OpenAI(
+        base_url=base_url,
+        # The client insists on a key, and would otherwise take OPENAI_API_KEY to any provider.
+        api_key=api_key or "none",
+        max_retries=0,
+        http_client=openai.DefaultHttpxClient(event_hooks={"response": [_bound]}),
+    )

@@ -14,13 +14,15 @@ _LONGEST_WAIT = 3600
 _OVERFLOW = re.compile(
     "context_length_exceeded|exceed_context_size_error"  # OpenAI, llama.cpp
     "|maximum context length|maximum model length"  # vLLM, DeepSeek, OpenRouter
+    "|context length is only|max_tokens must be at least 1, got -"  # vLLM
     "|input token count.*exceeds"  # Gemini
     "|range of input length"  # Qwen
     "|exceeds the context (length|window)|(prompt|input) is too long",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r"(?:n_ctx\W+|maximum (?:context|model) length (?:is|of) |tokens allowed \("
+    r"(?:n_ctx\W+|maximum (?:context|model) length (?:is|of) |length is only "
+    r"|tokens allowed \("
     r"|input length should be \[1, )(\d+)",
     re.IGNORECASE,
 )

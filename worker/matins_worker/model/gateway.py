@@ -16,7 +16,7 @@ from matins_worker.attempt import Attempt, Stop
 from matins_worker.model import budget, client
 from matins_worker.model.conversation import Conversation
 from matins_worker.model.errors import ContextOverflow, ModelError, ModelRefused
-from matins_worker.model.replies import estimate_tokens, read_completion
+from matins_worker.model.replies import CUT_SHORT, estimate_tokens, read_completion
 
 log = structlog.get_logger()
 
@@ -146,10 +146,7 @@ class _Call:
             raise
         used = budget.priced(model.price, reply.prompt_tokens, reply.reply_tokens)
         budget.settle(attempt, reservation, used, as_step=True)
-        fault = {
-            "length": f"The reply was truncated, at a limit of {reservation.max_reply:,} tokens.",
-            "content_filter": "The reply was withheld by the provider's content filter.",
-        }.get(str(reply.finish_reason))
+        fault = CUT_SHORT.get(reply.finish_reason, "").format(reservation.max_reply) or None
         return NewStep(
             kind="model",
             name=model.name,

@@ -16,6 +16,14 @@ Message = dict[str, Any]
 # On the high side for English and about right for Chinese, so that a limit errs towards stopping.
 BYTES_A_TOKEN = 3
 
+# DeepSeek's, vLLM's and OpenRouter's words for a reply that they gave up on half-way.
+_INTERRUPTED = ("insufficient_system_resource", "abort", "aborted", "error")
+CUT_SHORT = {
+    "length": "The reply was truncated, at a limit of {:,} tokens.",
+    "content_filter": "The reply was withheld by the provider's content filter.",
+}
+_MOST_PLAUSIBLE_TOKENS = 10**9
+
 # What a server with no parser for its model's format leaves around a call.
 _THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _WRAPPERS = (("<tool_call>", "</tool_call>"), ("```json", "```"), ("```", "```"))
@@ -24,7 +32,7 @@ _WRAPPERS = (("<tool_call>", "</tool_call>"), ("```json", "```"), ("```", "```")
 @dataclass(frozen=True)
 class Completion:
     message: Message
-    finish_reason: str | None
+    finish_reason: str
     prompt_tokens: int
     reply_tokens: int
     estimated: bool
@@ -51,12 +59,14 @@ def read_completion(
     try:
         reply = parse_json(body)
         check_payload(reply, max_bytes=6 * len(body), max_depth=max_depth)
-        usage = _usage(reply.get("usage") or {})
+        usage = _usage(reply.get("usage"))
         if not reply.get("choices") and (error := reply.get("error")):
             # A gateway that has already sent its 200 reports the real status inside.
             code = error.get("code") if isinstance(error, dict) else None
             raise classify(name, code if isinstance(code, int) else 502, error, {})
         choice = reply["choices"][0]
+        if choice.get("finish_reason") in _INTERRUPTED:
+            raise ValueError(f"it was interrupted: {choice['finish_reason']}")
         offered = [tool["function"]["name"] for tool in request.get("tools", [])]
         message = redact_data(_regular(choice["message"], offered, serial))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -66,8 +76,8 @@ def read_completion(
         fault.usage = usage
         raise fault from error
     prompt, output = usage or (estimate_tokens(request), estimate_tokens(message))
-    reason = choice.get("finish_reason")
-    if reason in ("length", "content_filter") and (half := message.pop("tool_calls", None)):
+    reason = str(choice.get("finish_reason"))
+    if reason in CUT_SHORT and (half := message.pop("tool_calls", None)):
         # Never made, and never repaired. It stays as text, for whoever looks into it.
         message["content"] += "".join(
             f"{c['function']['name']}({c['function']['arguments']}" for c in half
@@ -75,13 +85,17 @@ def read_completion(
     return Completion(message, reason, prompt, output, estimated=usage is None)
 
 
-def _usage(reported: dict[str, Any]) -> tuple[int, int] | None:
+def _usage(reported: Any) -> tuple[int, int] | None:
     """Some providers leave reasoning out of `completion_tokens`, and some report all zeros."""
-    prompt, output, total = (
-        max(int(reported.get(f"{part}_tokens") or 0), 0)
-        for part in ("prompt", "completion", "total")
-    )
-    return (prompt, max(output, total - prompt)) if prompt or output or total else None
+    try:
+        prompt, output, total = (
+            max(int(reported.get(f"{part}_tokens") or 0), 0)
+            for part in ("prompt", "completion", "total")
+        )
+    except (ValueError, TypeError, AttributeError):
+        return None
+    total = max(total, prompt + output)
+    return (prompt, total - prompt) if 0 < total < _MOST_PLAUSIBLE_TOKENS else None
 
 
 def _regular(message: Message, offered: Collection[str], serial: int) -> Message:

@@ -11,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from matins.errors import Problem
+from matins_worker.skills.builtins import BUILTINS
 from matins_worker.skills.catalogue import FINISH, Catalogue
 from matins_worker.skills.hosted.folder_tools import folder_skills
 from matins_worker.skills.hosted.signature import Signature
@@ -22,6 +23,7 @@ _FRONT_MATTER = re.compile(
 _SCRIPT_SUFFIX = "_script"
 _NAME_CHARS = 64 - len(_SCRIPT_SUFFIX)
 _DESCRIPTION_CHARS = 1024
+_RESERVED = {FINISH, *BUILTINS}
 
 
 def load_folders(root: Path, manifests: list[Path], max_bytes: int) -> Catalogue:
@@ -30,8 +32,12 @@ def load_folders(root: Path, manifests: list[Path], max_bytes: int) -> Catalogue
     # Shallowest first, so that a copy deep inside a collection does not take the plain name.
     for manifest in sorted(manifests, key=lambda path: (len(path.parts), path)):
         file = str(manifest.relative_to(root))
-        if manifest.parent == root:  # Or every other skill's source would be its to read.
-            found.problems.append(Problem(f"skills/{file}", None, "move it to a folder of its own"))
+        # At the top it could read every other skill, and through a link, anything at all.
+        if manifest.parent == root or not manifest.resolve().is_relative_to(
+            manifest.parent.resolve()
+        ):
+            message = "it must be a file inside a folder of its own"
+            found.problems.append(Problem(f"skills/{file}", None, message))
             continue
         try:
             with manifest.open(encoding="utf-8-sig", errors="replace") as source:
@@ -45,7 +51,11 @@ def load_folders(root: Path, manifests: list[Path], max_bytes: int) -> Catalogue
             message = "it has no description and no text, so no model could choose it"
             found.problems.append(Problem(f"skills/{file}", None, message))
             continue
-        slug = next(s for s in _names(name, manifest.parent.name, file) if s not in found.skills)
+        slug = next(
+            each
+            for each in _names(name, manifest.parent.name, file)
+            if each not in _RESERVED and not {each, each + _SCRIPT_SUFFIX} & found.skills.keys()
+        )
         if slug != name:
             notes.append(f"it is listed as {slug!r}, since its `name` is absent, taken or no slug")
         specs: list[SkillSpec] = [replace(read, name=slug, description=description)]
@@ -64,7 +74,7 @@ def _names(name: str, folder: str, file: str) -> Iterator[str]:
     slugs = [
         re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:_NAME_CHARS] for text in (name, folder)
     ]
-    yield from (slug for slug in slugs if slug and slug != FINISH)
+    yield from (slug for slug in slugs if slug)
     yield f"{(slugs[0] or 'skill')[:48]}-{hashlib.sha256(file.encode()).hexdigest()[:8]}"
 
 

@@ -29,6 +29,7 @@ _PATIENCE_SECONDS = 2
 # An import can fail for a passing reason, or be mended outside the folder.
 _RETRY_BROKEN_SECONDS = 30
 _MANY_FILES = 200
+_NOT_SKILLS = (".git", ".venv", "__pycache__", "node_modules")
 
 
 class Library:
@@ -142,10 +143,12 @@ class Library:
             found = Catalogue(problems=[Problem(file, None, str(error))])
         else:
             if reply.succeeded:
-                found = Catalogue(
-                    {spec["name"]: SkillSpec(**spec) for spec in reply.value["skills"]},
-                    [Problem(file, line, message) for line, message in reply.value["problems"]],
-                )
+                specs = [SkillSpec(**spec) for spec in reply.value["skills"]]
+                faults = [Problem(file, line, message) for line, message in reply.value["problems"]]
+                # Two of a server's tools can come to have one name.
+                clashes = combine(Catalogue({spec.name: spec}) for spec in specs)
+                usable = {s.name: s for s in specs if s.name in clashes.skills}
+                found = Catalogue(usable, faults + clashes.problems)
             else:
                 line = reply.value and reply.value["line"]
                 found = Catalogue(problems=[Problem(file, line, f"cannot {verb}: {reply.message}")])
@@ -162,7 +165,10 @@ def _stamp(folder: Path) -> dict[Path, tuple[int, ...]]:
     stamps: dict[Path, tuple[int, ...]] = {}
     seen: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        # Kubernetes keeps the real folders behind a mount under names that start with two dots.
+        folders[:] = [
+            name for name in folders if not name.startswith("..") and name not in _NOT_SKILLS
+        ]
         # A skill folder is often a link, and a link can lead back up.
         if (real := os.path.realpath(parent)) in seen:
             folders.clear()

@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar
 import httpx2
 import mcp
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import INVALID_PARAMS, CallToolResult, TextContent, Tool
+from mcp.types import CallToolResult, TextContent, Tool
 
 from matins import Context, SkillError
 from matins.workspace.schemas import faults_against
@@ -123,14 +123,13 @@ class McpTool:
     def call(self, arguments: dict[str, Any], ctx: Context, reconcile: bool) -> Any:
         self._validate(arguments)
         try:
-            result = self._send(arguments)
-        except SkillError:
-            raise
+            result = self._server.call(self._tool.name, arguments)
         except Exception:
+            # Even "invalid params" can come from inside a handler that has already acted.
             if self.kind == "write":
                 raise
             self._server.tools()
-            result = self._send(arguments)
+            result = self._server.call(self._tool.name, arguments)
         text = "\n".join(
             part.text if isinstance(part, TextContent) else _described(part)
             for part in result.content
@@ -140,14 +139,6 @@ class McpTool:
             certain = self.kind == "read" or self._server.options["errors_change_nothing"]
             raise SkillError(text) if certain else RuntimeError(text)
         return text if result.structured_content is None else result.structured_content
-
-    def _send(self, arguments: dict[str, Any]) -> CallToolResult:
-        try:
-            return self._server.call(self._tool.name, arguments)
-        except mcp.MCPError as error:
-            if error.code == INVALID_PARAMS:
-                raise SkillError(str(error)) from None
-            raise
 
     def _validate(self, arguments: dict[str, Any]) -> None:
         try:
