@@ -42,11 +42,11 @@ def _set_aside(fleet: Fleet, due: Due, cause: str) -> None:
 def _fire(fleet: Fleet, due: Due) -> None:
     version = fleet.versions.get(fleet.db, due.job, due.version)
     schedule = {each.name: each for each in version.job.schedules(due.job)}[due.name]
-    todo = plan(schedule, due.next_slot, due.now)
+    planned = plan(schedule, due.next_slot, due.now)
     # The runs and the advance commit together, so a crash neither loses a slot nor doubles one.
     with fleet.db.transaction() as tx:
-        if not schedules.advance(tx, due, todo.next_slot, todo.next_slot + schedule.offset):
+        if not schedules.advance(tx, due, planned.next_slot, planned.next_slot + schedule.offset):
             return
-        admissions = [admit(tx, fleet, version, firing) for firing in todo.firings]
+        admissions = [admit(tx, fleet, version, firing) for firing in planned.firings]
     for admission in admissions:
         admission.announce(fleet.broker)

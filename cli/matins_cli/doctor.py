@@ -126,7 +126,7 @@ def _redis(settings: Settings) -> Iterator[Finding]:
             connection.ping()
         yield Finding("ok", "redis", "It answers.")
     except (MatinsError, redis.RedisError) as error:
-        yield Finding("failed", "redis", redact(describe(error)), "Check MATINS_REDIS_URL.")
+        yield Finding("failed", "redis", describe(error), "Check MATINS_REDIS_URL.")
     try:
         broker = Broker(settings)
         depths = ", ".join(f"{lane} {broker.depth(lane)}" for lane in LANES)

@@ -12,6 +12,11 @@ def parse_json(text: str | bytes) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
+def encode_json(data: Any) -> bytes:
+    """As it is sent. A lone surrogate from a skill or a model must not make it unsendable."""
+    return json.dumps(data, ensure_ascii=False).encode(errors="replace")
+
+
 def check_payload(value: Any, *, max_bytes: int, max_depth: int) -> None:
     """Raises ValueError, naming the limit that `value` is past."""
     level = [value]

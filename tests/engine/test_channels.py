@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from standardwebhooks.webhooks import Webhook
 
 from matins.embedded.servers import free_port
-from matins.notify.channels.base import encode
 from matins.notify.courier import Courier
 from matins.notify.messages import Message, post
 from matins.notify.text import split
+from matins.payloads import encode_json
 from matins.store.upkeep import outbox
 from matins.testing import finish
 from tests.support.waiting import wait_for
@@ -212,7 +212,7 @@ def test_a_huge_result_is_shortened_and_says_so(site, room, kind, limit):
 
 @given(st.text(st.characters(codec="utf-8"), min_size=1), st.integers(1, 60))
 def test_every_part_fits(text, times):
-    assert all(len(encode(part)) <= 400 for part in split(text * times, 400))
+    assert all(len(encode_json(part)) <= 400 for part in split(text * times, 400))
 
 
 def test_a_bots_rate_is_shared_by_every_process_and_channel(site, room):

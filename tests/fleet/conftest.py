@@ -2,7 +2,6 @@
 
 import pytest
 from pytest_celery import (
-    CeleryTestBackend,
     CeleryTestBroker,
     CeleryTestNode,
     CeleryWorkerCluster,
@@ -52,11 +51,6 @@ def celery_broker():
     """A Redis of this test's own, to restart."""
     with server_folder() as folder, Valkey(folder / "valkey") as server:
         yield CeleryTestBroker(LocalServer(server))
-
-
-@pytest.fixture
-def celery_backend(celery_broker):
-    return CeleryTestBackend(celery_broker.container)
 
 
 @pytest.fixture

@@ -120,21 +120,21 @@ def test_grace(trigger, grace):
 def test_an_hours_outage_of_a_ten_second_job_is_one_record_and_one_run():
     first = at("2027-01-01T00:00Z")
 
-    todo = plan(schedule(every="10s", jitter=0), first, first + timedelta(seconds=3605))
+    planned = plan(schedule(every="10s", jitter=0), first, first + timedelta(seconds=3605))
 
     hour = first + 60 * MINUTE
-    assert [(f.slot, f.missed_slots) for f in todo.firings] == [(first, 360), (hour, None)]
-    assert todo.next_slot == hour + timedelta(seconds=10)
+    assert [(f.slot, f.missed_slots) for f in planned.firings] == [(first, 360), (hour, None)]
+    assert planned.next_slot == hour + timedelta(seconds=10)
 
 
 @pytest.mark.parametrize(("now", "missed"), [("01:59", None), ("02:01", 1)])
 def test_a_daily_slot_runs_within_its_grace_and_is_recorded_after_it(now, missed):
     slot = at("2027-01-01T01:00Z")
 
-    todo = plan(schedule(cron="0 1 * * *", jitter=0), slot, at(f"2027-01-01T{now}Z"))
+    planned = plan(schedule(cron="0 1 * * *", jitter=0), slot, at(f"2027-01-01T{now}Z"))
 
-    assert [(f.slot, f.missed_slots) for f in todo.firings] == [(slot, missed)]
-    assert todo.next_slot == at("2027-01-02T01:00Z")
+    assert [(f.slot, f.missed_slots) for f in planned.firings] == [(slot, missed)]
+    assert planned.next_slot == at("2027-01-02T01:00Z")
 
 
 @given(st.lists(st.integers(0, 5000), max_size=12), st.sampled_from(["10s", "1m", "20m"]))
@@ -143,11 +143,11 @@ def test_however_beat_is_delayed_every_slot_is_accounted_for_once(naps, grace):
     now = expected = next_slot = datetime(2027, 1, 1, tzinfo=UTC)
     for nap in naps:
         now += timedelta(seconds=nap)
-        todo = plan(every_minute, next_slot, now)
-        for firing in todo.firings:
+        planned = plan(every_minute, next_slot, now)
+        for firing in planned.firings:
             assert firing.slot == expected <= now - every_minute.offset
             expected += MINUTE * (firing.missed_slots or 1)
-        next_slot = todo.next_slot
+        next_slot = planned.next_slot
         assert next_slot == expected > now - every_minute.offset
 
 

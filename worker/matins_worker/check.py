@@ -136,5 +136,5 @@ def _warnings(file: JobFile, config: Config) -> Iterator[str]:
     routes = config.notify if job.notify.to is None else job.notify
     if not (routes.to or routes.problems_to or job.notify.problems_to):
         yield f"{path} has no channel, so nobody will hear if it fails: set `notify.to`"
-    if config.owners and job.owner.lower() not in map(str.lower, config.owners):
+    if config.disowns(job.owner):
         yield f"{path} will be paused: its owner is not among the `owners` in {CONFIG_FILE}"

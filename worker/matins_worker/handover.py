@@ -5,8 +5,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-import structlog
-
 from matins.errors import TemplateError
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
@@ -17,16 +15,14 @@ from matins_worker.attempt import Attempt
 from matins_worker.calls.builtins import memory_changes
 from matins_worker.skills.protocol import SkillSpec
 
-log = structlog.get_logger()
-
 
 def note_skills(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:
     """Record on the run which of its skills differ from those of the job's run before."""
     run = attempt.run
-    # Of what the model is offered and how a call is treated: moving a function changes nothing.
-    hashes = {name: _hash(vars(s) | {"file": None, "origin": None}) for name, s in skills.items()}
     if run.catalogue is not None:
         return
+    # Of what the model is offered and how a call is treated: moving a function changes nothing.
+    hashes = {name: _hash(vars(s) | {"file": None, "origin": None}) for name, s in skills.items()}
 
     def record(tx: Transaction) -> None:
         leases.require(tx, run)
@@ -51,7 +47,7 @@ def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
     """A successful outcome, with all that commits beside its verdict."""
     job = attempt.version.job
     calls = [s for s in attempt.journal.values() if s.kind != "model" and s.status != "error"]
-    wrote = [step for step in calls if (step.kind, step.status) == ("write", "ok")]
+    wrote = [step for step in calls if step.is_fresh_write]
     keys = sorted({(step.key, step.name) for step in calls if step.key})
     names = attempt.names | {
         "results": {step.name: step.result for step in calls},

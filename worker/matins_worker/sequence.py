@@ -16,7 +16,7 @@ from matins_worker.skills.protocol import SkillSpec
 def run_steps(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> Outcome:
     for step in attempt.version.job.steps:
         attempt.outputs[step.id] = _run_step(attempt, step, skills[step.skill])
-    wrote = [s.name for s in attempt.evidence if (s.kind, s.status) == ("write", "ok")]
+    wrote = [s.name for s in attempt.evidence if s.is_fresh_write]
     verdict: Verdict = "acted" if wrote else "no-op"
     headline = f"Called {', '.join(dict.fromkeys(wrote))}." if wrote else "Nothing needed changing."
     return Outcome(state="done", verdict=verdict, headline=headline)

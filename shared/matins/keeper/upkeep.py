@@ -21,15 +21,15 @@ _PRUNE_SECONDS = 5
 
 
 def review_register(fleet: Fleet) -> None:
-    owners = fleet.config().owners
+    config = fleet.config()
     for entry in standings.needing_attention(
-        fleet.db, notice_days=_NOTICE_DAYS, lapse_days=_LAPSE_DAYS, owners=owners
+        fleet.db, notice_days=_NOTICE_DAYS, lapse_days=_LAPSE_DAYS, owners=config.owners
     ):
         job, date = entry.job, entry.review_by
         with isolated(job=job), fleet.db.transaction() as tx:
             version = fleet.versions.readable(tx, job)
             renew = "Review it, move its `review_by` on, and run `matins apply`."
-            if owners and entry.owner.lower() not in map(str.lower, owners):
+            if config.disowns(entry.owner):
                 why = f"its owner {entry.owner} is not among the workspace's `owners`."
                 pause_and_say_so(tx, job, version, why, "Give it an owner, and run `matins apply`.")
             elif entry.days_left is not None and entry.days_left <= -_LAPSE_DAYS:

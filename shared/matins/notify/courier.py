@@ -131,4 +131,4 @@ def _hand_over(channel: Channel, parcel: Parcel) -> None:
         error.args = (redact(str(error)),)
         raise
     except Exception as error:
-        raise SendError(redact(describe(error))) from None
+        raise SendError(describe(error)) from None

@@ -1,8 +1,9 @@
 """Making untrusted text safe for a chat room, and making it fit."""
 
-import json
 import re
 from bisect import bisect_right
+
+from matins.payloads import encode_json
 
 # Each service has its own way to ring everyone: @all, @channel, <!here>, <at id=all>, <users/all>.
 # An @ inside a word is an e-mail address, unless it is one that Discord honours even there.
@@ -38,7 +39,7 @@ def split(text: str, max_bytes: int | None) -> list[str]:
 
 def _size(text: str) -> int:
     """In bytes, as it travels: some services count the request, escapes included."""
-    return len(json.dumps(text, ensure_ascii=False).encode())
+    return len(encode_json(text))
 
 
 def _head(text: str, room: int) -> str:

@@ -49,7 +49,7 @@ class Result:
     @property
     def writes(self) -> list[tuple[str, dict[str, Any]]]:
         """The skill and arguments of each write that changed something."""
-        return [(s.name, s.arguments) for s in self.steps if (s.kind, s.status) == ("write", "ok")]
+        return [(s.name, s.arguments) for s in self.steps if s.is_fresh_write]
 
 
 @functools.cache

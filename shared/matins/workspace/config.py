@@ -157,6 +157,9 @@ class Config(Section):
                     known = suggest(name, self.channels)
                     yield ("notify", key, index), f"{CONFIG_FILE} has no channel {name!r}; {known}"
 
+    def disowns(self, owner: str) -> bool:
+        return self.owners is not None and owner.lower() not in map(str.lower, self.owners)
+
     def chain(self, name: str) -> list[Model]:
         """A model and its fallbacks. Two may fall back on each other."""
         chain = {name: self.model(name)}

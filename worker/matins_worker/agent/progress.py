@@ -35,7 +35,7 @@ class Progress:
             self._unusable.clear()
         elif len(calls) == 1 and calls[0].name == FINISH:  # Only a refused `finish` is a step.
             self._unusable.append((str(calls[0].error), calls[0].arguments))
-        if any((call.kind, call.status) == ("write", "ok") for call in calls):
+        if any(call.is_fresh_write for call in calls):
             self._seen.clear()  # The world has changed, so any call is worth making again.
         self._seen.update(
             {(c.name, json.dumps([c.arguments, c.result, c.error], sort_keys=True)) for c in calls}

@@ -18,6 +18,6 @@ def as_repeat(attempt: Attempt, step: NewStep) -> NewStep | None:
 
 def require_room_to_write(attempt: Attempt, skill: str) -> None:
     limit = attempt.version.job.limits.writes
-    if sum((s.kind, s.status) == ("write", "ok") for s in attempt.journal.values()) >= limit:
+    if sum(s.is_fresh_write for s in attempt.journal.values()) >= limit:
         headline = f"Stopped before {skill}, at the run's limit of {limit} writes."
         raise Stop(Outcome.blocked("write_limit", headline))

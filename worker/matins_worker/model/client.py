@@ -12,11 +12,10 @@ import httpx2
 import openai
 
 from matins.errors import describe
-from matins.payloads import format_bytes
+from matins.payloads import encode_json, format_bytes
 from matins.workspace.config import Model
 from matins_worker.model.errors import BadRequest, ModelError, ModelTimeout, classify
 from matins_worker.model.quirks import Quirks
-from matins_worker.model.replies import encode
 
 _quirks: defaultdict[str, Quirks] = defaultdict(Quirks)
 _bounds: ContextVar[tuple[float, int]] = ContextVar("deadline and size")
@@ -66,7 +65,7 @@ def post(
     trace_id: str,
 ) -> bytes:
     """The body of the answer. Raises ModelError."""
-    body = encode({**model.extra_body, "model": model.name, **request})
+    body = encode_json({**model.extra_body, "model": model.name, **request})
     try:
         return _exchange(model, path, body, time.monotonic() + timeout, max_bytes, trace_id)
     except (openai.APITimeoutError, httpx2.TimeoutException):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from matins.errors import describe
-from matins.payloads import check_payload, parse_json
+from matins.payloads import check_payload, encode_json, parse_json
 from matins.redaction import redact_data
 from matins_worker.model.errors import ModelError, classify
 
@@ -38,13 +38,8 @@ class Completion:
     estimated: bool
 
 
-def encode(data: Any) -> bytes:
-    # A lone surrogate from a skill or a model would make every later request unsendable.
-    return json.dumps(data, ensure_ascii=False).encode(errors="replace")
-
-
 def size_of(data: Any) -> int:
-    return len(encode(data))
+    return len(encode_json(data))
 
 
 def estimate_tokens(data: Any) -> int:

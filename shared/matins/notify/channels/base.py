@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -49,10 +48,6 @@ class Kind:
     rates: tuple[tuple[int, timedelta], ...] = ()
     # Raises ValueError for settings that could never work.
     check: Callable[[Channel], object] = lambda channel: None
-
-
-def encode(payload: Any) -> bytes:
-    return json.dumps(payload, ensure_ascii=False).encode(errors="replace")
 
 
 def sign(key: str, message: str) -> str:

@@ -2,7 +2,8 @@
 
 import time
 
-from matins.notify.channels.base import MINUTE, Kind, Parcel, encode, post, require_code_zero, sign
+from matins.notify.channels.base import MINUTE, Kind, Parcel, post, require_code_zero, sign
+from matins.payloads import encode_json
 from matins.workspace.config import Channel
 
 _TOO_FAST_OR_BUSY = (410100, 130101, -1)
@@ -14,7 +15,7 @@ def _send(channel: Channel, parcel: Parcel) -> None:
         now = str(round(time.time() * 1000))
         query = {"timestamp": now, "sign": sign(channel.secret, f"{now}\n{channel.secret}")}
     payload = {"msgtype": "markdown", "markdown": {"title": parcel.title, "text": parcel.text}}
-    response = post(channel, encode(payload), query=query)
+    response = post(channel, encode_json(payload), query=query)
     require_code_zero(response, ("errcode", "errmsg"), _TOO_FAST_OR_BUSY)
 
 

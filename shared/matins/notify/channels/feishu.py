@@ -8,11 +8,11 @@ from matins.notify.channels.base import (
     SECOND,
     Kind,
     Parcel,
-    encode,
     post,
     require_code_zero,
     sign,
 )
+from matins.payloads import encode_json
 from matins.workspace.config import Channel
 
 _TOO_FAST = (11232,)
@@ -25,7 +25,7 @@ def _send(channel: Channel, parcel: Parcel) -> None:
     if channel.secret:
         now = str(int(time.time()))
         payload |= {"timestamp": now, "sign": sign(f"{now}\n{channel.secret}", "")}
-    require_code_zero(post(channel, encode(payload)), ("code", "msg"), _TOO_FAST)
+    require_code_zero(post(channel, encode_json(payload)), ("code", "msg"), _TOO_FAST)
 
 
 # 20 KB in all, less the envelope.

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from standardwebhooks.webhooks import Webhook
 
-from matins.notify.channels.base import Kind, Parcel, encode, post
+from matins.notify.channels.base import Kind, Parcel, post
+from matins.payloads import encode_json
 from matins.workspace.config import Channel
 
 
@@ -19,7 +20,7 @@ def _signer(channel: Channel) -> Webhook | None:
 
 
 def _send(channel: Channel, parcel: Parcel) -> None:
-    content = encode({"id": parcel.id, **parcel.body, "text": parcel.text})
+    content = encode_json({"id": parcel.id, **parcel.body, "text": parcel.text})
     now = datetime.now(UTC)
     headers = {"webhook-id": parcel.id, "webhook-timestamp": str(int(now.timestamp()))}
     if signer := _signer(channel):

@@ -26,6 +26,11 @@ class NewStep:
     cost: float = 0
     estimated: bool = False  # The provider reported no usage.
 
+    @property
+    def is_fresh_write(self) -> bool:
+        """It changed something: it was no duplicate, no error and not `Unchanged`."""
+        return (self.kind, self.status) == ("write", "ok")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Step(NewStep):
