@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 
 # The tests mostly wait on other processes, so three at once suit even two cores.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 # The starter job on a real, very small model. It downloads llama.cpp and the model once.
 test-model: $(INSTALLED)

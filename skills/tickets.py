@@ -1,4 +1,6 @@
-"""Opening tickets, in a tracker that would happily open the same one twice."""
+"""Tickets, in a tracker that would happily open the same one twice."""
+
+from datetime import date
 
 from pydantic import BaseModel
 
@@ -29,3 +31,10 @@ def find_ticket(ctx: Context) -> Ticket | None:
     """After a crash, Matins asks this whether the ticket was opened."""
     found = request(ctx, "GET", "/tickets", params={"reference": ctx.idempotency_key})
     return Ticket.model_validate(found[0]) if found else None
+
+
+@skill.read(timeout="10s")
+def tickets_opened_on(ctx: Context, day: date) -> list[Ticket]:
+    """List the tickets that were opened on one day."""
+    found = request(ctx, "GET", "/tickets", params={"opened_on": day.isoformat()})
+    return [Ticket.model_validate(item) for item in found]

@@ -12,6 +12,7 @@ from tests.support.room import Room
 from tests.support.site import Site
 from tests.support.world import World
 
+pytest.register_assert_rewrite("tests.support.queues")
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 

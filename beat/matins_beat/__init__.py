@@ -1,1 +1,1 @@
-"""The clock: a Celery beat scheduler that keeps its schedules in Postgres."""
+"""A Celery beat scheduler that keeps its clocks in Postgres, and polls queues, files and tables."""

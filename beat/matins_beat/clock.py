@@ -1,14 +1,17 @@
 """Fires the schedules that are due. Any number of processes can do this at once."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import structlog
 
-from matins.errors import DatabaseUnavailable, MatinsError, describe
+from matins.errors import DatabaseUnavailable, explain
 from matins.fleet import Fleet
 from matins.notify.messages import Message, post
 from matins.runs.admission import admit
+from matins.store.database import Transaction
+from matins.store.execution.runs import Run
 from matins.store.register import schedules
+from matins.store.register.jobs import Version
 from matins.store.register.schedules import Due
 from matins_beat.plan import plan
 
@@ -25,7 +28,7 @@ def fire_due(fleet: Fleet) -> None:
         except DatabaseUnavailable:
             raise
         except Exception as error:  # One unreadable job must not stop the others' clocks.
-            cause = str(error) if isinstance(error, MatinsError) else describe(error)
+            cause = explain(error)
             log.error("schedule set aside", job=due.job, schedule=due.name, error=cause)
             _set_aside(fleet, due, cause)
 
@@ -42,11 +45,35 @@ def _set_aside(fleet: Fleet, due: Due, cause: str) -> None:
 def _fire(fleet: Fleet, due: Due) -> None:
     version = fleet.versions.get(fleet.db, due.job, due.version)
     schedule = {each.name: each for each in version.job.schedules(due.job)}[due.name]
-    planned = plan(schedule, due.next_slot, due.now)
+    planned = plan(
+        schedule, due.next_slot, due.now, version.job.missed, fleet.settings.max_catch_up
+    )
     # The runs and the advance commit together, so a crash neither loses a slot nor doubles one.
     with fleet.db.transaction() as tx:
-        if not schedules.advance(tx, due, planned.next_slot, planned.next_slot + schedule.offset):
+        if not schedules.advance(tx, due, planned.next_slot, schedule.offset):
             return
         admissions = [admit(tx, fleet, version, firing) for firing in planned.firings]
+        _warn_of_calendar(tx, version, due.now)
+        if planned.next_slot is None and admissions:
+            _warn_if_passed_over(tx, version, admissions[-1].run)
     for admission in admissions:
         admission.announce(fleet.broker)
+
+
+def _warn_of_calendar(tx: Transaction, version: Version, now: datetime) -> None:
+    if why := version.job.calendar.gap_ahead(now.date()):
+        headline = f"{version.name} may soon fail, because {why}"
+        message = Message(event="message", reason="calendar", job=version.name, headline=headline)
+        post(tx, message, version, problem=True, once=("calendar", version.name, why))
+
+
+def _warn_if_passed_over(tx: Transaction, version: Version, run: Run) -> None:
+    """A clock's last slot has no next one to make up for it, or to be overdue."""
+    if run.state == "skipped" and run.reason != "filtered":
+        message = Message(
+            event="message",
+            reason=run.reason,
+            headline=f"The last slot of {run.job} was skipped. {run.headline}",
+            details="It will not come again. To run it now, use `matins run`.",
+        )
+        post(tx, message.about(run), version, problem=True)

@@ -1,11 +1,13 @@
 """What to do about a schedule that has come due. Pure."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from itertools import chain
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
 
-from matins.runs.admission import Firing
-from matins.workspace.job import Schedule
+from matins.runs.firing import Firing, slot_firing
+from matins.timing.clocks import TICK
+from matins.workspace.job import Missed
+from matins.workspace.triggers import Schedule
 
 # With a long grace, many slots can be due at once. The rest wait for the next pass.
 _MOST_FIRINGS = 100
@@ -14,18 +16,30 @@ _MOST_FIRINGS = 100
 @dataclass(frozen=True)
 class Plan:
     firings: list[Firing]
-    next_slot: datetime
+    next_slot: datetime | None
 
 
-def plan(schedule: Schedule, next_slot: datetime, now: datetime) -> Plan:
+def plan(
+    schedule: Schedule, next_slot: datetime, now: datetime, missed: Missed = "skip", cap: int = 1
+) -> Plan:
+    """`cap` is the most missed slots that `each` runs."""
     clock = schedule.clock
     latest = now - schedule.offset
-    earliest = latest - schedule.grace
-    firings = []
-    if missed := clock.count(next_slot, earliest):
-        firings.append(Firing(trigger="clock", slot=next_slot, missed_slots=missed))
-        next_slot = next(clock.after(earliest - timedelta(microseconds=1)))
-    slots = chain([next_slot], clock.after(next_slot))
-    while (slot := next(slots)) <= latest and len(firings) < _MOST_FIRINGS:
-        firings.append(Firing(trigger="clock", slot=slot))
-    return Plan(firings, slot)
+    in_time_from = max(next_slot, latest - schedule.grace)
+    slots = list(islice(clock.between(in_time_from, latest + TICK), _MOST_FIRINGS))
+    following = clock.next(slots[-1] if slots else max(latest, next_slot - TICK))
+
+    # A slot that is still in time is the one run of `once`: its window covers the gap too.
+    wanted = {"skip": 0, "once": int(not slots), "each": cap}[missed]
+    unfired, late = clock.count(next_slot, in_time_from), 0
+    while late < min(unfired, wanted) and (slot := clock.before(slots[0] if slots else latest)):
+        slots.insert(0, slot)
+        late += 1
+
+    firings = [slot_firing(schedule, slot) for slot in slots]
+    if missed != "skip" and (unfired or len(firings) > 1):
+        firings = [replace(firing, catches_up=True) for firing in firings]
+        firings[0] = replace(firings[0], window_start=clock.before(next_slot))
+    if unfired > late:
+        firings.insert(0, Firing(trigger="clock", slot=next_slot, missed_slots=unfired - late))
+    return Plan(firings, following)

@@ -15,6 +15,7 @@ from matins.settings import load_settings
 from matins.store.register import schedules
 from matins.store.upkeep.heartbeats import Process
 from matins_beat.clock import fire_due
+from matins_beat.polling import Poller
 
 log = structlog.get_logger()
 
@@ -35,6 +36,7 @@ class Scheduler(beat.Scheduler):
             self._keeper = Keeper(self._fleet, Process(name, "beat", lanes=[]))
         except MatinsError as error:
             sys.exit(f"error: {error}")
+        self._poller = Poller(self._fleet)
         self._keeper.start()
         log.info("beat ready")
 
@@ -42,6 +44,7 @@ class Scheduler(beat.Scheduler):
         """Never raises: an exception here would end beat."""
         try:
             fire_due(self._fleet)
+            self._poller.poll_due()
             wait = schedules.until_next(self._fleet.db)
         except DatabaseUnavailable as error:
             log.warning("clock stopped", error=str(error))
@@ -55,4 +58,5 @@ class Scheduler(beat.Scheduler):
 
     def close(self) -> None:
         if self._keeper:
+            self._poller.stop()
             self._keeper.stop()

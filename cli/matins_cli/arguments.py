@@ -42,15 +42,12 @@ def json_argument(option: str, value: str) -> Any:
 
 def time_argument(option: str, value: str, zone: ZoneInfo) -> datetime:
     """A time with no offset is in `zone`."""
+    from matins.timing.clocks import in_zone, parse_time
+
     try:
-        moment = datetime.fromisoformat(value.strip())
-        if not 1970 < moment.year < 9000:
-            raise ValueError
-    except ValueError:
-        raise MatinsError(
-            f"{option}: expected an ISO time such as 2027-01-31T09:00+08:00, got {value!r}"
-        ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+        return in_zone(parse_time(value), zone)
+    except ValueError as error:
+        raise MatinsError(f"{option}: {error}") from None
 
 
 def past_time_argument(option: str, value: str | None, now: datetime) -> datetime | None:

@@ -1,4 +1,4 @@
-"""`matins dev`: servers, a worker and a beat for one workspace, following its files."""
+"""`matins dev`: the servers and the services for one workspace, following its files."""
 
 import json
 import os
@@ -24,11 +24,11 @@ from matins_cli.applying import apply_workspace, print_changes
 from matins_cli.demo.sample import SampleService
 from matins_cli.stack import start_service, unwind_on_signals
 
-_SERVICES = ("worker", "beat")
 _DRAIN_SECONDS = 5
 
 
-def run_dev(base: Settings) -> None:
+def run_dev(base: Settings, port: int) -> None:
+    services = {"worker": [], "beat": [], "console": [f"--port={port}"]}
     load_jobs(base)  # Outside a workspace, say so before making anything.
     unwind_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -51,10 +51,11 @@ def run_dev(base: Settings) -> None:
             if not changed:
                 continue
             _apply(fleet)
-            for name in set(_SERVICES) - set(children):
-                children[name] = start_service(settings, name, env=env)
+            for name in set(services) - set(children):
+                children[name] = start_service(settings, name, *services[name], env=env)
             if not base.dev.urls.exists():
                 _publish(base.dev, settings)
+                output.say(f"Webhooks go to http://127.0.0.1:{port}/hooks/JOB")
                 output.say("Ready. In another terminal here, try `matins jobs`. Ctrl-C stops.")
 
 
@@ -90,7 +91,9 @@ def _data_folder(files: DevFiles) -> Path:
 
 def _changes(root: Path) -> Iterator[bool]:
     """True once the watch has begun and after each change, and False as time passes."""
-    folders = [folder for folder in (root / "jobs", root / "skills") if folder.is_dir()]
+    folders = [root / name for name in ("jobs", "skills", "calendars")]
+    for folder in folders:
+        folder.mkdir(exist_ok=True)  # One that is made later would not be watched.
     batches = watchfiles.watch(
         *(root, *folders),
         watch_filter=lambda _, path: Path(path).parent in folders or Path(path).name == CONFIG_FILE,

@@ -150,17 +150,17 @@ def _processes(fleet: Fleet) -> Iterator[Finding]:
     if beats:
         yield Finding("ok", "beat", ", ".join(beat.name for beat in beats) + ".")
     else:
-        needed = any(job["schedules"] for job in listed)
+        needed = any(job["next_slot"] or job["sources"] for job in listed)
         yield Finding(
             "failed" if needed else "warning", "beat", "None is running.", "Start `matins beat`."
         )
 
 
 def _jobs(fleet: Fleet, workspace: Findings | None) -> Iterator[Finding]:
-    applied = {name: job.source for name, job in jobs.stored(fleet.db).items() if not job.removed}
+    applied = {name: job for name, job in jobs.stored(fleet.db).items() if not job.removed}
     if workspace and not workspace.problems:
-        on_disk = {file.name: file.document.text for file in workspace.jobs}
-        for name in sorted({name for name, _ in applied.items() ^ on_disk.items()}):
+        same = {f.name for f in workspace.jobs if f.name in applied and applied[f.name].matches(f)}
+        for name in sorted({*applied, *(file.name for file in workspace.jobs)} - same):
             yield Finding(
                 "warning", f"job {name}", "Its file and the database differ.", "Run `matins apply`."
             )
@@ -168,6 +168,9 @@ def _jobs(fleet: Fleet, workspace: Findings | None) -> Iterator[Finding]:
         name, check = job["name"], f"job {job['name']}"
         if job["problem"]:
             yield Finding("failed", check, f"Its clock is set aside: {job['problem']}")
+        for source, error in job["sources"].items():
+            if error:
+                yield Finding("failed", check, f"Its {source} cannot be read: {error}")
         if job["overdue_since"]:
             yield Finding("failed", check, "It is overdue.", f"See `matins runs {name}`.")
         for flag, fix in (("halted", "`matins unhalt`"), ("paused", f"`matins resume {name}`")):

@@ -6,7 +6,7 @@ import typer
 
 from matins.errors import MatinsError
 from matins_cli import output
-from matins_cli.commands import controls, look, runs, services, skills, workspace
+from matins_cli.commands import controls, look, runs, services, skills, slots, workspace
 
 app = typer.Typer(
     help="Run LLM agents unattended, on a fleet of Celery workers.",
@@ -17,15 +17,15 @@ app = typer.Typer(
 )
 
 for command in (
-    *(services.demo, workspace.init, services.dev),
-    *(workspace.migrate, workspace.check, workspace.apply),
-    *(runs.run, look.jobs, look.runs, look.show),
+    *(services.demo, workspace.init, services.dev, services.console),
+    *(workspace.migrate, workspace.check, workspace.apply, workspace.schema),
+    *(runs.run, slots.backfill, look.jobs, look.runs, look.show),
     *(look.audit, look.doctor, controls.memory),
     *(controls.pause, controls.resume, controls.halt, controls.unhalt),
     *(runs.retry, runs.cancel, runs.resolve),
 ):
     app.command()(command)
-app.command("next")(look.next_slots)
+app.command("next")(slots.next_slots)
 app.add_typer(skills.app, name="skills")
 app.add_typer(controls.channels, name="channels")
 for service in (services.worker, services.beat):

@@ -54,6 +54,11 @@ def say(*parts: object) -> None:
     _console().print(Text.assemble(*map(text, parts)), soft_wrap=True)
 
 
+def note(message: str) -> None:
+    """For the reader, beside the data."""
+    say(text(message, "dim"))
+
+
 def warn(message: str) -> None:
     _complain("warning", "yellow", message)
 

@@ -25,7 +25,7 @@ def job_row(job: Report) -> Row:
         no_ops = f"{job['no_op_ratio']:.0%}{word}"
     flags = {"halted": job["halted"], "paused": job["paused"], "overdue": job["overdue_since"]}
     return (
-        *(job["name"], job["owner"], job["review_by"], job["next_slot"] or "by hand"),
+        *(job["name"], job["owner"], job["review_by"], job["next_slot"] or "-"),
         status(job["last_verdict"] or job["last_state"]),
         no_ops,
         f"{job['tokens_24h']:,} tok" + (f", {job['cost_24h']:.4g}" if job["cost_24h"] else ""),

@@ -40,6 +40,8 @@ def print_timeline(run: Report) -> None:
     facts = {name: run[name] for name in ("key", "trigger", "slot", "created_at", "trace_id")}
     facts |= {name: run[name] for name in ("attempts", "tokens", "firings")}
     facts["cost"] = f"{run['cost']:.4g}" if run["cost"] else None
+    if event := run["event"]:
+        facts["event"] = " ".join(filter(None, (event["type"], "from", event.get("source"))))
     facts["pruned_at"] = run["pruned_at"]
     facts["input"] = _brief(run["input"]) if run["input"] != {} else None
     say()

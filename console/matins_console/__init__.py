@@ -1,1 +1,1 @@
-"""The home of the HTTP API, webhooks and pages. It has no public names."""
+"""What `matins console` serves over HTTP."""

@@ -15,7 +15,7 @@ from kombu.transport import redis as redis_transport
 
 from matins.errors import BrokerUnavailable, describe
 from matins.settings import Settings
-from matins.workspace.job import LANES
+from matins.workspace.job import LANES, TRIGGER_QUEUE
 
 if TYPE_CHECKING:
     from matins.store.execution.runs import Ready
@@ -24,7 +24,6 @@ log = structlog.get_logger()
 
 EXECUTE_TASK = "matins.execute"
 TRIGGER_TASK = "matins.trigger"
-TRIGGER_QUEUE = "triggers"
 _FAILURES = (OperationalError, redis.RedisError)
 
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 _UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _PART = r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|m|h|d) ?"
+DURATION_PATTERN = f"^(0|({_PART})+)$"
 _LONGEST_MS = 3650 * _UNIT_MS["d"]
 
 

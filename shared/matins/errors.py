@@ -23,6 +23,14 @@ class TemplateError(MatinsError):
     """A job's template could not be rendered with this run's values."""
 
 
+class CalendarError(MatinsError):
+    """A calendar was asked about a year that it has no data for."""
+
+
+class BacklogFull(MatinsError):
+    """A job has as many runs waiting as it may. The event was not admitted, so send it again."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One thing wrong with a file in the workspace."""
@@ -56,3 +64,8 @@ def describe(error: BaseException) -> str:
     """An exception on one bounded line."""
     text = " ".join(redact(str(error)).split())[:1000]
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def explain(error: Exception) -> str:
+    """As `describe`, but an error that is meant for a person needs no class name."""
+    return redact(str(error)) if isinstance(error, MatinsError) else describe(error)

@@ -4,8 +4,10 @@ import json
 from typing import Any, NoReturn
 
 
-def parse_json(text: str | bytes) -> Any:
+def parse_json(text: str | bytes, *, max_bytes: int | None = None) -> Any:
     """Strict JSON, as Postgres will take it. Raises ValueError."""
+    if max_bytes is not None:
+        check_size(len(text), max_bytes)
     try:
         return json.loads(text, parse_constant=_refuse_constant)
     except RecursionError:
@@ -31,7 +33,11 @@ def check_payload(value: Any, *, max_bytes: int, max_depth: int) -> None:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except TypeError as error:
         raise ValueError(str(error)) from None
-    if (size := len(text.encode(errors="replace"))) > max_bytes:
+    check_size(len(text.encode(errors="replace")), max_bytes)
+
+
+def check_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
         raise ValueError(f"it is {size:,} bytes, over the limit of {format_bytes(max_bytes)}")
 
 

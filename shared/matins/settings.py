@@ -49,6 +49,7 @@ class Settings(BaseSettings):
     max_memory_bytes: ByteSize = ByteSize(16 * KIB)
     max_shown_chars: int = Field(default=32_000, ge=100)
     max_depth: int = Field(default=64, ge=8, le=150)
+    max_catch_up: int = Field(default=100, ge=1, le=1000)
     max_backlog: int = Field(default=10_000, ge=1)
 
     @property

@@ -203,3 +203,36 @@ def test_doctor_names_each_thing_that_is_wrong_and_still_checks_the_rest(site):
     assert (done.returncode, done.stderr) == (1, "")
     assert failed == ["skills", "model", "channel", "redis", "broker", "database"]
     assert "secret-path" not in done.stdout
+
+
+def test_next_says_what_an_expression_means_in_the_dialect_given(site):
+    arguments = ("matins", "next", "0 30 7 ? * 4", "--after=2027-01-01", "--count=1", "--tz=Japan")
+
+    assert site.command(*arguments, "--dialect=quartz").stdout.splitlines() == [
+        "At 07:30 on Wednesday (Japan)",
+        "2027-01-06T07:30:00+09:00  Wednesday",
+    ]
+    assert "needs a `dialect`" in site.command(*arguments, check=False).stderr
+
+
+def test_check_finds_every_kind_of_mistake_in_one_pass(site):
+    site.write("matins.yaml", "retention: long\nmonitor: {url: '${UNSET}'}\nnotify: {to: [ops]}")
+    site.write("calendars/office.yaml", "holiday: []")
+    site.write(
+        "jobs/job.yaml",
+        """\
+        triggers:
+          - cron: 61 * * * *
+        agent:
+          gaol: Look.
+          skills: [lok]
+        """,
+    )
+
+    errors = site.command("matins", "check", check=False).stderr.splitlines()
+
+    assert [error.split(": ")[1] for error in errors] == [
+        "calendars/office.yaml:1",
+        *(f"jobs/job.yaml:{line}" for line in (1, 2, 3, 4, 5)),
+        *(f"matins.yaml:{line}" for line in (1, 2, 3)),
+    ]

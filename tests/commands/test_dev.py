@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 
+from matins.embedded.servers import free_port
 from matins.processes import Child
 from matins_cli.demo.stand_in import inspector
 from tests.support.site import BIN, command
@@ -22,9 +23,12 @@ class Dev:
     def start(self):
         with (self.root / "dev.log").open("wb") as log:
             self.child = Child(
-                [BIN / "matins", "dev"], cwd=self.root, stdout=log, stderr=subprocess.STDOUT
+                [BIN / "matins", "dev", f"--port={free_port()}"],
+                cwd=self.root,
+                stdout=log,
+                stderr=subprocess.STDOUT,
             )
-        for words in ("Ready.", "worker ready", "beat ready"):
+        for words in ("Ready.", "worker ready", "beat ready", "console ready"):
             self.wait_for_log(words)
 
     def wait_for_log(self, words):
@@ -49,6 +53,7 @@ def dev(tmp_path, model):
     model.script = inspector
     command("matins", "init", "ops", cwd=tmp_path)
     dev = Dev(tmp_path / "ops")
+    (dev.root / "jobs/daily-report.yaml").unlink()
     job = dev.root / "jobs/inspection.yaml"
     job.write_text(job.read_text().replace("every: 15m", "every: 3650d"))
     yield dev

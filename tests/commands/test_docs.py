@@ -1,8 +1,11 @@
 """The examples in the README and the manual, run as written."""
 
+import json
 import re
 
 import pytest
+from jsonschema import Draft202012Validator
+from ruamel.yaml import YAML
 
 from matins.settings import Settings
 from tests.support.site import REPOSITORY, command
@@ -42,8 +45,15 @@ def test_the_readmes_job_passes_the_manuals_test(workspace, urls):
 def test_the_manuals_files_pass_check(workspace):
     job, sync, config = examples("docs/jobs.md", "yaml")
     channels, routing = examples("docs/notifications.md", "yaml")
-    (workspace / "jobs/example.yaml").write_text(job)
+    (workspace / "jobs/example.yaml").write_text(job.replace("CN", "DE"))
     (workspace / "jobs/sync.yaml").write_text(sync + routing)
+    clocks, calendar, events = examples("docs/triggers.md", "yaml")
+    body = "owner: sre@example.com\nagent: {goal: Look.}\n"
+    (workspace / "jobs/clocks.yaml").write_text(body + clocks.replace("CN", "office"))
+    (workspace / "jobs/events.yaml").write_text(body + events)
+    (workspace / "calendars").mkdir()
+    # Whatever year it is, the calendars must have no gap to warn of.
+    (workspace / "calendars/office.yaml").write_text(calendar.replace("CN", "DE"))
     (workspace / "skills/sync.py").write_text(SYNC_SKILLS)
     (workspace / "skills/example.py").write_text(*examples("docs/skills.md", "python"))
     (workspace / "matins.yaml").write_text(re.sub(r"channels:\n.*\nnotify.*\n", channels, config))
@@ -51,7 +61,15 @@ def test_the_manuals_files_pass_check(workspace):
 
     checked = command("matins", "check", cwd=workspace, env=env)
 
-    assert checked.stdout + checked.stderr == "No problems. Jobs: 3. Skills: 11.\n"
+    assert checked.stderr == ""
+    assert "example: At 09:00 on Monday through Friday (Asia/Shanghai)\n" in checked.stdout
+    assert checked.stdout.endswith("No problems. Jobs: 6. Skills: 12.\n")
+    schema = Draft202012Validator(json.loads(command("matins", "schema").stdout))
+    for file in (workspace / "jobs").iterdir():
+        spec = json.loads(json.dumps(YAML(typ="safe").load(file), default=str))
+        assert list(schema.iter_errors(spec)) == []
+        assert not schema.is_valid(spec | {"triggers": [{"every": "often"}]})
+        assert not schema.is_valid(spec | {"trigger": []})
 
 
 def test_every_setting_is_in_the_manual():

@@ -7,7 +7,8 @@ import pytest
 from matins.errors import MatinsError
 from matins.keeper import recovery
 from matins.runs import repair
-from matins.runs.admission import Firing, fire
+from matins.runs.admission import fire
+from matins.runs.firing import Firing
 from matins.store.register import schedules
 from matins.testing import call, finish
 from matins_beat import clock
@@ -125,7 +126,7 @@ def test_a_full_backlog_is_recorded(site):
 
     assert (last.state, last.headline) == (
         "skipped",
-        "The job has 2 runs queued, which is the limit.",
+        "The job has 2 runs queued, and its limit is 2.",
     )
 
 

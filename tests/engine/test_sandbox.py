@@ -1,5 +1,7 @@
 """`matins.testing`, used as a user would: on the starter job."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from matins.testing import Sandbox, call, finish
@@ -45,3 +47,18 @@ def test_a_test_that_is_wrong_says_so(sandbox):
     with pytest.raises(AssertionError, match="never got to that step"):
         sandbox.run("inspection", inspector, crash_after="open_tickets")
     assert "no reply for turn 2" in sandbox.run("inspection", [call("service_health")]).headline
+
+
+def test_the_starter_report_is_made_once_for_each_working_day(sandbox, service):
+    ticket = {"number": 1, "service": "search", "summary": "Slow."}
+    service.tickets += [ticket | {"opened_on": day} for day in ("2027-01-08", "2027-01-09")]
+    script = [call("tickets_opened_on"), finish("no-op", "One ticket.")]
+
+    monday, sunday = (
+        sandbox.run("daily-report", script, slot=datetime(2027, 1, day, 9, tzinfo=UTC))
+        for day in (11, 10)
+    )
+
+    assert monday.id == sunday.id
+    assert monday.steps[1].result == [ticket]
+    assert len(monday.messages) == 1

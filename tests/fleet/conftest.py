@@ -9,7 +9,7 @@ from pytest_celery import (
 
 from matins.embedded.scratch import server_folder
 from matins.embedded.servers import Postgres, Valkey
-from tests.support.nodes import BeatNode, LocalServer, WorkerNode
+from tests.support.nodes import BeatNode, ConsoleNode, LocalServer, WorkerNode
 
 
 @pytest.fixture
@@ -19,15 +19,17 @@ def settings(settings):
 
 @pytest.fixture
 def start(site):
-    """Starts workers and beats together, and returns them once all are ready."""
+    """Starts workers, beats and consoles together, and returns them once all are ready."""
     started = []
 
-    def start(*, workers=0, beats=0, options=()):
+    def start(*, workers=0, beats=0, consoles=0, options=()):
         first = len(started)
         for _ in range(workers):
             started.append(WorkerNode.start(site.settings, f"worker{len(started)}", *options))
         for _ in range(beats):
             started.append(BeatNode.start(site.settings, f"beat{len(started)}"))
+        for _ in range(consoles):
+            started.append(ConsoleNode.start(site.settings, f"console{len(started)}"))
         assert all(node.ready() for node in started[first:])
         return started[first:]
 

@@ -136,3 +136,13 @@ class BeatNode(JsonLogs, CeleryTestNode):
     @classmethod
     def start(cls, settings, name):
         return cls(LocalProcess(name, ["celery", "-qA", "matins", "beat"], settings, "beat ready"))
+
+
+class ConsoleNode(JsonLogs, CeleryTestNode):
+    @classmethod
+    def start(cls, settings, name):
+        return cls(LocalProcess(name, ["matins", "console", "--port=0"], settings, "console ready"))
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.events('console ready')[0]['port']}"

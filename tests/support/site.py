@@ -16,7 +16,8 @@ from unittest.mock import patch
 from matins.fleet import Fleet
 from matins.keeper import recovery
 from matins.notify.courier import Courier
-from matins.runs.admission import Firing, fire
+from matins.runs.admission import fire
+from matins.runs.firing import Firing
 from matins.store.execution import events, runs, steps, writes
 from matins.store.execution.shortcuts import skip_waits
 from matins.testing.crashes import Crash, CrashPlan

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matins.durations import format_duration, parse_duration
-from matins.workspace.clocks import Cron, Every
+from matins.timing.clocks import Cron, Every
+from matins.timing.dialects import read_cron
 from matins.workspace.job import Job
 from matins_beat.plan import plan
 
@@ -59,7 +60,7 @@ def schedule(name="job", **trigger):
     ],
 )
 def test_cron_slots(expression, zone, after, expected):
-    slots = Cron(expression, ZoneInfo(zone)).after(at(after))
+    slots = Cron(read_cron(expression), ZoneInfo(zone)).after(at(after))
 
     assert list(islice(slots, len(expected))) == [at(slot) for slot in expected]
 
@@ -68,7 +69,9 @@ clocks = st.one_of(
     st.builds(Every, st.integers(1, 10**5).map(lambda n: timedelta(seconds=n))),
     st.builds(
         Cron,
-        st.sampled_from(["*/20 * * * *", "30 2 * * *", "0,30 1,2,3 * * *", "0 */3 * * *"]),
+        st.sampled_from(["*/20 * * * *", "30 2 * * *", "0,30 1,2,3 * * *", "0 */3 * * *"]).map(
+            read_cron
+        ),
         st.sampled_from(["UTC", "America/New_York", "Australia/Lord_Howe"]).map(ZoneInfo),
     ),
 )

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
 from matins.notify.channels import KINDS
 from matins.settings import Settings
-from matins.workspace.config import CONFIG_FILE, Config, load_config
-from matins.workspace.documents import Location
+from matins.workspace.config import CONFIG_FILE, Config, read_config
+from matins.workspace.documents import Faults, Location
 from matins.workspace.job import Agent, Job
 from matins.workspace.job_files import JobFile, load_jobs
 from matins_worker.skills.catalogue import Catalogue, source_name
@@ -15,7 +16,6 @@ from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import SkillSpec
 
 _THIN_BYTES = 20
-Faults = Iterator[tuple[Location, str]]
 
 
 @dataclass(frozen=True)
@@ -33,24 +33,23 @@ class Findings:
 
 
 def check_workspace(settings: Settings, *, instead_of_config: Config | None = None) -> Findings:
-    jobs, problems = load_jobs(settings)
-    config = None
-    try:
-        config = None if instead_of_config else load_config(settings)
-    except InvalidWorkspace as error:
-        problems += error.problems
-    if config:
-        problems += _channel_problems(config)
+    jobs, problems = load_jobs(settings, parts=True)
+    config, config_problems = (
+        (None, []) if instead_of_config else read_config(settings, _channel_faults)
+    )
+    problems += config_problems
     servers = (config or instead_of_config or Config()).mcp
     with Library(settings, lambda: servers) as library:
         catalogue = library.catalogue()
     warnings = [*map(str, catalogue.warnings), *_thin_descriptions(jobs, catalogue)]
     for file in jobs:
         faults = list(_skill_faults(file.job, catalogue))
-        if config:
+        if config and not config_problems:  # Or what it lacks would make the jobs look wrong too.
             faults += [*_model_faults(file.job, config), *config.unknown_channels(file.job.notify)]
             warnings += _warnings(file, config)
         problems += [file.document.problem(*fault) for fault in faults]
+    problems.sort(key=lambda problem: (problem.file, problem.line or 0))
+    jobs = [file for file in jobs if file.whole]
     return Findings(jobs, catalogue, problems, list(dict.fromkeys(warnings)))
 
 
@@ -71,12 +70,12 @@ def _thin_descriptions(jobs: list[JobFile], catalogue: Catalogue) -> Iterator[st
             )
 
 
-def _channel_problems(config: Config) -> Iterator[Problem]:
+def _channel_faults(config: Config) -> Faults:
     for name, channel in config.channels.items():
         try:
             KINDS[channel.type].check(channel)
         except ValueError as error:
-            yield Problem(CONFIG_FILE, None, f"channels.{name}: {error}")
+            yield ("channels", name), f"channels.{name}: {error}"
 
 
 def _skill_faults(job: Job, catalogue: Catalogue) -> Faults:
@@ -136,5 +135,11 @@ def _warnings(file: JobFile, config: Config) -> Iterator[str]:
     routes = config.notify if job.notify.to is None else job.notify
     if not (routes.to or routes.problems_to or job.notify.problems_to):
         yield f"{path} has no channel, so nobody will hear if it fails: set `notify.to`"
+    now = datetime.now(UTC)
+    for schedule in job.schedules(file.name):
+        if not schedule.first_slot(now):
+            yield f"{path} has a trigger with no slot to come: {schedule.clock}"
+    if why := job.calendar.gap_ahead(now.date()):
+        yield f"{path}: {why}"
     if config.disowns(job.owner):
         yield f"{path} will be paused: its owner is not among the `owners` in {CONFIG_FILE}"

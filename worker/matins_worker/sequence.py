@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from matins.runs.chaining import relay_step
 from matins.runs.outcome import Outcome, Verdict
 from matins.workspace.job import SkillStep
 from matins.workspace.templates import evaluate
@@ -19,7 +20,8 @@ def run_steps(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> Outcome:
     wrote = [s.name for s in attempt.evidence if s.is_fresh_write]
     verdict: Verdict = "acted" if wrote else "no-op"
     headline = f"Called {', '.join(dict.fromkeys(wrote))}." if wrote else "Nothing needed changing."
-    return Outcome(state="done", verdict=verdict, headline=headline)
+    output = attempt.outputs[attempt.version.job.steps[-1].id]
+    return Outcome(state="done", verdict=verdict, headline=headline, output=output)
 
 
 def _run_step(attempt: Attempt, step: SkillStep, skill: SkillSpec) -> Any:
@@ -34,7 +36,13 @@ def _run_step(attempt: Attempt, step: SkillStep, skill: SkillSpec) -> Any:
         if done.attempt == run.attempts:
             attempt.check_time()
             cause = f"the step {step.id} failed: {done.error}"
-            raise Stop(
-                Outcome.retry("skill_error", cause, attempt=run.attempts, of=run.max_attempts)
-            )
+            outcome = Outcome.retry("skill_error", cause, attempt=run.attempts, of=run.max_attempts)
+            if outcome.final:
+                _relay(attempt, step, "failed", {"error": done.error})
+            raise Stop(outcome)
+    _relay(attempt, step, "acted" if done.is_fresh_write else "no-op", done.result)
     return done.result
+
+
+def _relay(attempt: Attempt, step: SkillStep, verdict: str, output: Any) -> None:
+    attempt.durably(lambda db: relay_step(db, attempt.run, step.id, verdict, output))

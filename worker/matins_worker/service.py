@@ -8,13 +8,12 @@ import structlog
 from celery import bootsteps, signals
 from celery.concurrency.thread import TaskPool
 
-from matins.broker import TRIGGER_QUEUE
 from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.keeper.loop import Keeper
 from matins.settings import load_settings
 from matins.store.upkeep.heartbeats import Process
-from matins.workspace.job import LANES
+from matins.workspace.job import LANES, TRIGGER_QUEUE
 from matins_worker import tasks
 from matins_worker.worker import Worker
 

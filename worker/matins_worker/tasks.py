@@ -8,7 +8,8 @@ from celery.exceptions import Reject
 
 from matins.broker import EXECUTE_TASK, TRIGGER_TASK, TriggerRefused
 from matins.errors import DatabaseUnavailable, MatinsError
-from matins.runs.admission import Firing, fire
+from matins.runs.admission import fire
+from matins.runs.firing import Firing
 from matins_worker.worker import Worker
 
 log = structlog.get_logger()

@@ -1,22 +1,14 @@
 """Commands that change nothing."""
 
-import heapq
-from datetime import UTC, datetime
-from itertools import groupby, islice
-from typing import TYPE_CHECKING, Annotated
-from zoneinfo import ZoneInfo
+from typing import Annotated
 
 import typer
 
-from matins.errors import InvalidWorkspace, MatinsError
 from matins_cli import output
-from matins_cli.arguments import RunId, connect, time_argument
+from matins_cli.arguments import RunId, connect
 from matins_cli.output import JsonFlag, status
 from matins_cli.rows import job_row, run_rows
 from matins_cli.timeline import print_timeline
-
-if TYPE_CHECKING:
-    from matins.workspace.job import Job
 
 
 def jobs(as_json: JsonFlag = False) -> None:
@@ -32,6 +24,9 @@ def jobs(as_json: JsonFlag = False) -> None:
     for job in found:
         if job["problem"]:
             output.warn(f"the clock of {job['name']} is set aside: {job['problem']}")
+        for name, error in job["sources"].items():
+            if error:
+                output.warn(f"{job['name']} cannot read its {name}: {error}")
     return output.table(
         ("JOB", "OWNER", "REVIEW BY", "NEXT SLOT", "LAST RUN", "NO-OPS", "24H SPEND", "STATE"),
         map(job_row, found),
@@ -100,54 +95,3 @@ def doctor(as_json: JsonFlag = False) -> None:
         output.table(("STATUS", "CHECK", "DETAIL"), rows, header=False)
     if any(finding.status == "failed" for finding in findings):
         raise typer.Exit(1)
-
-
-def next_slots(
-    what: Annotated[str, typer.Argument(metavar="JOB_OR_CRON")],
-    tz: Annotated[str | None, typer.Option(help="Default: the job's zone, or UTC.")] = None,
-    after: Annotated[str | None, typer.Option(metavar="TIME", help="Default: now.")] = None,
-    count: Annotated[int, typer.Option(min=1, max=10_000)] = 5,
-    as_json: JsonFlag = False,
-) -> None:
-    """Print the next slots of a job or a cron expression."""
-    from matins.workspace.clocks import Clock, Cron, check_cron, check_zone
-
-    clocks: list[Clock]
-    try:
-        zone = ZoneInfo(check_zone(tz or "UTC"))
-        if any(sign in what for sign in " \t*@"):
-            clocks = [Cron(check_cron(what), zone)]
-        else:
-            job = _find_job(what)
-            zone = zone if tz else job.zone
-            clocks = [schedule.clock for schedule in job.schedules(what)]
-    except ValueError as error:
-        raise MatinsError(str(error)) from None
-    start = time_argument("--after", after, zone) if after else datetime.now(UTC)
-    merged = groupby(heapq.merge(*(clock.after(start) for clock in clocks)))
-    slots = [slot.astimezone(zone) for slot, _ in islice(merged, count)]
-    if as_json:
-        return output.print_json(slots)
-    lines = (f"{slot.isoformat()}  {slot:%A}" for slot in slots)
-    return output.say("\n".join(lines) or f"{what} has no clock trigger.")
-
-
-def _find_job(name: str) -> "Job":
-    """The file on disk, so that a change can be previewed. Failing that, the applied job."""
-    from matins.settings import load_settings
-    from matins.workspace.job_files import load_jobs
-
-    settings = load_settings()
-    if (settings.root / "jobs").is_dir():
-        files, problems = load_jobs(settings)
-        if own := [p for p in problems if p.file.rpartition(".")[0] == f"jobs/{name}"]:
-            raise InvalidWorkspace(*own)
-        for file in files:
-            if file.name == name:
-                return file.job
-    try:
-        fleet = connect()
-    except MatinsError as error:
-        raise MatinsError(f"unknown job {name!r}: it is not in jobs/, and {error}") from None
-    with fleet:
-        return fleet.versions.current(fleet.db, name).job

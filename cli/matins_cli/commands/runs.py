@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from matins.store.execution.runs import Run
 
 _HINT_AFTER_SECONDS = 10
+_JUST_NOW = timedelta(minutes=1)
 
 
 def run(
@@ -31,6 +33,7 @@ def run(
     input: Annotated[str, typer.Option(metavar="JSON", help="JSON, @FILE, or - for stdin.")] = "{}",
     key: Annotated[str | None, typer.Option(help="A key that has run is not run again.")] = None,
     slot: Annotated[str | None, typer.Option(metavar="TIME", help="Run as this slot.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="Run once, at this time.")] = None,
     wait: Annotated[
         bool,
         typer.Option("--wait", help="Exit 0 for acted or no-op, 3 for blocked or waiting, else 1."),
@@ -38,13 +41,20 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Fire a job by hand."""
-    from matins.runs.admission import Firing, fire
+    from matins.runs.admission import fire
+    from matins.runs.firing import Firing
 
     data = json_argument("--input", input)
     with connect() as fleet:
         zone = fleet.versions.current(fleet.db, job).job.zone
         moment = None if slot is None else time_argument("--slot", slot, zone)
-        firing = Firing(trigger="manual", input=data, key=key, slot=moment)
+        due = None if at is None else time_argument("--at", at, zone)
+        if due and due < fleet.db.now() - _JUST_NOW:
+            raise MatinsError(
+                f"--at: {due.astimezone(zone).isoformat()} has passed. "
+                "To run it now as of that time, use --slot."
+            )
+        firing = Firing(trigger="manual", input=data, key=key, slot=moment or due, not_before=due)
         fired = fire(fleet, job, firing, by=operator())
         if wait:
             fired = _wait_for(fleet, fired)
@@ -134,10 +144,12 @@ def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
     from matins.store.execution import runs
 
     hint_at = time.monotonic() + _HINT_AFTER_SECONDS
-    while run.state in ("queued", "running"):
+    while run.state in ("queued", "running") or run.reason == "scheduled":
         time.sleep(0.1)
         with contextlib.suppress(DatabaseUnavailable):
             run = runs.get(fleet.db, run.id)
+        if run.reason == "scheduled":
+            hint_at = time.monotonic() + _HINT_AFTER_SECONDS
         if run.state == "queued" and time.monotonic() > hint_at:
             why = f"Is a worker serving the lane {run.lane}?" if run.has_turn else "It is in line."
             output.warn(f"run {run.id[:8]} is still queued. {run.headline or why}")

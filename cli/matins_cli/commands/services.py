@@ -7,6 +7,7 @@ import typer
 
 from matins.errors import MatinsError, suggest
 
+CONSOLE_PORT = 8470
 PASS_ON_TO_CELERY = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
@@ -17,12 +18,28 @@ def demo() -> None:
     raise typer.Exit(0 if run_demo() else 1)
 
 
-def dev() -> None:
+def dev(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The console's. Default: 8470, if free.")
+    ] = None,
+) -> None:
     """Run the whole stack for this workspace, and keep its data."""
+    from matins.embedded.servers import free_port
     from matins.settings import load_settings
     from matins_cli.dev import run_dev
 
-    run_dev(load_settings())
+    run_dev(load_settings(), port or free_port(CONSOLE_PORT))
+
+
+def console(
+    host: Annotated[str, typer.Option(help="0.0.0.0 serves other machines.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = CONSOLE_PORT,
+) -> None:
+    """Receive webhooks."""
+    from matins.settings import load_settings
+    from matins_console.server import serve
+
+    serve(load_settings(), host, port)
 
 
 def worker(
@@ -48,7 +65,7 @@ def worker(
 
 
 def beat(context: typer.Context) -> None:
-    """Run the clock. Other options go to `celery beat`."""
+    """Run the clocks, and poll queues, files and tables. Other options go to `celery beat`."""
     _celery("beat", *context.args)
 
 

@@ -46,14 +46,18 @@ def check(as_json: JsonFlag = False) -> None:
     found = check_workspace(load_settings())
     problems = found.problems + found.catalogue.problems
     jobs, skills = [file.name for file in found.jobs], list(found.catalogue.allowed(["*"]))
+    triggers = {file.name: file.job.triggers_in_words() for file in found.jobs}
     if as_json:
         report = {"jobs": jobs, "skills": skills, "problems": problems, "warnings": found.warnings}
-        output.print_json(report)
+        output.print_json(report | {"triggers": triggers})
     if problems:
         raise InvalidWorkspace(*problems)
     if not as_json:
         for warning in found.warnings:
             output.warn(warning)
+        for name, sentences in triggers.items():
+            for sentence in sentences:
+                output.note(f"{name}: {sentence}")
         output.say(f"No problems. Jobs: {len(jobs)}. Skills: {len(skills)}.")
 
 
@@ -67,3 +71,11 @@ def apply(as_json: JsonFlag = False) -> None:
         output.print_json(changes)
     else:
         print_changes(changes)
+
+
+def schema(as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+    """Print the JSON Schema of a job file, for editors."""
+    from matins.workspace.job import Job
+
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    output.print_json(dialect | Job.model_json_schema())

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from matins.embedded.loopback import HttpRequest, LoopbackServer
@@ -40,13 +41,12 @@ class SampleService(LoopbackServer):
             case "GET", "/logs" if (name := request.query.get("service", "")) in _SERVICES:
                 return 200, [] if self._healthy(name) else _ERRORS
             case "GET", "/tickets":
-                reference = request.query.get("reference")
-                return 200, [t for t in self.tickets if reference in (None, t.get("reference"))]
+                return 200, [t for t in self.tickets if request.query.items() <= t.items()]
             case "POST", "/tickets":
                 with self._lock:
-                    self.tickets.append(
-                        ticket := request.json() | {"number": len(self.tickets) + 1}
-                    )
+                    today = datetime.now(UTC).date().isoformat()
+                    ticket = request.json() | {"number": len(self.tickets) + 1, "opened_on": today}
+                    self.tickets.append(ticket)
                 self.on_ticket(request)
                 return 201, ticket
             case "POST", "/break" | "/mend":

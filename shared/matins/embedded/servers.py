@@ -40,9 +40,14 @@ def within_reach(folder: Path) -> bool:
     return not _account() or all(p.stat().st_mode & stat.S_IXOTH for p in (path, *path.parents))
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+def free_port(preferred: int = 0) -> int:
+    try:
+        with socket.create_server(("127.0.0.1", preferred)) as probe:
+            return int(probe.getsockname()[1])
+    except OSError:
+        if not preferred:
+            raise
+        return free_port()
 
 
 class Server:

@@ -15,7 +15,7 @@ from matins.store.register import standings
 from matins.store.register.jobs import Version
 from matins.store.register.standings import Watch
 from matins.store.upkeep import heartbeats
-from matins.workspace.job import Schedule
+from matins.workspace.triggers import Schedule
 
 # Half of a very short period is less than a healthy fleet needs.
 _LEAST_PATIENCE = timedelta(seconds=3)
@@ -46,9 +46,9 @@ def next_expected(
                 since = max(since, watch.last_start - schedule.offset)
             if watch.last_slot and watch.last_slot <= watch.now:  # Its jitter may have changed.
                 since = max(since, watch.last_slot)
-            slot = next(schedule.clock.after(since))
             patience = deadline or max(schedule.clock.period / 2, _LEAST_PATIENCE)
-            expected.append(Expected(slot, slot + schedule.offset + patience))
+            if slot := schedule.clock.next(since):
+                expected.append(Expected(slot, slot + schedule.offset + patience))
     return min(expected, key=lambda each: each.by, default=None)
 
 

@@ -12,7 +12,7 @@ import structlog
 
 from matins.errors import MatinsError
 from matins.fleet import Fleet
-from matins.keeper import absence, recovery, upkeep
+from matins.keeper import absence, recovery, triggers, upkeep
 from matins.notify.courier import Courier
 from matins.store.upkeep import heartbeats
 from matins.store.upkeep.duties import claim_due
@@ -59,6 +59,8 @@ class Keeper:
             "resume": Duty(recovery.resume_waiting, _EVERY_TICK),
             "deliver": Duty(lambda _: self._courier.dispatch(), _EVERY_TICK),
             "absence": Duty(absence.watch_for_absence, _EVERY_SECOND, judges_absence=True),
+            "relay": Duty(triggers.admit_relays, _EVERY_TICK),
+            "sources": Duty(triggers.watch_sources, _EVERY_SECOND, judges_absence=True),
             "register": Duty(upkeep.review_register, timedelta(seconds=5)),
         }
         if config.monitor:

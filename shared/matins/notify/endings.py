@@ -68,7 +68,7 @@ def _announce_result(tx: Transaction, version: Version | None, run: Run, outcome
         )
         post(tx, message.about(run), version, news=decision.news, problem=decision.problem)
     failures = decision.standing.permanent_failures
-    if failures >= _FAILURES_TO_PAUSE and version and version.job.triggers:
+    if failures >= _FAILURES_TO_PAUSE and version and version.job.schedules(run.job):
         why = f"its last {failures} runs failed for a cause that will not pass by itself."
         pause_and_say_so(tx, run.job, version, why, f"Mend this: {outcome.headline}")
 

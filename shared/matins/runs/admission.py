@@ -2,50 +2,34 @@
 
 import secrets
 import uuid
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import structlog
 
-from matins.errors import MatinsError, TemplateError
+from matins.errors import BacklogFull, CalendarError, MatinsError, TemplateError
 from matins.fleet import Fleet
 from matins.notify.endings import announce_ending
 from matins.payloads import check_payload
 from matins.redaction import redact, redact_data
+from matins.runs.chaining import relay_ending
+from matins.runs.firing import MAX_KEY_CHARS, Fault, Firing
 from matins.runs.names import firing_names
 from matins.runs.outcome import REPEATABLE_TRIGGERS, Outcome
 from matins.settings import Settings
-from matins.store.database import Transaction
-from matins.store.execution import runs, turns
+from matins.store.database import Sql, Transaction
+from matins.store.execution import receipts, runs, turns
 from matins.store.execution.runs import NewRun, Ready, Run
 from matins.store.register import standings, switches
 from matins.store.register.jobs import Version
 from matins.store.upkeep import audit
-from matins.workspace.templates import render
+from matins.workspace.templates import holds, render
 
 if TYPE_CHECKING:
     from matins.broker import Broker
 
 log = structlog.get_logger()
-
-# Keys are indexed, and an index entry holds about 2,700 bytes.
-MAX_KEY_CHARS = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class Firing:
-    trigger: str
-    input: Any = field(default_factory=dict)
-    key: str | None = None
-    slot: datetime | None = None
-    id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    # Set when this firing only records that slots, from `slot` on, came and went unfired.
-    missed_slots: int | None = None
-
-    @property
-    def natural_key(self) -> str:
-        return self.key or (self.slot.astimezone(UTC).isoformat() if self.slot else self.id)
 
 
 @dataclass(frozen=True)
@@ -83,25 +67,46 @@ def fire(fleet: Fleet, job: str, firing: Firing, *, by: str | None = None) -> Ru
 
 
 def admit(tx: Transaction, fleet: Fleet, version: Version, firing: Firing) -> Admission:
-    """Leave a record of this firing: a new run, or a count on the run that has its key."""
-    new = _draft(version, firing, tx.now())
+    """Leave a record of this firing: a new run, or a count on the run that has its id or key."""
+    if firing.event is None:
+        return _admit_by_key(tx, fleet, version, firing)
+    if run_id := receipts.lock(tx, version.name, firing.natural_key):
+        return Admission(runs.count_firing(tx, run_id), new=False)
+    admission = _admit_by_key(tx, fleet, version, firing)
+    receipts.add(tx, version.name, firing.natural_key, admission.run.id)
+    return admission
+
+
+def require_room(sql: Sql, job: str, settings: Settings, runs_to_add: int = 1) -> None:
+    if (waiting := runs.backlog(sql, job)) + runs_to_add > settings.max_backlog:
+        raise BacklogFull(
+            f"The job has {waiting:,} runs queued, and its limit is {settings.max_backlog:,}."
+        )
+
+
+def _admit_by_key(tx: Transaction, fleet: Fleet, version: Version, firing: Firing) -> Admission:
+    new = _draft(version, firing, tx.clock())
     if new.state != "skipped":
-        new = _place(tx, new, version, fleet.settings)
+        new = _place(tx, new, firing, version, fleet.settings)
     run = runs.insert(tx, new)
     if run is None and (firing.missed_slots or 0) > 1:
         # Someone fired the outage's first slot by hand. The rest still need their record.
         run = runs.insert(tx, replace(new, key=f"missed after {new.key}"))
-    if run is None:
-        run = runs.count_firing(tx, new.job, new.key)
-        if firing.trigger == "clock" and run.finished_at and not firing.missed_slots:
-            standings.note_repeat(tx, run.job)  # The clock is alive, and has nothing to do.
-        return Admission(run, new=False)
-    if run.state == "failed":
-        announce_ending(tx, fleet, run, Outcome.failed(str(run.reason), str(run.headline)))
-    return Admission(run, new=True)
+    fresh = run is not None
+    run = run or runs.count_firing(tx, str(runs.holding_key(tx, new.job, new.key)))
+    idle = run.reason == "filtered" if fresh else run.finished_at and not firing.missed_slots
+    if firing.trigger == "clock" and idle:
+        standings.note_repeat(tx, run.job)  # The clock is alive, and has nothing to do.
+    if fresh and run.state == "failed":
+        outcome = Outcome.failed(str(run.reason), str(run.headline))
+        announce_ending(tx, fleet, run, outcome)
+        relay_ending(tx, run, outcome)
+    return Admission(run, new=fresh)
 
 
-def _place(tx: Transaction, new: NewRun, version: Version, settings: Settings) -> NewRun:
+def _place(
+    tx: Transaction, new: NewRun, firing: Firing, version: Version, settings: Settings
+) -> NewRun:
     """Whether the run is skipped, waits, joins the line or has the turn."""
     repeatable = new.trigger in REPEATABLE_TRIGGERS
     on = switches.on_for(tx, new.job)
@@ -113,13 +118,18 @@ def _place(tx: Transaction, new: NewRun, version: Version, settings: Settings) -
         return new
     turns.guard(tx, new.job, new.lock_name)
     holder = turns.holder(tx, new.job, new.lock_name)
-    if repeatable and holder and version.job.overlap == "skip":
+    gives_way = repeatable and not (firing.catches_up or firing.not_before)
+    if gives_way and holder and version.job.overlap == "skip":
         return _skipped(new, "overlap", f"Run {holder[:8]} had not finished.")
-    if runs.backlog(tx, new.job) >= settings.max_backlog:
-        limit = f"The job has {settings.max_backlog:,} runs queued, which is the limit."
-        if not repeatable:
-            raise MatinsError(limit)
-        return _skipped(new, "overlap", limit)
+    try:
+        require_room(tx, new.job, settings)
+    except BacklogFull as error:
+        if not repeatable and not runs.holding_key(tx, new.job, new.key):
+            raise
+        return _skipped(new, "overlap", str(error))
+    if moment := firing.not_before:
+        headline = f"Due at {moment.astimezone(version.job.zone).isoformat(' ', 'seconds')}."
+        return replace(new, state="waiting", reason="scheduled", headline=headline, ready_at=moment)
     if halt := on.get("halt"):
         return replace(new, state="waiting", reason="halted", headline=str(halt))
     return replace(new, has_turn=holder is None)
@@ -142,34 +152,47 @@ def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
         id=str(uuid.uuid4()),
         job=version.name,
         version=version.number,
-        key=firing.natural_key,
+        key=firing.key or firing.natural_key,
         trigger=firing.trigger,
         slot=firing.slot,
         input=redact_data(firing.input),
+        event=redact_data(firing.event),
         lane=job.lane,
         trace_id=secrets.token_hex(16),
         missed_slots=firing.missed_slots,
-        state="queued",
-        reason=None,
-        headline=None,
-        lock_name=None,
-        has_turn=False,
+        window_start=firing.window_start,
+        created_at=now,
+        ready_at=now,
         max_attempts=job.limits.attempts,
         time_left=job.limits.time,
     )
     if count := firing.missed_slots:
         slots = "1 slot" if count == 1 else f"{count} slots"
         return _skipped(new, "missed", f"{slots} passed with no beat to fire in time.")
-    names = firing_names(version, new.input, firing.slot, now)
     try:
-        key = firing.key or (_render_name("key", job.key, names) if job.key else new.key)
-        lock_name = _render_name("lock", job.lock, names | {"key": key}) if job.lock else new.job
+        if not (fault := firing.fault):
+            return _named(new, version, firing)
     except TemplateError as error:
-        # Under a key of its own, so that the real one is free once the cause is mended.
-        key = new.key if firing.key is None else firing.id
-        return replace(
-            new, key=key, state="failed", reason="template_error", headline=redact(str(error))
-        )
+        fault = Fault("template_error", str(error))
+    except CalendarError as error:
+        fault = Fault("calendar", f"It has no business date, because {error}")
+    # Under a key of its own, so that the real one is free once the cause is mended.
+    key = f"failed {firing.natural_key}" if firing.event or firing.trigger == "clock" else firing.id
+    return replace(
+        new, key=key, state="failed", reason=fault.reason, headline=redact(fault.headline)
+    )
+
+
+def _named(new: NewRun, version: Version, firing: Firing) -> NewRun:
+    job = version.job
+    day = (new.slot or new.created_at).astimezone(job.zone).date()
+    new = replace(new, business_date=job.calendar.moved(day, job.business_date))
+    names = firing_names(version, new)
+    # Before the key: an event that is of no interest may lack what the key is made from.
+    if firing.condition and not holds("if", firing.condition, names):
+        return _skipped(new, "filtered", f"The trigger's condition was false: {firing.condition}")
+    key = firing.key or (_render_name("key", job.key, names) if job.key else new.key)
+    lock_name = _render_name("lock", job.lock, names | {"key": key}) if job.lock else new.job
     return replace(new, key=key, lock_name=lock_name)
 
 

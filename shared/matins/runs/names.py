@@ -3,23 +3,23 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from matins.store.execution.runs import Run
+from matins.store.execution.runs import NewRun, Run
 from matins.store.register.jobs import Version
 
 _WINDOW_WITHOUT_A_CLOCK = timedelta(days=1)
 
 
-def firing_names(
-    version: Version, input: Any, slot: datetime | None, now: datetime
-) -> dict[str, Any]:
+def firing_names(version: Version, run: NewRun) -> dict[str, Any]:
     zone = version.job.zone
     return {
         "job": version.name,
         "owner": version.job.owner,
-        "input": input,
-        "slot": slot and slot.astimezone(zone),
-        "now": now.astimezone(zone),
-        "business_date": (slot or now).astimezone(zone).date(),
+        "input": run.input,
+        # Never undefined, so that a job can also be fired by hand.
+        "event": {"id": None, "type": None} | (run.event or {}),
+        "slot": run.slot and run.slot.astimezone(zone),
+        "now": run.created_at.astimezone(zone),
+        "business_date": run.business_date or (run.slot or run.created_at).astimezone(zone).date(),
     }
 
 
@@ -28,7 +28,7 @@ def run_names(version: Version, run: Run) -> dict[str, Any]:
     zone = version.job.zone
     start = run.window_start or _one_period_back(version, run)
     end = run.slot or run.created_at
-    return firing_names(version, run.input, run.slot, run.created_at) | {
+    return firing_names(version, run) | {
         "key": run.key,
         "memory": version.job.memory.initial | (run.memory or {}),
         "window": {"start": start.astimezone(zone), "end": end.astimezone(zone)},
@@ -37,7 +37,7 @@ def run_names(version: Version, run: Run) -> dict[str, Any]:
 
 def _one_period_back(version: Version, run: Run) -> datetime:
     clocks = [schedule.clock for schedule in version.job.schedules(version.name)]
-    if run.slot and clocks:
-        return max(clock.before(run.slot) for clock in clocks)
+    if run.slot and (earlier := [slot for c in clocks if (slot := c.before(run.slot))]):
+        return max(earlier)
     period = min((clock.period for clock in clocks), default=_WINDOW_WITHOUT_A_CLOCK)
     return (run.slot or run.created_at) - period

@@ -7,6 +7,8 @@ from matins.errors import DatabaseUnavailable, MatinsError
 from matins.fleet import Fleet
 from matins.payloads import check_payload
 from matins.redaction import redact_data
+from matins.runs.admission import fire
+from matins.runs.firing import Firing
 from matins.runs.outcome import FINAL_STATES, Outcome
 from matins.runs.transitions import changing, move, resume_if_free
 from matins.store.execution import events, runs, writes
@@ -17,7 +19,10 @@ from matins.store.upkeep import audit
 
 def retry(fleet: Fleet, run_id: str, *, afresh: bool = False, by: str) -> Run:
     """Reopen a run where it stopped or, `afresh`, from the start of the job's latest version."""
-    with changing(fleet, runs.find(fleet.db, run_id)) as (tx, run):
+    found = runs.find(fleet.db, run_id)
+    if found.event and found.state == "failed" and found.lock_name is None:
+        return _admit_again(fleet, found, found.event, by)
+    with changing(fleet, found) as (tx, run):
         if run.state not in ("failed", "cancelled") and run.verdict != "blocked":
             raise _refusal(run, "only a failed, blocked or cancelled run can be retried")
         if run.lock_name is None:
@@ -39,6 +44,21 @@ def retry(fleet: Fleet, run_id: str, *, afresh: bool = False, by: str) -> Run:
         move(tx, fleet, run, Outcome.later(note), actor=by)
         audit.add(tx, by, "retry", run.job, run_id=run.id, note=note)
     return runs.get(fleet.db, run.id)
+
+
+def _admit_again(fleet: Fleet, failed: Run, event: dict[str, Any], by: str) -> Run:
+    """An event cannot be fired by hand, so it goes to the job's latest version as it came."""
+    if failed.reason == "bad_event":
+        raise _refusal(failed, "its event could not be read. Have it sent again, mended")
+    trigger = fleet.versions.current(fleet.db, failed.job).job.trigger_named(
+        event.get("source", "")
+    )
+    condition = trigger.condition if trigger else None
+    firing = Firing(trigger=failed.trigger, input=failed.input, event=event, condition=condition)
+    run = fire(fleet, failed.job, firing, by=by)
+    if run.id == failed.id:
+        raise _refusal(run, "the job still cannot take its event. Mend it, and run `matins apply`")
+    return run
 
 
 def retry_many(

@@ -42,7 +42,20 @@ def show_run(fleet: Fleet, run_id: str) -> Report:
         intents[run.waits_for] = writes.get(db, run.waits_for)
     return (
         briefs(fleet, [run])[0]
-        | _pick(run, ("details", "output", "input", "memory", "worker", "catalogue", "pruned_at"))
+        | _pick(
+            run,
+            (
+                "details",
+                "output",
+                "input",
+                "event",
+                "business_date",
+                "memory",
+                "worker",
+                "catalogue",
+                "pruned_at",
+            ),
+        )
         | {
             "steps": [vars(step) for step in steps.of_run(db, run.id)],
             "writes": [_pick(write, _WRITE_FIELDS) for write in intents.values()],

@@ -7,6 +7,7 @@ from dataclasses import replace
 from matins.fleet import Fleet
 from matins.notify.endings import announce_ending, announce_unknown_writes
 from matins.redaction import redact
+from matins.runs.chaining import relay_ending
 from matins.runs.memory import commit_memory
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
@@ -56,6 +57,8 @@ def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: st
         commit_memory(tx, fleet, run, outcome.memory)
     if outcome.state != "queued":
         announce_ending(tx, fleet, run, outcome)
+    if outcome.state in ("done", "failed"):
+        relay_ending(tx, run, outcome)
 
 
 def resume_if_free(fleet: Fleet, run: Run) -> None:

@@ -86,6 +86,11 @@ class Sql:
         now: datetime = self.value("SELECT now()")
         return now
 
+    def clock(self) -> datetime:
+        """Unlike `now`, it moves on inside a transaction."""
+        now: datetime = self.value("SELECT clock_timestamp()")
+        return now
+
 
 class Transaction(Sql):
     def __init__(self, connection: Connection) -> None:

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,8 @@ from typing import Any, Self
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.fleet import Fleet
 from matins.keeper.recovery import rescue_expired
-from matins.runs.admission import Firing, fire
+from matins.runs.admission import fire
+from matins.runs.firing import Firing
 from matins.runs.memory import read_memory
 from matins.settings import load_settings
 from matins.store.execution import runs, steps
@@ -102,17 +103,21 @@ class Sandbox:
         input: Any = None,
         key: str | None = None,
         slot: datetime | None = None,
+        event: Mapping[str, Any] | None = None,
         crash_after: str | None = None,
         crash_during: str | None = None,
     ) -> Result:
         """Fire a job and take it as far as it goes. Backoffs and deadlines pass at once.
 
         Args:
+            event: What the job's templates see as `event`, such as `{"type": "push"}`.
             crash_after: Kill the worker once this step is recorded: a skill's name, a position
                 such as `agent/2`, or `model`.
             crash_during: Kill the worker once this skill has run, before anything records it.
         """
         firing = Firing(trigger="manual", input={} if input is None else input, key=key, slot=slot)
+        if event is not None:
+            firing = replace(firing, event={"id": firing.id, **event})
         run = fire(self._fleet, job, firing)
         return self._drive(run.id, script, CrashPlan(crash_after, crash_during))
 

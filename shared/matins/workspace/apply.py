@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from matins.fleet import Fleet
-from matins.store.register import jobs, schedules, standings
+from matins.store.database import Transaction
+from matins.store.register import jobs, relays, schedules, sources, standings
 from matins.store.upkeep import audit
+from matins.workspace.job import Job
 from matins.workspace.job_files import JobFile
+from matins.workspace.triggers import Polled
+
+_LEASES_UNPOLLED = 4
 
 
 @dataclass(frozen=True)
@@ -22,22 +28,32 @@ def apply_jobs(fleet: Fleet, files: Sequence[JobFile], *, by: str) -> list[Chang
     changes = []
     with fleet.db.transaction() as tx:
         tx.serialize("apply")
-        stored, now = jobs.stored(tx), tx.now()
+        stored = jobs.stored(tx)
         for file in files:
             old = stored.pop(file.name, None)
-            if old and not old.removed and old.source == file.document.text:
+            if old and old.matches(file):
                 changes.append(Change(file.name, old.version, "unchanged"))
                 continue
-            version = jobs.add_version(tx, file.name, file.document.text, file.job)
-            schedules.replace(tx, file.name, file.job.schedules(file.name), now)
+            version = jobs.add_version(tx, file)
+            _set_triggers(tx, fleet, file.name, file.job)
             changes.append(Change(file.name, version, "updated" if old else "created"))
         for old in stored.values():
             if not old.removed:
                 jobs.remove(tx, old.name)
-                schedules.replace(tx, old.name, [], now)
+                _set_triggers(tx, fleet, old.name, None)
                 changes.append(Change(old.name, old.version, "removed"))
         for change in changes:
             if change.change != "unchanged":
                 standings.check_soon(tx, change.job)
                 audit.add(tx, by, "apply", change.job, note=f"{change.change} v{change.version}")
     return changes
+
+
+def _set_triggers(tx: Transaction, fleet: Fleet, name: str, job: Job | None) -> None:
+    triggers = job.triggers if job else []
+    slack = timedelta(seconds=fleet.settings.lease_seconds * _LEASES_UNPOLLED)
+    slack = job.deadline if job and job.deadline else slack
+    polled = [trigger.source for trigger in triggers if isinstance(trigger.source, Polled)]
+    schedules.replace(tx, name, job.schedules(name) if job else [])
+    sources.replace(tx, name, {source.identity: source.every + slack for source in polled})
+    relays.subscribe(tx, name, [trigger.job for trigger in triggers if trigger.job])

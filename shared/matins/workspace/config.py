@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -12,11 +12,11 @@ from zoneinfo import ZoneInfo
 import structlog
 from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
-from matins.errors import InvalidWorkspace, MatinsError, suggest
+from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
 from matins.redaction import conceal, conceal_setting, conceal_url
 from matins.settings import Settings
-from matins.workspace.clocks import check_zone
-from matins.workspace.documents import Document, Location, PositiveDuration, Section, Text
+from matins.timing.clocks import check_zone
+from matins.workspace.documents import Document, Faults, Location, PositiveDuration, Section, Text
 
 log = structlog.get_logger()
 
@@ -149,7 +149,7 @@ class Config(Section):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 
-    def unknown_channels(self, routes: Routes) -> Iterator[tuple[tuple[str, str, int], str]]:
+    def unknown_channels(self, routes: Routes) -> Faults:
         """Where in a `notify` section each unknown channel is, and what to say of it."""
         for key in ("to", "problems_to"):
             for index, name in enumerate(getattr(routes, key) or []):
@@ -167,7 +167,7 @@ class Config(Section):
             chain[name] = self.model(name)
         return list(chain.values())
 
-    def unknown_models(self) -> Iterator[tuple[Location, str]]:
+    def unknown_models(self) -> Faults:
         named: dict[Location, str | None] = {("embedding",): self.embedding}
         named |= {("models", name, "fallback"): m.fallback for name, m in self.models.items()}
         for at, name in named.items():
@@ -203,18 +203,29 @@ def model_from_environment() -> Model | None:
 
 
 def load_config(settings: Settings) -> Config:
-    path = settings.root / CONFIG_FILE
-    if not path.exists():
-        return Config()
-    document = Document(path, settings)
-    config = document.parse(Config, _expand)
-    faults: list[tuple[Location, str]] = [
-        *config.unknown_models(),
-        *config.unknown_channels(config.notify),
-    ]
-    if problems := [document.problem(*fault) for fault in faults]:
+    config, problems = read_config(settings)
+    if problems or config is None:
         raise InvalidWorkspace(*problems)
     return config
+
+
+def read_config(
+    settings: Settings, also_check: Callable[[Config], Faults] = lambda _: iter(())
+) -> tuple[Config | None, list[Problem]]:
+    """As much of the file as can be read, and all that is wrong with it."""
+    path = settings.root / CONFIG_FILE
+    if not path.exists():
+        return Config(), []
+    try:
+        document = Document(path, settings)
+    except InvalidWorkspace as error:
+        return None, list(error.problems)
+    config, problems = document.read(Config, expand=_expand)
+    if config:
+        faults = [*config.unknown_models(), *config.unknown_channels(config.notify)]
+        faults += () if problems else also_check(config)
+        problems += (document.problem(*fault) for fault in faults)
+    return config, problems
 
 
 class LiveConfig:

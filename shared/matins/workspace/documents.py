@@ -1,13 +1,14 @@
 """Reads a YAML file into a pydantic model, and blames each mistake on its line."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     PlainSerializer,
     PlainValidator,
@@ -20,13 +21,16 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-from matins.durations import format_duration, parse_duration
+from matins.durations import DURATION_PATTERN, format_duration, parse_duration
 from matins.errors import InvalidWorkspace, Problem, suggest
 from matins.payloads import format_bytes
 from matins.settings import Settings
 
 Location = tuple[str | int, ...]
+Faults = Iterator[tuple[Location, str]]
 M = TypeVar("M", bound="Section")
+_SALVAGE_ROUNDS = 6
+_FILLER = "?"
 
 
 def _positive(duration: timedelta) -> timedelta:
@@ -36,8 +40,29 @@ def _positive(duration: timedelta) -> timedelta:
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration)]
+_DurationText = Annotated[str, StringConstraints(pattern=DURATION_PATTERN)] | Literal[0]
+Duration = Annotated[
+    timedelta,
+    PlainValidator(parse_duration, json_schema_input_type=_DurationText),
+    PlainSerializer(format_duration),
+]
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+
+
+def short_for(key: str, section: Any) -> BeforeValidator:
+    """Lets `name` stand for `{key: name}`."""
+    return BeforeValidator(
+        lambda value: {key: value} if isinstance(value, str | int) else value,
+        json_schema_input_type=str | section,
+    )
+
+
+def one_or_more(item: Any) -> BeforeValidator:
+    """Lets `a` stand for `[a]`."""
+    return BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value,
+        json_schema_input_type=item | list[item],
+    )
 
 
 class Section(BaseModel):
@@ -60,7 +85,7 @@ class Section(BaseModel):
 
 
 class Document:
-    """One parsed file. Its constructor and `parse` raise InvalidWorkspace."""
+    """One parsed file. Its constructor raises InvalidWorkspace."""
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self.file = str(path.relative_to(settings.root))
@@ -74,9 +99,15 @@ class Document:
             at = at[:-1]
         return Problem(self.file, self._lines[at], message)
 
-    def parse(self, model: type[M], expand: Callable[[str], str] = str) -> M:
-        """`expand` rewrites each string first, and may raise ValueError."""
+    def read(
+        self, model: type[M], *, expand: Callable[[str], str] = str, context: object = None
+    ) -> tuple[M | None, list[Problem]]:
+        """Every mistake, and what is left without them, so that it can be checked for more.
+
+        `expand` rewrites each string first, and may raise ValueError.
+        """
         problems: list[Problem] = []
+        unexpanded: list[Location] = []
 
         def walk(value: Any, at: Location) -> Any:
             if isinstance(value, dict):
@@ -87,15 +118,24 @@ class Document:
                 return expand(value) if isinstance(value, str) else value
             except ValueError as error:
                 problems.append(self.problem(at, str(error)))
+                unexpanded.append(at)
                 return value
 
         data = walk({} if self._data is None else self._data, ())
-        if not problems:
+        parsed = None
+        for attempt in range(_SALVAGE_ROUNDS):
             try:
-                return model.model_validate(data)
+                parsed = model.model_validate(data, context=context)
+                break
             except ValidationError as error:
-                problems = [self.problem(e["loc"], _explain(model, e)) for e in error.errors()]
-        raise InvalidWorkspace(*sorted(problems, key=lambda problem: problem.line or 0))
+                errors = error.errors()
+            # What fails in a later round may only follow from what was left out.
+            for each in errors if attempt == 0 else ():
+                if not any(at[: len(each["loc"])] == each["loc"] for at in unexpanded):
+                    problems.append(self.problem(each["loc"], _explain(model, each)))
+            for each in errors:
+                _leave_out(data, each)
+        return parsed, sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)
 
     def _refuse(self, message: str, line: int | None = None) -> InvalidWorkspace:
         return InvalidWorkspace(Problem(self.file, line, message))
@@ -161,6 +201,22 @@ class Document:
         return self._refuse(f"not valid YAML: {cause}", mark.line + 1)
 
 
+def _leave_out(data: Any, error: ErrorDetails) -> None:
+    """Drop the nearest key around a mistake, or fill in one that is missing."""
+    holder, key = None, None
+    for part in error["loc"][: -1 if error["input"] == _FILLER else None]:
+        if isinstance(data, dict) and (part in data or error["type"] == "missing"):
+            holder, key, data = data, part, data.get(part)
+        elif isinstance(data, list) and isinstance(part, int):
+            data = data[part]
+        else:
+            break
+    if holder is not None and error["type"] == "missing":
+        holder[key] = _FILLER
+    elif holder is not None:
+        del holder[key]
+
+
 def _explain(model: type[Section], error: ErrorDetails) -> str:
     at = error["loc"]
     path = ".".join(part for part in at if isinstance(part, str))
@@ -183,12 +239,14 @@ def _explain(model: type[Section], error: ErrorDetails) -> str:
 
 
 def _keys_at(model: type[Section], at: Location) -> list[str]:
-    parts = iter(at)
-    for part in parts:
-        hint: Any = model.model_fields[part].annotation if isinstance(part, str) else model
-        if getattr(hint, "__origin__", None) is dict:
-            next(parts, None)  # The entry's own name.
-        while not (isinstance(hint, type) and issubclass(hint, Section)):
-            hint = next(arg for arg in reversed(get_args(hint)) if arg is not type(None))
-        model = hint
+    for part in at:
+        fields = {field.alias or name: field for name, field in model.model_fields.items()}
+        if part in fields:  # Anything else is an index, or an entry's own name.
+            model = _section_in(fields[str(part)].annotation) or model
     return model.key_names()
+
+
+def _section_in(hint: Any) -> type[Section] | None:
+    if isinstance(hint, type) and issubclass(hint, Section):
+        return hint
+    return next(filter(None, map(_section_in, get_args(hint))), None)

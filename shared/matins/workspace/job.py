@@ -1,28 +1,26 @@
 """A job file."""
 
-import hashlib
-from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import partial
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 from pydantic_core import to_jsonable_python
 
-from matins.durations import format_duration
-from matins.workspace.clocks import Clock, Cron, Every, check_cron, check_zone
+from matins.timing.calendars import Calendar, DateRule
+from matins.timing.clocks import check_zone
 from matins.workspace.config import Money, Routes
-from matins.workspace.documents import Duration, PositiveDuration, Section, Text
+from matins.workspace.documents import PositiveDuration, Section, Text
 from matins.workspace.schemas import check_schema
-from matins.workspace.templates import check_template
+from matins.workspace.templates import FIRING_NAMES, using
+from matins.workspace.triggers import Schedule, Trigger
 
+Missed = Literal["skip", "once", "each"]
 Lane = Literal["realtime", "default", "batch"]
 LANES: tuple[str, ...] = get_args(Lane)
+TRIGGER_QUEUE = "triggers"
 
-# The names a template may use grow as the run does.
-_KEY_NAMES = ("job", "owner", "input", "slot", "now", "business_date")
-_LOCK_NAMES = (*_KEY_NAMES, "key")
+_LOCK_NAMES = (*FIRING_NAMES, "key")
 _RUN_NAMES = (*_LOCK_NAMES, "window", "memory")
 _STEP_NAMES = (*_RUN_NAMES, "steps")
 _END_NAMES = (*_STEP_NAMES, "results", "keys", "verdict", "headline", "details", "output")
@@ -32,8 +30,10 @@ _MESSAGE_NAMES = (
 )
 
 
-def _using(names: tuple[str, ...]) -> AfterValidator:
-    return AfterValidator(partial(check_template, names=names))
+def _include_calendar(value: Any, info: ValidationInfo) -> Any:
+    if not isinstance(value, str):
+        return value
+    return info.context.calendar(value.strip()) if info.context else {"country": value}
 
 
 def _as_json(value: Any) -> Any:
@@ -41,21 +41,8 @@ def _as_json(value: Any) -> Any:
     return to_jsonable_python(value)
 
 
-Template = Annotated[Text, _using(_RUN_NAMES)]
+Template = Annotated[Text, using(_RUN_NAMES)]
 Data = Annotated[dict[str, Any], AfterValidator(_as_json)]
-
-
-class Trigger(Section):
-    cron: Annotated[str, AfterValidator(check_cron)] | None = None
-    every: PositiveDuration | None = None
-    jitter: Duration | None = None
-    grace: PositiveDuration | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.cron is None) == (self.every is None):
-            raise ValueError("give each trigger either `cron` or `every`")
-        return self
 
 
 class Agent(Section):
@@ -69,13 +56,13 @@ class Agent(Section):
     output_schema: Annotated[Data, AfterValidator(check_schema)] | None = Field(
         default=None, alias="schema"
     )
-    pin: dict[str, Annotated[Data, _using(_RUN_NAMES)]] = Field(default={})
+    pin: dict[str, Annotated[Data, using(_RUN_NAMES)]] = Field(default={})
 
 
 class SkillStep(Section):
     id: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
     skill: str = Field(pattern=r"^[A-Za-z0-9_-]+$")
-    arguments: Annotated[Data, _using(_STEP_NAMES)] = Field(default={}, alias="with")
+    arguments: Annotated[Data, using(_STEP_NAMES)] = Field(default={}, alias="with")
 
 
 class Limits(Section):
@@ -91,35 +78,29 @@ class Limits(Section):
 
 class Notify(Routes):
     when: Literal["change", "acted", "always"] = "change"
-    fingerprint: Annotated[Text, _using(_END_NAMES)] | None = None
-    template: Annotated[Text, _using(_MESSAGE_NAMES)] | None = None
+    fingerprint: Annotated[Text, using(_END_NAMES)] | None = None
+    template: Annotated[Text, using(_MESSAGE_NAMES)] | None = None
 
 
 class Memory(Section):
     initial: Data = Field(default={})
-    save: Annotated[Data, _using(_END_NAMES)] = Field(default={})
+    save: Annotated[Data, using(_END_NAMES)] = Field(default={})
     expires: PositiveDuration | None = None
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """A clock trigger with its defaults worked out."""
-
-    name: str
-    clock: Clock
-    offset: timedelta
-    grace: timedelta
 
 
 class Job(Section):
     owner: Text
     review_by: date | None = None
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
+    calendar: Annotated[
+        Calendar, BeforeValidator(_include_calendar, json_schema_input_type=str | Calendar)
+    ] = Calendar()
+    business_date: DateRule = "same_day"
     triggers: list[Trigger] = Field(default=[])
-    key: Annotated[Text, _using(_KEY_NAMES)] | None = None
-    lock: Annotated[Text, _using(_LOCK_NAMES)] | None = None
+    key: Annotated[Text, using(FIRING_NAMES)] | None = None
+    lock: Annotated[Text, using(_LOCK_NAMES)] | None = None
     overlap: Literal["skip", "queue"] = "skip"
-    missed: Literal["skip"] = "skip"
+    missed: Missed = "skip"
     lane: Lane = "default"
     deadline: PositiveDuration | None = None
     agent: Agent | None = None
@@ -137,6 +118,19 @@ class Job(Section):
             raise ValueError(f"two steps have the id {repeated!r}; rename one")
         return self
 
+    @model_validator(mode="after")
+    def _triggers_differ(self) -> Self:
+        seen: dict[str, Trigger] = {}
+        for trigger in self.triggers:
+            source = trigger.source
+            name = (
+                source.identity if source else trigger.schedule("", self.zone, self.calendar).name
+            )
+            first = seen.setdefault(name, trigger)
+            if first is not trigger and (source or first.condition != trigger.condition):
+                raise ValueError(f"two triggers are both {name!r}; merge them, or tell them apart")
+        return self
+
     @property
     def skills(self) -> list[str]:
         """The names and globs of all that it may call."""
@@ -147,18 +141,16 @@ class Job(Section):
         return ZoneInfo(self.timezone)
 
     def schedules(self, job_name: str) -> list[Schedule]:
-        # The same fraction on every beat and every day, so a job's start time is predictable.
-        fraction = int.from_bytes(hashlib.sha256(job_name.encode()).digest()[:4]) / 2**32
-        return [self._schedule(trigger, fraction) for trigger in self.triggers]
+        clocks = (trigger for trigger in self.triggers if not trigger.source)
+        return [trigger.schedule(job_name, self.zone, self.calendar) for trigger in clocks]
 
-    def _schedule(self, trigger: Trigger, fraction: float) -> Schedule:
-        clock: Clock
-        if trigger.every:
-            name, clock = f"every {format_duration(trigger.every)}", Every(trigger.every)
-        else:
-            name, clock = f"{trigger.cron} {self.timezone}", Cron(str(trigger.cron), self.zone)
-        jitter = trigger.jitter
-        if jitter is None:
-            jitter = min(clock.period / 10, timedelta(seconds=60))
-        grace = trigger.grace or min(clock.period, timedelta(hours=1))
-        return Schedule(name, clock, jitter * fraction, grace)
+    def trigger_named(self, identity: str) -> Trigger | None:
+        """The trigger whose source of events this is."""
+        return next((t for t in self.triggers if t.source and t.source.identity == identity), None)
+
+    def triggers_in_words(self) -> list[str]:
+        return [
+            f"{trigger.source or trigger.schedule('', self.zone, self.calendar).clock}"
+            + (f", if {trigger.condition}" if trigger.condition else "")
+            for trigger in self.triggers
+        ]

@@ -1,10 +1,14 @@
-"""The jobs/ folder."""
+"""The jobs/ folder, and the files in calendars/ that its jobs include."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from matins.errors import InvalidWorkspace, MatinsError, Problem
+from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
 from matins.settings import Settings
+from matins.timing.calendars import Calendar
+from matins.workspace.chains import chain_faults
 from matins.workspace.documents import Document
 from matins.workspace.job import Job
 
@@ -16,34 +20,87 @@ class JobFile:
     name: str
     job: Job
     document: Document
+    # The text of each other file that is part of the job's version, by its path.
+    includes: dict[str, str]
+    # False for what could be read of a file with mistakes. It is only good for finding more.
+    whole: bool = True
 
 
-def load_jobs(settings: Settings) -> tuple[list[JobFile], list[Problem]]:
-    """Every job that loads, and what is wrong with the rest."""
-    folder = settings.root / "jobs"
-    if not folder.is_dir():
+@dataclass
+class Includer:
+    """Lets a job's fields name other files while it is parsed."""
+
+    calendars: dict[str, tuple[Document, Calendar] | None]
+    used: dict[str, str] = field(default_factory=dict)
+
+    def calendar(self, name: str) -> Calendar | dict[str, str]:
+        if name not in self.calendars:
+            if not re.fullmatch(r"[A-Za-z]{2,3}(-[A-Za-z0-9]{1,3})?|[A-Z]{2}-.+", name):
+                raise ValueError(
+                    f"{name!r} is neither a country's code, such as CN, nor a file in "
+                    f"calendars/; {suggest(name, self.calendars)}"
+                )
+            return {"country": name}
+        if not (found := self.calendars[name]):
+            raise ValueError(f"the calendar {name} has a mistake; mend that first")
+        document, calendar = found
+        self.used[document.file] = document.text
+        return calendar
+
+
+def load_jobs(settings: Settings, *, parts: bool = False) -> tuple[list[JobFile], list[Problem]]:
+    """Every job that loads, and what is wrong with the rest. `parts` adds those not `whole`."""
+    if not (settings.root / "jobs").is_dir():
         raise MatinsError(
             f"there is no jobs/ folder in {settings.root}. "
             "Change to your workspace, set MATINS_WORKSPACE, or make one with `matins init`."
         )
-    files: dict[str, JobFile] = {}
     problems: list[Problem] = []
-    for path in sorted(folder.iterdir()):
-        # Editors and ConfigMap mounts both keep hidden files here.
-        if path.name.startswith(".") or path.suffix.lower() not in (".yaml", ".yml"):
-            continue
-        file = f"jobs/{path.name}"
+    calendars: dict[str, tuple[Document, Calendar] | None] = {}
+    for name, document in _documents(settings, "calendars", problems).items():
+        calendar, faults = document.read(Calendar) if document else (None, [])
+        calendars[name] = (document, calendar) if document and calendar and not faults else None
+        problems += faults
+
+    files = []
+    documents = _documents(settings, "jobs", problems)
+    for name, document in documents.items():
+        if document:
+            job, faults = document.read(Job, context=(includer := Includer(calendars)))
+            problems += faults
+            if job:
+                files.append(JobFile(name, job, document, includer.used, whole=not faults))
+    jobs = {file.name: file.job for file in files}
+    for file in files:
+        problems += (file.document.problem(*f) for f in chain_faults(file.name, jobs, documents))
+    problems.sort(key=lambda problem: problem.file)
+    return [file for file in files if file.whole or parts], problems
+
+
+def _documents(
+    settings: Settings, folder: str, problems: list[Problem]
+) -> dict[str, Document | None]:
+    """By name. None for a file that is not even YAML."""
+    found: dict[str, Document | None] = {}
+    paths: dict[str, str] = {}
+    for path in _yaml_files(settings.root / folder):
+        file = f"{folder}/{path.name}"
         if not _NAME.fullmatch(path.stem):
             advice = "rename it, with at most 100 letters, digits, - and _"
             problems.append(Problem(file, None, advice))
-        elif twin := files.get(path.stem):
-            problems.append(
-                Problem(file, None, f"{twin.document.file} has the same name; keep one")
-            )
+        elif (twin := paths.setdefault(path.stem, file)) != file:
+            problems.append(Problem(file, None, f"{twin} has the same name; keep one"))
         else:
             try:
-                document = Document(path, settings)
-                files[path.stem] = JobFile(path.stem, document.parse(Job), document)
+                found[path.stem] = Document(path, settings)
             except InvalidWorkspace as error:
+                found[path.stem] = None
                 problems += error.problems
-    return list(files.values()), problems
+    return found
+
+
+def _yaml_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        # Editors and ConfigMap mounts both keep hidden files here.
+        if not path.name.startswith(".") and path.suffix.lower() in (".yaml", ".yml"):
+            yield path

@@ -4,17 +4,21 @@ import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import jinja2
 from jinja2 import meta, nodes
 from jinja2.environment import TemplateExpression
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import AfterValidator, PlainValidator
 
 from matins.errors import TemplateError, describe, suggest
 
 T = TypeVar("T")
+
+# The names that a template may use grow as the run does. These are there from the start.
+FIRING_NAMES = ("job", "owner", "input", "event", "slot", "now", "business_date")
 
 
 class _Environment(ImmutableSandboxedEnvironment):
@@ -59,6 +63,36 @@ def check_template(source: T, names: Collection[str]) -> T:
     if unknown := sorted(used - set(names)):
         raise ValueError(f"unknown name {unknown[0]!r}; {suggest(unknown[0], names)}")
     return source
+
+
+def using(names: Collection[str]) -> AfterValidator:
+    """For a field that holds a template, or data with templates in it."""
+    return AfterValidator(partial(check_template, names=names))
+
+
+def expression_using(names: Collection[str]) -> PlainValidator:
+    """For a field that holds one expression, with or without its {{ }}."""
+
+    def check(source: object) -> str:
+        if not isinstance(source, str | bool):
+            raise ValueError('expected an expression, such as input.branch == "main"')
+        template = check_template(_braced(str(source)), names)
+        # Text with an expression in it would always be true.
+        if not _lone_expression(template):
+            raise ValueError("expected one expression; write it without {{ }}")
+        return str(source)
+
+    return PlainValidator(check, json_schema_input_type=str | bool)
+
+
+def holds(field: str, source: str, names: Mapping[str, Any]) -> bool:
+    with _blame(field):
+        expression = _lone_expression(_braced(source))
+        return bool(expression and expression(names))
+
+
+def _braced(source: str) -> str:
+    return source if source.lstrip().startswith("{{") else f"{{{{ {source} }}}}"
 
 
 def render(field: str, source: str, names: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 import structlog
 
 from matins.redaction import MASK
-from matins.runs.admission import MAX_KEY_CHARS
+from matins.runs.firing import MAX_KEY_CHARS
 from matins.runs.outcome import Outcome, backoff
 from matins.store.database import Transaction
 from matins.store.execution import writes

@@ -6,17 +6,12 @@ from standardwebhooks.webhooks import Webhook
 
 from matins.notify.channels.base import Kind, Parcel, post
 from matins.payloads import encode_json
+from matins.signing import standard_signer
 from matins.workspace.config import Channel
 
 
 def _signer(channel: Channel) -> Webhook | None:
-    secret = channel.secret
-    try:
-        return (
-            Webhook(secret if secret.startswith("whsec_") else secret.encode()) if secret else None
-        )
-    except Exception:
-        raise ValueError("a secret that starts with whsec_ must go on in base64") from None
+    return standard_signer(channel.secret) if channel.secret else None
 
 
 def _send(channel: Channel, parcel: Parcel) -> None:

@@ -34,11 +34,11 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
                     started_at = coalesce(started_at, now()),
                     memory = CASE WHEN {_HAS_BEGUN} THEN memory ELSE (
                         SELECT value FROM memories WHERE job = runs.job AND {UNEXPIRED}) END,
-                    window_start = CASE WHEN {_HAS_BEGUN} THEN window_start ELSE (
+                    window_start = CASE WHEN {_HAS_BEGUN} THEN window_start ELSE coalesce((
                         SELECT max(coalesce(past.slot, past.created_at)) FROM runs past
                         WHERE past.job = runs.job AND past.verdict IN ('acted', 'no-op')
                         AND coalesce(past.slot, past.created_at)
-                            < coalesce(runs.slot, runs.created_at)) END
+                            < coalesce(runs.slot, runs.created_at)), window_start) END
                 WHERE id = %(id)s AND state = 'queued' AND has_turn AND ready_at <= now()
                 RETURNING {COLUMNS}),
             logged AS (

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, fields
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from matins.errors import MatinsError
@@ -19,7 +19,7 @@ class Ready:
     lane: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class NewRun:
     id: str
     job: str
@@ -28,21 +28,26 @@ class NewRun:
     trigger: str
     slot: datetime | None
     input: Any
+    event: dict[str, Any] | None
     lane: str
     trace_id: str
     missed_slots: int | None
-    state: State
-    reason: str | None
-    headline: str | None
-    lock_name: str | None
-    has_turn: bool
+    window_start: datetime | None
+    created_at: datetime
+    ready_at: datetime
     max_attempts: int
     time_left: timedelta
+    business_date: date | None = None
+    state: State = "queued"
+    reason: str | None = None
+    headline: str | None = None
+    lock_name: str | None = None
+    has_turn: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Run(NewRun):
-    """A row of `runs`. The first migration describes the less obvious columns."""
+    """A row of `runs`. The migrations describe the less obvious columns."""
 
     firings: int
     verdict: Verdict | None
@@ -62,8 +67,6 @@ class Run(NewRun):
     skill_changes: dict[str, list[str]] | None
     pruned_at: datetime | None
     catalogue: str | None
-    window_start: datetime | None
-    created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
 
@@ -71,7 +74,8 @@ class Run(NewRun):
 # Never `*`: a newer schema may have columns that this process does not know.
 COLUMNS = ", ".join(f"runs.{field.name}" for field in fields(Run))
 _NEW = [field.name for field in fields(NewRun)]
-_REVIVED = [name for name in _NEW if name not in ("id", "job", "key", "trace_id", "missed_slots")]
+_KEPT = ("id", "job", "key", "trace_id", "missed_slots", "created_at")
+_REVIVED = [name for name in _NEW if name not in _KEPT]
 
 _INSERT = f"""
     INSERT INTO runs ({", ".join(_NEW)}, published_at, finished_at)
@@ -83,23 +87,33 @@ _INSERT = f"""
         published_at = excluded.published_at, finished_at = excluded.finished_at,
         firings = runs.firings + 1,
         missed_slots = greatest(runs.missed_slots, excluded.missed_slots),
-        created_at = CASE WHEN excluded.state = 'skipped' THEN runs.created_at ELSE now() END
+        created_at = CASE WHEN excluded.state = 'skipped' THEN runs.created_at
+                          ELSE excluded.created_at END
     WHERE runs.state = 'skipped'
     RETURNING {COLUMNS}"""
 
 
 def insert(tx: Transaction, new: NewRun) -> Run | None:
     """Make the run, or revive a skipped one. None if its key has any other run."""
-    return tx.row(Run, _INSERT, **vars(new) | {"input": as_json(new.input)})
+    event = new.event and as_json(new.event)
+    return tx.row(Run, _INSERT, **vars(new) | {"input": as_json(new.input), "event": event})
 
 
-def count_firing(tx: Transaction, job: str, key: str) -> Run:
-    (run,) = tx.rows(
-        Run,
-        f"""UPDATE runs SET firings = firings + 1 WHERE job = %(job)s AND key = %(key)s
-            RETURNING {COLUMNS}""",
+def holding_key(sql: Sql, job: str, key: str) -> str | None:
+    """The id of the run that has this key, and would not be revived."""
+    run_id: str | None = sql.value(
+        "SELECT id FROM runs WHERE job = %(job)s AND key = %(key)s AND state <> 'skipped'",
         job=job,
         key=key,
+    )
+    return run_id
+
+
+def count_firing(tx: Transaction, run_id: str) -> Run:
+    (run,) = tx.rows(
+        Run,
+        f"UPDATE runs SET firings = firings + 1 WHERE id = %(id)s RETURNING {COLUMNS}",
+        id=run_id,
     )
     return run
 
@@ -209,7 +223,7 @@ def free_to_resume(sql: Sql, limit: int, run_id: str | None = None) -> list[Run]
                 WHEN 'unknown_write' THEN
                     (SELECT state <> 'pending' FROM writes WHERE id = runs.waits_for)
                 WHEN 'halted' THEN NOT {RUN_IS_HALTED}
-                WHEN 'daily_limit' THEN ready_at <= now() END
+                ELSE reason IN ('daily_limit', 'scheduled') AND ready_at <= now() END
             ORDER BY created_at LIMIT %(limit)s""",
         id=run_id,
         limit=limit,
@@ -223,7 +237,9 @@ def stopped(
     return sql.rows(
         Run,
         f"""SELECT {COLUMNS} FROM runs
-            WHERE pruned_at IS NULL AND lock_name IS NOT NULL
+            WHERE pruned_at IS NULL AND (lock_name IS NOT NULL OR reason <> 'bad_event'
+                AND id = (SELECT run_id FROM receipts r
+                          WHERE r.job = runs.job AND r.event = runs.event ->> 'id'))
             AND (state = 'failed' OR verdict = 'blocked'
                  OR state = 'cancelled' AND reason = %(reason)s)
             AND job = coalesce(%(job)s, job) AND reason = coalesce(%(reason)s, reason)
@@ -247,3 +263,15 @@ def slots_since(sql: Sql, job: str, slot: datetime) -> list[Run]:
         job=job,
         slot=slot,
     )
+
+
+def slots_that_ran(sql: Sql, job: str, start: datetime, end: datetime) -> set[datetime]:
+    """Or that are about to."""
+    found = sql.values(
+        """SELECT slot FROM runs WHERE job = %(job)s AND slot >= %(start)s AND slot < %(end)s
+           AND state <> 'skipped' AND lock_name IS NOT NULL""",
+        job=job,
+        start=start,
+        end=end,
+    )
+    return set(found)

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from matins.errors import DatabaseUnavailable, MatinsError, suggest
 from matins.store.database import Sql, Transaction, as_json
 from matins.workspace.job import Job
+from matins.workspace.job_files import JobFile
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,12 @@ class Stored:
     name: str
     version: int
     source: str
+    includes: dict[str, str]
     removed: bool
+
+    def matches(self, file: JobFile) -> bool:
+        same = (self.source, self.includes) == (file.document.text, file.includes)
+        return same and not self.removed
 
 
 class Versions:
@@ -72,6 +78,10 @@ class Versions:
         return self.get(sql, name, number)
 
 
+def is_applied(sql: Sql, name: str) -> bool:
+    return bool(sql.value("SELECT removed_at IS NULL FROM jobs WHERE name = %(name)s", name=name))
+
+
 def require_known(sql: Sql, name: str) -> None:
     """A removed job counts: it still has a history."""
     if not sql.value("SELECT true FROM jobs WHERE name = %(name)s", name=name):
@@ -87,13 +97,14 @@ def _unknown(sql: Sql, name: str) -> MatinsError:
 def stored(sql: Sql) -> dict[str, Stored]:
     rows = sql.rows(
         Stored,
-        """SELECT name, j.version, source, removed_at IS NOT NULL AS removed
+        """SELECT name, j.version, source, includes, removed_at IS NOT NULL AS removed
            FROM jobs j JOIN job_versions v ON (v.job, v.version) = (j.name, j.version)""",
     )
     return {row.name: row for row in rows}
 
 
-def add_version(tx: Transaction, name: str, source: str, job: Job) -> int:
+def add_version(tx: Transaction, file: JobFile) -> int:
+    job = file.job
     number: int = tx.value(
         """WITH job AS (
                INSERT INTO jobs (name, version, owner, review_by)
@@ -102,12 +113,14 @@ def add_version(tx: Transaction, name: str, source: str, job: Job) -> int:
                SET version = jobs.version + 1, applied_at = now(), removed_at = NULL,
                    owner = excluded.owner, review_by = excluded.review_by
                RETURNING version)
-           INSERT INTO job_versions (job, version, source, spec)
-           SELECT %(name)s, version, %(source)s, %(spec)s FROM job RETURNING version""",
-        name=name,
+           INSERT INTO job_versions (job, version, source, includes, spec)
+           SELECT %(name)s, version, %(source)s, %(includes)s, %(spec)s FROM job
+           RETURNING version""",
+        name=file.name,
         owner=job.owner,
         review_by=job.review_by,
-        source=source,
+        source=file.document.text,
+        includes=as_json(file.includes),
         # Only what the file says, so that an older worker can read a job that uses nothing new.
         spec=as_json(job.model_dump(mode="json", exclude_unset=True)),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from matins.store.database import Sql, Transaction
-from matins.workspace.job import Schedule
+from matins.workspace.triggers import Schedule
 
 
 @dataclass(frozen=True)
@@ -17,22 +17,29 @@ class Due:
     now: datetime
 
 
-def replace(tx: Transaction, job: str, schedules: Sequence[Schedule], now: datetime) -> None:
-    """A schedule that the job already had keeps its place, so no slot is lost to an edit."""
+def replace(tx: Transaction, job: str, schedules: Sequence[Schedule]) -> None:
+    """A slot that is already due keeps its place, so none is lost to an edit."""
     tx.execute(
         "DELETE FROM schedules WHERE job = %(job)s AND name <> ALL(%(names)s)",
         job=job,
         names=[schedule.name for schedule in schedules],
     )
+    # No beat may fire a slot between our look at the time and our update.
+    tx.execute("SELECT FROM schedules WHERE job = %(job)s FOR UPDATE", job=job)
+    now = tx.clock()
     for schedule in schedules:
         tx.execute(
             """INSERT INTO schedules (job, name, next_slot, due_at)
-               VALUES (%(job)s, %(name)s, %(slot)s, %(slot)s + %(offset)s)
-               ON CONFLICT (job, name) DO UPDATE
-               SET due_at = schedules.next_slot + %(offset)s, error = NULL""",
+               VALUES (%(job)s, %(name)s, %(first)s, %(first)s::timestamptz + %(offset)s)
+               ON CONFLICT (job, name) DO UPDATE SET (next_slot, due_at, error) = (
+                   SELECT slot, slot + %(offset)s, NULL FROM (
+                       SELECT CASE WHEN schedules.next_slot <= %(now)s THEN schedules.next_slot
+                                   ELSE %(next)s END AS slot) kept)""",
             job=job,
             name=schedule.name,
-            slot=next(schedule.clock.after(now)),
+            now=now,
+            first=schedule.first_slot(now),
+            next=schedule.clock.next(now),
             offset=schedule.offset,
         )
 
@@ -52,7 +59,7 @@ def until_next(sql: Sql) -> timedelta | None:
     return wait
 
 
-def advance(tx: Transaction, seen: Due, next_slot: datetime, due_at: datetime) -> bool:
+def advance(tx: Transaction, seen: Due, next_slot: datetime | None, offset: timedelta) -> bool:
     """False if another beat has moved this schedule on, or is doing so now."""
     return bool(
         tx.value(
@@ -66,7 +73,7 @@ def advance(tx: Transaction, seen: Due, next_slot: datetime, due_at: datetime) -
             name=seen.name,
             seen=seen.next_slot,
             next_slot=next_slot,
-            due_at=due_at,
+            due_at=next_slot and next_slot + offset,
         )
     )
 

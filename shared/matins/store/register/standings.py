@@ -122,10 +122,11 @@ def lock_watch(tx: Transaction, job: str) -> Watch | None:
            FROM standings s JOIN jobs j ON j.name = s.job,
            LATERAL (SELECT coalesce(array_agg(name), '{}') AS names,
                            coalesce(array_agg(created_at), '{}') AS applied
-                    FROM schedules WHERE job = s.job) clocks
+                    FROM schedules WHERE job = s.job AND next_slot IS NOT NULL) clocks
            LEFT JOIN LATERAL (
                SELECT coalesce(started_at, finished_at) AS began, slot FROM runs
                WHERE job = s.job AND slot IS NOT NULL AND state <> 'skipped'
+               AND trigger <> 'backfill'
                AND coalesce(started_at, finished_at) IS NOT NULL
                ORDER BY 1 DESC LIMIT 1) last ON true
            LEFT JOIN LATERAL (

@@ -17,6 +17,7 @@ class Summary:
     schedules: list[str]
     next_slot: datetime | None
     problem: str | None
+    sources: dict[str, str | None]  # The polled ones, each with what is wrong with it.
     paused: bool
     halted: bool
     overdue_since: datetime | None
@@ -33,7 +34,11 @@ def of_all_jobs(sql: Sql, verdicts: int) -> list[Summary]:
         Summary,
         f"""SELECT j.name, j.version, j.owner, j.review_by, clocks.*, last.*, spent.*,
                    coalesce(v.spec ->> 'lane', 'default') AS lane,
-                   (SELECT overdue_since FROM standings WHERE job = j.name),
+                   least((SELECT overdue_since FROM standings WHERE job = j.name),
+                         (SELECT min(polled_at + patience) FROM sources
+                          WHERE job = j.name AND overdue)) AS overdue_since,
+                   (SELECT coalesce(json_object_agg(name, error), '{{}}') FROM sources
+                    WHERE job = j.name) AS sources,
                    EXISTS (SELECT FROM switches WHERE job = j.name AND kind = 'pause') AS paused,
                    EXISTS (SELECT FROM switches WHERE job IN (j.name, '*') AND kind = 'halt')
                        AS halted,

@@ -19,7 +19,7 @@ _STATEMENTS = (
     # Any other keeps a bare row: that is its key, and where the job's next window starts.
     f"""WITH pruned AS (
             UPDATE runs SET pruned_at = now(), input = '{{}}', headline = NULL, details = NULL,
-                            output = NULL, memory = NULL, skill_changes = NULL
+                            output = NULL, event = NULL, memory = NULL, skill_changes = NULL
             WHERE id IN (
                 SELECT id FROM runs WHERE finished_at < {_OLD} AND pruned_at IS NULL
                 AND state <> 'skipped' AND worker IS NULL
@@ -41,6 +41,7 @@ _STATEMENTS = (
     _delete("spend", "minute < now() - interval '2 days'"),
     _delete("sends", "at < now() - interval '1 hour'"),
     _delete("processes", "alive_until < now() - interval '1 hour'"),
+    _delete("aliases", "expires_at < now()"),
     _delete("memories", "expires_at < now()"),
 )
 

@@ -1,0 +1,78 @@
+"""Takes the sources that are due, and reads each in a thread of its own.
+
+A lease gives a source to one beat at a time, which keeps its events in order. Their ids, and not
+the lease, are what keep any from running twice.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from datetime import timedelta
+
+import structlog
+
+from matins.errors import DatabaseUnavailable, MatinsError, explain
+from matins.fleet import Fleet
+from matins.runs.admission import require_room
+from matins.store.register import sources
+from matins.store.register.sources import Hold
+from matins.workspace.triggers import Polled
+from matins_beat.poll import Poll, TurnOver
+from matins_beat.sources import READERS
+
+log = structlog.get_logger()
+
+_BATCH = 50
+_AFTER_AN_ERROR = timedelta(seconds=1), timedelta(seconds=15)
+_STOP_SECONDS = 2
+
+
+class Poller:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._lease = timedelta(seconds=fleet.settings.lease_seconds)
+        self._stopping = threading.Event()
+        self._reading: dict[tuple[str, int, str], threading.Thread] = {}
+
+    def poll_due(self) -> list[threading.Thread]:
+        self._reading = {key: t for key, t in self._reading.items() if t.is_alive()}
+        busy = [f"{job} {version} {name}" for job, version, name in self._reading]
+        for hold in sources.take_due(self._fleet.db, self._lease, busy, _BATCH):
+            thread = threading.Thread(target=self._take_turn, args=(hold,), daemon=True)
+            self._reading[hold.job, hold.version, hold.name] = thread
+            thread.start()
+        return list(self._reading.values())
+
+    def stop(self) -> None:
+        """Hand the sources over, so that another beat need not wait out their leases."""
+        self._stopping.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._reading.values():
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _take_turn(self, hold: Hold) -> None:
+        wait, cause = timedelta(), None
+        try:
+            version = self._fleet.versions.get(self._fleet.db, hold.job, hold.version)
+            trigger = version.job.trigger_named(hold.name)
+            if trigger is None or not isinstance(source := trigger.source, Polled):
+                return  # The job changed just as the source was taken.
+            wait = source.every
+            # First, so that a message is not taken and put back over and over.
+            require_room(self._fleet.db, hold.job, self._fleet.settings)
+            READERS[type(source)](Poll(self._fleet, hold, version, trigger, self._stopping), source)
+        except TurnOver:
+            wait = timedelta()
+        except Exception as error:  # A source can fail in any way that its driver can.
+            cause, wait = explain(error), min(max(wait, _AFTER_AN_ERROR[0]), _AFTER_AN_ERROR[1])
+            if cause != hold.error:
+                unexpected = not isinstance(error, MatinsError | OSError)
+                log.warning(
+                    "source not read",
+                    job=hold.job,
+                    source=hold.name,
+                    error=cause,
+                    exc_info=unexpected,
+                )
+        with suppress(DatabaseUnavailable):  # The lease will run out.
+            sources.release(self._fleet.db, hold, wait, cause)

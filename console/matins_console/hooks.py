@@ -1,0 +1,81 @@
+"""POST /hooks/JOB. It answers with a success only once the run's row is committed."""
+
+from dataclasses import replace
+from datetime import timedelta
+from urllib.parse import parse_qs
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins.redaction import conceal
+from matins.runs.admission import Admission, admit
+from matins.runs.events import message_firing
+from matins.runs.firing import Firing
+from matins.store.execution import receipts
+from matins.store.register import jobs
+from matins.workspace.triggers import Trigger, Webhook, read_variable
+from matins_console.bodies import read_body
+from matins_console.schemes import SCHEMES, Delivery, Unproven
+
+router = APIRouter()
+
+# A sender that gives no id is taken to be retrying if it sends the same body this soon.
+_RETRIES_WITHIN = timedelta(minutes=5)
+
+
+@router.post("/hooks/{job}")
+async def receive(job: str, request: Request) -> JSONResponse:
+    fleet: Fleet = request.app.state.fleet
+    body = await read_body(request, fleet.settings.max_input_bytes)
+    delivery = Delivery(request.headers, request.query_params, body)
+    admission = await run_in_threadpool(_admit, fleet, job, delivery)
+    request.app.state.publisher.submit(admission.announce, fleet.broker)
+    run = admission.run
+    answer = {name: getattr(run, name) for name in ("id", "job", "key", "state", "reason")}
+    return JSONResponse(answer, 202 if admission.new else 200)
+
+
+def _admit(fleet: Fleet, job: str, delivery: Delivery) -> Admission:
+    version = fleet.versions.current(fleet.db, job) if jobs.is_applied(fleet.db, job) else None
+    hooks = [(t, t.webhook) for t in version.job.triggers if t.webhook] if version else []
+    if not (version and hooks):
+        raise HTTPException(404, "No applied job of this name has a webhook trigger.")
+    firing = _firing(fleet, job, *_proven(hooks, delivery), delivery)
+    with fleet.db.transaction() as tx:
+        return admit(tx, fleet, version, firing)
+
+
+def _proven(hooks: list[tuple[Trigger, Webhook]], delivery: Delivery) -> tuple[Trigger, Webhook]:
+    """The first whose secret the sender knows. With two, a secret can be changed without a gap."""
+    failures: list[Exception] = []
+    for trigger, hook in hooks:
+        try:
+            if hook.secret_env:
+                SCHEMES[hook.scheme].verify(conceal(read_variable(hook.secret_env)), delivery)
+            return trigger, hook
+        except Unproven as error:
+            failures.append(HTTPException(401, f"{error}."))
+        except MatinsError as error:  # Our fault, so the sender should try again.
+            failures.insert(0, error)
+    raise failures[0]
+
+
+def _firing(fleet: Fleet, job: str, trigger: Trigger, hook: Webhook, delivery: Delivery) -> Firing:
+    scheme, body = SCHEMES[hook.scheme], delivery.body or b"{}"
+    if body.startswith(b"payload="):  # GitHub's default is a form with the JSON in it.
+        body = (
+            parse_qs(body.decode("latin-1"), encoding="latin-1")
+            .get("payload", [""])[0]
+            .encode("latin-1")
+        )
+    type = delivery.header(scheme.type_headers)
+    id = delivery.header(scheme.id_headers) or receipts.alias(fleet.db, job, body, _RETRIES_WITHIN)
+    firing = message_firing(trigger, fleet.settings, id, body, type)
+    if firing.fault:
+        raise HTTPException(400, firing.fault.headline)
+    if (hook.scheme, type) == ("github", "ping"):  # It only says that the hook was set up.
+        return replace(firing, condition='event.type != "ping"')
+    return firing

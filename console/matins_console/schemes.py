@@ -1,0 +1,73 @@
+"""How each kind of sender proves who it is, and where it puts an event's id and type."""
+
+import base64
+import contextlib
+import hmac
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from standardwebhooks.webhooks import WebhookVerificationError
+
+from matins.errors import MatinsError
+from matins.signing import standard_signer
+
+
+class Unproven(Exception):
+    """The request does not show that its sender knows the secret."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    headers: Mapping[str, str]
+    query: Mapping[str, str]
+    body: bytes
+
+    def header(self, names: tuple[str, ...]) -> str | None:
+        return next(filter(None, map(self.headers.get, names)), None)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    verify: Callable[[str, Delivery], None]
+    id_headers: tuple[str, ...]
+    type_headers: tuple[str, ...] = ()
+
+
+def _verify_standard(secret: str, delivery: Delivery) -> None:
+    try:
+        standard_signer(secret).verify(delivery.body, dict(delivery.headers), json_parse=False)
+    except WebhookVerificationError as error:
+        raise Unproven(
+            f"{error}; see webhook-id, webhook-timestamp and webhook-signature"
+        ) from None
+    except ValueError as error:
+        raise MatinsError(str(error)) from None
+
+
+def _verify_github(secret: str, delivery: Delivery) -> None:
+    expected = "sha256=" + hmac.new(secret.encode(), delivery.body, "sha256").hexdigest()
+    if not _same(delivery.headers.get("x-hub-signature-256"), expected):
+        raise Unproven("X-Hub-Signature-256 is missing or wrong")
+
+
+def _verify_token(secret: str, delivery: Delivery) -> None:
+    kind, _, credentials = delivery.headers.get("authorization", "").partition(" ")
+    offered = [delivery.headers.get("x-gitlab-token"), delivery.query.get("token")]
+    if kind.lower() == "bearer":
+        offered.append(credentials.strip())
+    elif kind.lower() == "basic":
+        with contextlib.suppress(ValueError):
+            offered.append(base64.b64decode(credentials).decode().partition(":")[2])
+    if not any(_same(token, secret) for token in offered):
+        raise Unproven("The token is missing or wrong; send it as `Authorization: Bearer TOKEN`")
+
+
+def _same(offered: str | None, expected: str) -> bool:
+    return hmac.compare_digest((offered or "").encode(), expected.encode())
+
+
+SCHEMES = {
+    "standard": Scheme(_verify_standard, ("webhook-id", "idempotency-key")),
+    "github": Scheme(_verify_github, ("x-github-delivery",), ("x-github-event",)),
+    "token": Scheme(_verify_token, ("idempotency-key", "webhook-id"), ("x-gitlab-event",)),
+}

@@ -1,0 +1,46 @@
+"""Runs the console."""
+
+import socket
+
+import structlog
+import uvicorn
+
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins.logs import configure_logs
+from matins.settings import Settings
+from matins_console.app import create_app
+
+log = structlog.get_logger()
+
+_DRAIN_SECONDS = 10
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    configure_logs(settings.log_level)
+    with Fleet(settings) as fleet, _listen(host, port) as listener:
+        fleet.broker  # noqa: B018  If it is not set up, say so now.
+        fleet.config()  # Its secrets must be known, to be masked in what arrives.
+        # No access log: a query may hold a token.
+        config = uvicorn.Config(
+            create_app(fleet),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        log.info("console ready", host=host, port=listener.getsockname()[1])
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise MatinsError(
+            f"cannot listen on {host} port {port}: {str(error.strerror).partition(' (')[0]}. "
+            "Choose another with --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

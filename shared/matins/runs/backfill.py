@@ -1,0 +1,57 @@
+"""Runs a job for slots in the past."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins.runs.admission import admit, require_room
+from matins.runs.firing import Firing, slot_firing
+from matins.store.execution import runs
+from matins.store.execution.runs import Run
+from matins.store.register.jobs import Version
+from matins.store.upkeep import audit
+
+
+@dataclass(frozen=True)
+class Backfill:
+    version: Version
+    firings: list[Firing]  # Oldest first.
+    already_ran: int
+
+
+def plan_backfill(fleet: Fleet, job: str, start: datetime, end: datetime) -> Backfill:
+    """The slots from `start` up to `end` that have no run, or only a skipped one."""
+    version, most = fleet.versions.current(fleet.db, job), fleet.settings.max_backlog
+    if not (schedules := version.job.schedules(job)):
+        raise MatinsError(f"{job} has no clock, so it has no slots. Fire it with `matins run`.")
+    if start >= end:
+        raise MatinsError("--from must not be later than --to")
+    end = min(end, fleet.db.now())
+    ran = runs.slots_that_ran(fleet.db, job, start, end)
+    firings: list[Firing] = []
+    for schedule in schedules:
+        unfired = (slot for slot in schedule.clock.between(start, end) if slot not in ran)
+        firings += (slot_firing(schedule, slot, "backfill") for slot in islice(unfired, most + 1))
+    if len(firings) > most:
+        raise MatinsError(f"that is over the limit of {most:,} slots. Take a shorter stretch.")
+    for firing in firings:
+        if firing.fault:
+            raise MatinsError(firing.fault.headline)
+    require_room(fleet.db, job, fleet.settings, len(firings))
+    return Backfill(version, sorted(firings, key=lambda firing: firing.natural_key), len(ran))
+
+
+def backfill(fleet: Fleet, plan: Backfill, *, by: str) -> list[Run]:
+    """The new runs. If it is interrupted, the same backfill takes up the rest."""
+    broker, made = fleet.broker, []
+    if plan.firings:
+        note = f"{plan.firings[0].natural_key} to {plan.firings[-1].natural_key}"
+        audit.add(fleet.db, by, "backfill", plan.version.name, note=note)
+    for firing in plan.firings:
+        with fleet.db.transaction() as tx:
+            admission = admit(tx, fleet, plan.version, firing)
+        admission.announce(broker)
+        made += [admission.run] * admission.new
+    return made

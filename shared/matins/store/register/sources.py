@@ -1,0 +1,104 @@
+"""The triggers that beat polls: who has each one now, how far it has got, and whether it works."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from matins.store.database import Sql, Transaction, as_json
+
+
+@dataclass(frozen=True)
+class Hold:
+    """One beat's lease on a source. A change to the job ends it."""
+
+    job: str
+    version: int
+    name: str
+    holder: str
+    place: Any
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Change:
+    job: str
+    name: str
+    overdue: bool
+    error: str | None
+
+
+_HELD = "job = %(job)s AND name = %(name)s AND holder = %(holder)s"
+
+
+def replace(tx: Transaction, job: str, patience: Mapping[str, timedelta]) -> None:
+    """A source that the job already had keeps its place."""
+    tx.execute(
+        """WITH gone AS (DELETE FROM sources WHERE job = %(job)s AND name <> ALL(%(names)s))
+           INSERT INTO sources (job, name, patience)
+           SELECT %(job)s, * FROM unnest(%(names)s::text[], %(patience)s::interval[])
+           ON CONFLICT (job, name) DO UPDATE
+           SET patience = excluded.patience, holder = NULL, due_at = now()""",
+        job=job,
+        names=list(patience),
+        patience=list(patience.values()),
+    )
+
+
+def take_due(sql: Sql, lease: timedelta, busy: list[str], limit: int) -> list[Hold]:
+    """`busy` names, as `JOB VERSION NAME`, those that this process is still stuck on."""
+    return sql.rows(
+        Hold,
+        """UPDATE sources SET holder = gen_random_uuid(), due_at = now() + %(lease)s
+           FROM jobs WHERE jobs.name = job AND (job, sources.name) IN (
+               SELECT job, s.name FROM sources s JOIN jobs j ON j.name = job
+               WHERE due_at <= now() AND concat_ws(' ', job, version, s.name) <> ALL(%(busy)s)
+               ORDER BY due_at LIMIT %(limit)s FOR UPDATE OF s SKIP LOCKED)
+           RETURNING job, version, sources.name, holder, place, error""",
+        lease=lease,
+        busy=busy,
+        limit=limit,
+    )
+
+
+def renew(sql: Sql, hold: Hold, lease: timedelta) -> bool:
+    """False if the hold is over. Inside a transaction, it then lasts until the commit."""
+    return bool(
+        sql.value(
+            f"""UPDATE sources SET due_at = now() + %(lease)s, polled_at = now(), error = NULL
+                WHERE {_HELD} RETURNING true""",
+            **vars(hold),
+            lease=lease,
+        )
+    )
+
+
+def save_place(sql: Sql, hold: Hold, place: Any) -> None:
+    sql.execute(
+        f"UPDATE sources SET place = %(place)s WHERE {_HELD}",
+        **vars(hold) | {"place": as_json(place)},
+    )
+
+
+def release(sql: Sql, hold: Hold, wait: timedelta, error: str | None) -> None:
+    sql.execute(
+        f"""UPDATE sources SET holder = NULL, due_at = now() + %(wait)s, error = %(error)s,
+                polled_at = CASE WHEN %(error)s::text IS NULL THEN now() ELSE polled_at END
+            WHERE {_HELD}""",
+        **vars(hold) | {"error": error},
+        wait=wait,
+    )
+
+
+def take_changes(tx: Transaction, limit: int) -> list[Change]:
+    """The sources that have just become overdue, and those that have just recovered."""
+    return tx.rows(
+        Change,
+        """UPDATE sources SET overdue = NOT overdue WHERE (job, name) IN (
+               SELECT job, name FROM sources
+               WHERE CASE WHEN polled_at + patience < now() THEN NOT overdue
+                          ELSE overdue AND error IS NULL END
+               LIMIT %(limit)s FOR UPDATE SKIP LOCKED)
+           RETURNING job, name, overdue, error""",
+        limit=limit,
+    )

@@ -1,0 +1,42 @@
+"""Checks the triggers that tie one job to another, or two jobs to one queue."""
+
+from collections.abc import Collection, Mapping
+
+from matins.errors import suggest
+from matins.workspace.documents import Faults
+from matins.workspace.job import LANES, TRIGGER_QUEUE, Job
+
+
+def chain_faults(name: str, jobs: Mapping[str, Job], all_names: Collection[str]) -> Faults:
+    """`all_names` includes the jobs whose files did not load."""
+    for index, trigger in enumerate(jobs[name].triggers):
+        if upstream := trigger.job:
+            at = ("triggers", index, "job")
+            if upstream.name not in all_names:
+                yield at, f"there is no job {upstream.name!r}; {suggest(upstream.name, all_names)}"
+            elif loop := _path(upstream.name, name, jobs, set()):
+                yield at, f"this makes a loop ({' -> '.join([*loop, name])}); remove one link"
+            elif upstream.step and upstream.name in jobs:
+                steps = [step.id for step in jobs[upstream.name].steps]
+                if upstream.step not in steps:
+                    known = suggest(upstream.step, steps)
+                    yield (*at, "step"), f"{upstream.name} has no step {upstream.step!r}; {known}"
+        if queue := trigger.queue:
+            at = ("triggers", index, "queue")
+            if queue.name in (*LANES, TRIGGER_QUEUE):
+                yield at, f"Matins uses the queue {queue.name!r} itself; choose another name"
+            for other, job in jobs.items():
+                if other < name and job.trigger_named(queue.identity):
+                    yield at, f"{other} reads this queue too, and each message goes to only one"
+
+
+def _path(job: str, origin: str, jobs: Mapping[str, Job], seen: set[str]) -> list[str]:
+    """The jobs by which `origin` comes to fire `job`, both included."""
+    if job == origin:
+        return [origin]
+    seen.add(job)
+    for trigger in jobs[job].triggers if job in jobs else ():
+        unseen = trigger.job and trigger.job.name not in seen
+        if trigger.job and unseen and (path := _path(trigger.job.name, origin, jobs, seen)):
+            return [*path, job]
+    return []
