@@ -212,3 +212,12 @@ def test_a_running_process_follows_the_file_and_outlives_a_bad_edit(config, tmp_
     assert live.get().model("default").name == "the second"
     (tmp_path / "matins.yaml").write_text("models: [")
     assert live.get().model("default").name == "the second"
+
+
+def test_a_channel_with_a_mistake_is_not_also_called_missing(tmp_path):
+    (tmp_path / "matins.yaml").write_text("channels: {ops: {type: Webhook}}\nnotify: {to: [ops]}")
+
+    with pytest.raises(InvalidWorkspace) as refusal:
+        load_config(Settings(workspace=tmp_path))
+
+    assert [problem.line for problem in refusal.value.problems] == [1, 1]

@@ -222,7 +222,9 @@ def read_config(
         return None, list(error.problems)
     config, problems = document.read(Config, expand=_expand)
     if config:
-        faults = [*config.unknown_models(), *config.unknown_channels(config.notify)]
+        faults = [] if "models" in document.flawed else [*config.unknown_models()]
+        if "channels" not in document.flawed:
+            faults += config.unknown_channels(config.notify)
         faults += () if problems else also_check(config)
         problems += (document.problem(*fault) for fault in faults)
     return config, problems

@@ -90,6 +90,8 @@ class Document:
     def __init__(self, path: Path, settings: Settings) -> None:
         self.file = str(path.relative_to(settings.root))
         self._settings = settings
+        # The top-level keys under which `read` found a mistake.
+        self.flawed: set[str | int] = set()
         self._lines: dict[Location, int] = {(): 1}
         self.text = self._read(path)
         self._data = self._load()
@@ -134,6 +136,7 @@ class Document:
                 if not any(at[: len(each["loc"])] == each["loc"] for at in unexpanded):
                     problems.append(self.problem(each["loc"], _explain(model, each)))
             for each in errors:
+                self.flawed.update(each["loc"][:1])
                 _leave_out(data, each)
         return parsed, sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)
 
