@@ -1,16 +1,18 @@
 """Fires the schedules that are due. Any number of processes can do this at once."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
+from functools import partial
 
 import structlog
 
 from matins.errors import DatabaseUnavailable, explain
 from matins.fleet import Fleet
 from matins.notify.messages import Message, post
-from matins.runs.admission import admit
+from matins.runs.admission import Admission, admit, is_filtered
+from matins.runs.firing import Firing
 from matins.store.database import Transaction
 from matins.store.execution.runs import Run
-from matins.store.register import schedules
+from matins.store.register import schedules, standings
 from matins.store.register.jobs import Version
 from matins.store.register.schedules import Due
 from matins_beat.plan import plan
@@ -45,26 +47,34 @@ def _set_aside(fleet: Fleet, due: Due, cause: str) -> None:
 def _fire(fleet: Fleet, due: Due) -> None:
     version = fleet.versions.get(fleet.db, due.job, due.version)
     schedule = {each.name: each for each in version.job.schedules(due.job)}[due.name]
-    planned = plan(
-        schedule, due.next_slot, due.now, version.job.missed, fleet.settings.max_catch_up
-    )
+    missed, cap = version.job.missed, fleet.settings.max_catch_up
+    planned = plan(schedule, due.next_slot, due.now, missed, cap, partial(is_filtered, version))
     # The runs and the advance commit together, so a crash neither loses a slot nor doubles one.
     with fleet.db.transaction() as tx:
         if not schedules.advance(tx, due, planned.next_slot, schedule.offset):
             return
-        admissions = [admit(tx, fleet, version, firing) for firing in planned.firings]
-        _warn_of_calendar(tx, version, due.now)
+        admissions = admit_slots(tx, fleet, version, planned.firings)
         if planned.next_slot is None and admissions:
             _warn_if_passed_over(tx, version, admissions[-1].run)
     for admission in admissions:
         admission.announce(fleet.broker)
 
 
-def _warn_of_calendar(tx: Transaction, version: Version, now: datetime) -> None:
-    if why := version.job.calendar.gap_ahead(now.date()):
-        headline = f"{version.name} may soon fail, because {why}"
-        message = Message(event="message", reason="calendar", job=version.name, headline=headline)
-        post(tx, message, version, problem=True, once=("calendar", version.name, why))
+def admit_slots(
+    tx: Transaction, fleet: Fleet, version: Version, firings: list[Firing]
+) -> list[Admission]:
+    admissions = [admit(tx, fleet, version, firing) for firing in firings]
+    # Last, because a run that is finishing takes the lock name before the job's standing.
+    if any(map(_has_nothing_to_do, firings, admissions)):
+        standings.note_repeat(tx, version.name)
+    return admissions
+
+
+def _has_nothing_to_do(firing: Firing, admission: Admission) -> bool:
+    """Then no run starts, and yet the clock is alive."""
+    if admission.new:
+        return admission.run.reason == "filtered"
+    return bool(admission.run.finished_at) and not firing.missed_slots
 
 
 def _warn_if_passed_over(tx: Transaction, version: Version, run: Run) -> None:

@@ -1,5 +1,6 @@
 """What to do about a schedule that has come due. Pure."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -20,24 +21,31 @@ class Plan:
 
 
 def plan(
-    schedule: Schedule, next_slot: datetime, now: datetime, missed: Missed = "skip", cap: int = 1
+    schedule: Schedule,
+    next_slot: datetime,
+    now: datetime,
+    missed: Missed = "skip",
+    cap: int = 1,
+    is_filtered: Callable[[Firing], bool] = lambda firing: False,
 ) -> Plan:
-    """`cap` is the most missed slots that `each` runs."""
+    """`cap` is the most missed slots that are fired."""
     clock = schedule.clock
     latest = now - schedule.offset
     in_time_from = max(next_slot, latest - schedule.grace)
     slots = list(islice(clock.between(in_time_from, latest + TICK), _MOST_FIRINGS))
     following = clock.next(slots[-1] if slots else max(latest, next_slot - TICK))
 
-    # A slot that is still in time is the one run of `once`: its window covers the gap too.
-    wanted = {"skip": 0, "once": int(not slots), "each": cap}[missed]
+    firings = [slot_firing(schedule, slot) for slot in slots]
     unfired, late = clock.count(next_slot, in_time_from), 0
-    while late < min(unfired, wanted) and (slot := clock.before(slots[0] if slots else latest)):
-        slots.insert(0, slot)
+    # A slot that is still in time is the one run of `once`: its window covers the gap too.
+    while late < min(unfired, cap) and missed != "skip":
+        if missed == "once" and not all(map(is_filtered, firings)):
+            break
+        if slot := clock.before((firings[0].slot if firings else None) or latest):
+            firings.insert(0, slot_firing(schedule, slot))
         late += 1
 
-    firings = [slot_firing(schedule, slot) for slot in slots]
-    if missed != "skip" and (unfired or len(firings) > 1):
+    if missed != "skip" and firings and (unfired or len(firings) > 1):
         firings = [replace(firing, catches_up=True) for firing in firings]
         firings[0] = replace(firings[0], window_start=clock.before(next_slot))
     if unfired > late:

@@ -25,6 +25,7 @@ log = structlog.get_logger()
 _BATCH = 50
 _AFTER_AN_ERROR = timedelta(seconds=1), timedelta(seconds=15)
 _STOP_SECONDS = 2
+_STUCK_SECONDS = 600
 
 
 class Poller:
@@ -32,22 +33,29 @@ class Poller:
         self._fleet = fleet
         self._lease = timedelta(seconds=fleet.settings.lease_seconds)
         self._stopping = threading.Event()
-        self._reading: dict[tuple[str, int, str], threading.Thread] = {}
+        self._turns: dict[threading.Thread, tuple[Hold, float]] = {}
+        self._extended_at = 0.0
 
     def poll_due(self) -> list[threading.Thread]:
-        self._reading = {key: t for key, t in self._reading.items() if t.is_alive()}
-        busy = [f"{job} {version} {name}" for job, version, name in self._reading]
-        for hold in sources.take_due(self._fleet.db, self._lease, busy, _BATCH):
+        db, now = self._fleet.db, time.monotonic()
+        self._turns = {thread: turn for thread, turn in self._turns.items() if thread.is_alive()}
+        # A slow query cannot renew its own lease, and two beats would take it from each other.
+        if self._turns and now - self._extended_at > self._lease.total_seconds() / 3:
+            young = [hold for hold, began in self._turns.values() if now - began < _STUCK_SECONDS]
+            sources.extend(db, young, self._lease)
+            self._extended_at = now
+        busy = [hold for hold, _ in self._turns.values()]
+        for hold in sources.take_due(db, self._lease, busy, _BATCH):
             thread = threading.Thread(target=self._take_turn, args=(hold,), daemon=True)
-            self._reading[hold.job, hold.version, hold.name] = thread
+            self._turns[thread] = hold, now
             thread.start()
-        return list(self._reading.values())
+        return list(self._turns)
 
     def stop(self) -> None:
         """Hand the sources over, so that another beat need not wait out their leases."""
         self._stopping.set()
         deadline = time.monotonic() + _STOP_SECONDS
-        for thread in self._reading.values():
+        for thread in self._turns:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _take_turn(self, hold: Hold) -> None:

@@ -181,6 +181,7 @@ def test_a_year_with_no_data_fails_aloud_and_is_backfilled_once_it_is_mended(
     set_back(site, 1)
 
     fire_due(site.fleet)
+    absence.watch_for_absence(site.fleet)
     site.deliver()
 
     (failed,) = site.runs()
@@ -210,3 +211,30 @@ def test_a_change_to_a_calendar_moves_the_next_slot_but_no_runs_business_date(si
 
     assert date.fromisoformat(site.json("jobs")[0]["next_slot"][:10]) == days[6]
     assert names(site, run)["business_date"] == days[2]
+
+
+def test_missed_once_passes_over_slots_that_are_filtered(site):
+    site.job(missed="once", triggers=[{"every": "1h", "jitter": 0}])
+    newest = site.db.value("SELECT next_slot FROM schedules") - HOUR
+    condition = f"slot.timestamp() < {newest.timestamp()}"
+    site.job(missed="once", triggers=[{"every": "1h", "jitter": 0, "if": condition}])
+    set_back(site, 5)
+
+    fire_due(site.fleet)
+
+    assert [reason for _, reason, _ in outcomes(site)] == ["missed", None, "filtered"]
+
+
+def test_a_backfill_covers_each_period_once_and_costs_no_live_slot(site):
+    site.job(steps=QUIET, triggers=[{"every": "1h", "jitter": 0}, {"cron": "@daily"}])
+    site.work(site.fire(slot=at("2020-01-01T00:00Z")))
+    made = site.json("backfill", "job", "--from", "2020-02-01 00:00", "--to", "2020-02-01 00:00")
+    set_back(site, 1)
+
+    fire_due(site.fleet)
+
+    _, filled, *live = site.runs()
+    assert [run["id"] for run in made] == [filled.id]
+    assert {run.state for run in live} == {"queued"}
+    site.work(filled)
+    assert names(site, filled)["window"]["start"] == filled.slot - HOUR

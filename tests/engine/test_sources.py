@@ -3,12 +3,13 @@
 import os
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
 from matins.keeper.triggers import watch_sources
 from matins.store import foreign
-from matins.store.upkeep import heartbeats
+from matins.store.upkeep import heartbeats, history
 from matins_beat.polling import Poller
 from tests.support.waiting import wait_for
 
@@ -68,11 +69,10 @@ def test_any_file_name_is_only_data(site, poll):
     assert sorted(file["name"] for file in poll() + poll()) == sorted(names)
 
 
-def test_a_source_that_cannot_be_read_is_reported_once_and_so_is_its_return(site, poll, room):
-    site.job(triggers=[{"file": "mount/*.csv"}])
-    heartbeats.renew(
-        site.db, heartbeats.Process("beat", "beat", []), site.db.value("SELECT interval '1h'")
-    )
+@pytest.mark.parametrize("path", ["mount/*.csv", "mount"])
+def test_a_source_that_cannot_be_read_is_reported_once_and_so_is_its_return(site, poll, room, path):
+    site.job(triggers=[{"file": path}])
+    heartbeats.renew(site.db, heartbeats.Process("beat", "beat", []), timedelta(hours=1))
 
     poll()
     watch_sources(site.fleet)
@@ -173,10 +173,12 @@ def test_a_query_is_taken_as_people_write_it_and_an_edit_keeps_its_place(site, p
     orders(
         query="""WITH o AS (SELECT * FROM orders WHERE id::text NOT LIKE 'x%')
                  SELECT id, changed, '12:30 :a' AS t, 1.50 AS n, 'NaN'::float8 AS f,
+                        date 'infinity' AS d,
                         '\\x00ff'::bytea AS b FROM o ORDER BY id DESC; -- newest first"""
     )
 
     (row,) = poll()
+    assert row["d"] == "infinity"
     assert [row[name] for name in ("id", "t", "n", "f", "b")] == [
         2,
         "12:30 :a",
@@ -236,3 +238,40 @@ def test_a_removed_job_is_no_longer_read(site):
 
     wait_for(lambda: not reader.is_alive())
     assert Poller(site.fleet).poll_due() == []
+
+
+@pytest.mark.parametrize(
+    ("cursor", "ahead"), [("julianday(at)", "2025-01-01"), ("at", "2099-01-01")]
+)
+def test_sqlites_cursors_keep_moving(site, poll, orders, monkeypatch, cursor, ahead):
+    monkeypatch.setenv("SHOP", f"sqlite:///{site.root}/shop.db")
+    orders(query=f"SELECT id, {cursor} AS changed FROM orders", look_back=0)
+    with closing(sqlite3.connect(site.root / "shop.db", isolation_level=None)) as shop:
+        shop.execute("CREATE TABLE orders (id int, at text)")
+        shop.execute("INSERT INTO orders VALUES (1, '2026-01-01 09:00'), (2, ?)", [ahead])
+        assert len(poll() + poll() + poll()) == 2
+        shop.execute("INSERT INTO orders VALUES (3, '2026-01-02 09:00')")
+
+    assert ids(poll()) == [3]
+
+
+def test_a_query_that_outlasts_the_lease_is_not_taken_from_its_beat(site, orders):
+    site.fleet.settings = site.settings.replace(lease_seconds=1)
+    orders(query="SELECT o.* FROM orders o, pg_sleep(1.5)")
+    add(site.db, [1])
+    beats = Poller(site.fleet), Poller(site.fleet)
+
+    wait_for(lambda: [beat.poll_due() for beat in reversed(beats)] and site.runs())
+
+    assert beats[0].poll_due() == []
+
+
+def test_a_filtered_file_stays_filtered_when_history_is_pruned(site, poll):
+    site.write("inbox/a", "a")
+    site.job(triggers=[{"file": {"path": "inbox", "settle": 0}, "if": False}])
+    poll()
+    site.job(triggers=[{"file": {"path": "inbox", "settle": 0}}])
+
+    history.prune_batch(site.db, timedelta(), 10)
+
+    assert site.runs() == poll() == []

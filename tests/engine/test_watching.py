@@ -10,10 +10,12 @@ from matins.keeper import upkeep
 from matins.keeper.absence import next_expected, watch_for_absence
 from matins.runs import repair
 from matins.runs.controls import switch_off, switch_on
+from matins.runs.firing import Firing
 from matins.runs.reports import list_jobs, no_op_ratio
 from matins.store.register.standings import Watch
 from matins.testing import call, finish
 from matins.workspace.job import Job
+from matins_beat.clock import admit_slots
 
 NOTHING = [finish("no-op")]
 HOURLY = [{"every": "1h", "jitter": 0}]
@@ -61,7 +63,9 @@ def look(site, room):
 
 
 def tick(site):
-    return site.fire(trigger="clock", slot=site.db.now())
+    with site.db.transaction() as tx:
+        firing = Firing(trigger="clock", slot=tx.now())
+        return admit_slots(tx, site.fleet, site.fleet.versions.current(tx, "job"), [firing])[0].run
 
 
 def test_a_job_that_never_ran_alerts_once_and_then_reports_recovery(site, room):

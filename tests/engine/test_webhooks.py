@@ -157,7 +157,7 @@ def test_a_secret_can_be_changed_with_no_gap_and_a_missing_one_lets_nobody_in(
 
 def test_an_event_that_a_template_failed_on_runs_once_the_job_is_mended(site, post):
     hooked(site, key="{{ input.tikcet }}")
-    failed = [post(**standard({"ticket": n}, f"id{n}")).json() for n in (1, 2, 1)]
+    failed = [post(**standard({"ticket": n, "type": "\0"}, f"id{n}")).json() for n in (1, 2, 1)]
     assert [run["reason"] for run in failed] == ["template_error"] * 3
     assert failed[0] == failed[2]
     assert "still cannot" in site.command("matins", "retry", failed[1]["id"], check=False).stderr

@@ -30,7 +30,9 @@ def read(poll: Poll, source: File) -> None:
 
 
 def _files(root: Path, pattern: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    if (root / pattern).is_dir():
+    # A plain name with no extension is a folder, even while it is missing.
+    plain = not (glob.has_magic(pattern) or Path(pattern).suffix or (root / pattern).is_file())
+    if plain or (root / pattern).is_dir():
         pattern = f"{glob.escape(pattern.rstrip('/'))}/*"
     # A glob is silent about a folder that it cannot read, and a lost mount must not be.
     folder = root.joinpath(*takewhile(lambda p: not glob.has_magic(p), Path(pattern).parts[:-1]))

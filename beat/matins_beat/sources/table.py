@@ -6,7 +6,7 @@ skips the rows that have a receipt. It works alike for times, serial numbers and
 """
 
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -16,7 +16,6 @@ from matins.store import foreign
 from matins.workspace.triggers import Table, read_variable
 from matins_beat.poll import Poll
 
-_FURTHEST_ZONE = timedelta(hours=14)
 _MARKS_PER_LOOK_BACK = 10
 
 
@@ -44,20 +43,26 @@ class Place:
 
 
 def read(poll: Poll, source: Table) -> None:
-    db, origin = poll.fleet.db, [source.cursor, source.start]
+    origin = [source.cursor, source.start]
     place = Place(origin, None if source.start == "beginning" else source.start)
     if poll.place and poll.place["origin"] == origin:
         place = Place(**poll.place)
-    url, began = conceal_url(read_variable(source.url_env)), db.now()
-    marked, passed, reached, finished = {value for _, value in place.marks}, set(), None, False
+    with foreign.reading(conceal_url(read_variable(source.url_env)), source) as reader:
+        _scan(poll, source, reader, place)
+
+
+def _scan(poll: Poll, source: Table, reader: foreign.Reader, place: Place) -> None:
+    db, wall_clock = poll.fleet.db, reader.wall_clock()
+    began, marked = db.now(), {value for _, value in place.marks}
+    passed, reached, finished = set(), None, False
     try:
-        for page in foreign.pages(url, source, place.floor):
+        for page in reader.pages(place.floor):
             rows = {f"{source.name} {r[source.id]} {_steady(r[source.cursor])}": r for r in page}
             unseen = dict(poll.unseen(rows))
             for id, row in rows.items():
                 if id in unseen:
                     poll.deliver(id, _as_json(row), "row")
-                if not _is_ahead(row[source.cursor], began):
+                if not _is_ahead(row[source.cursor], began, wall_clock):
                     reached = _steady(row[source.cursor])
                     passed |= {reached} & marked
         finished = True
@@ -69,18 +74,22 @@ def read(poll: Poll, source: Table) -> None:
         poll.save(vars(place))
 
 
-def _steady(value: Any) -> int | str:
+def _steady(value: Any) -> float | str:
     """A cursor value as JSON keeps it, and the same whatever zone the connection is in."""
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(UTC)
-    return value if isinstance(value, int) else str(value)
+    return value if isinstance(value, int | float) else str(value)
 
 
-def _is_ahead(value: Any, now: datetime) -> bool:
+def _is_ahead(value: Any, now: datetime, wall_clock: datetime) -> bool:
     """One row that is dated next year must not hide every row until then."""
-    if isinstance(value, datetime):
-        return value > (now if value.tzinfo else now.replace(tzinfo=None) + _FURTHEST_ZONE)
-    return isinstance(value, date) and value > (now + _FURTHEST_ZONE).date()
+    if isinstance(value, int):
+        return False
+    try:  # SQLite's times are text.
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return str(value) == "infinity"
+    return moment > (now if moment.tzinfo else wall_clock)
 
 
 def _as_json(row: foreign.Row) -> Any:

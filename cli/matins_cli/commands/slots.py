@@ -80,6 +80,7 @@ def backfill(
     from matins.runs import backfill
     from matins.runs.reports import briefs
 
+    failed = []
     with connect() as fleet:
         zone = fleet.versions.current(fleet.db, job).job.zone
         first = time_argument("--from", start, zone)
@@ -90,6 +91,7 @@ def backfill(
             summary = f"To run: {len(slots)}. Already run: {plan.already_ran}."
         else:
             made = backfill.backfill(fleet, plan, by=operator())
+            failed = [run for run in made if run.state == "failed"]
             found = list(briefs(fleet, made))
             lines = [f"{run.id}  {run.key}  {run.reason or run.state}" for run in made]
             ran = plan.already_ran + len(plan.firings) - len(made)
@@ -98,6 +100,8 @@ def backfill(
         output.print_json(found)
     else:
         output.say("\n".join([*lines, summary]))
+    if failed:
+        raise MatinsError(f"{len(failed)} of the slots failed at once: {failed[0].headline}")
 
 
 def _just_after(end: str, zone: ZoneInfo) -> datetime:

@@ -90,10 +90,20 @@ def _check(tx: Transaction, watch: Watch, version: Version, unserved_for: timede
         watch = replace(watch, overdue_since=now, overdue_on=kind)
 
     check_at = expected.by if expected else now + _IN_ANY_CASE
+    if job.calendar.country:
+        _warn_of_calendar(tx, version, now)
+        check_at = min(check_at, now + _IN_ANY_CASE)
     if watch.overdue_since:
         # Soon at first, then less often as the outage goes on.
         check_at = now + min((now - watch.overdue_since) / 10, _RECHECK)
     standings.save_watch(tx, watch, check_at)
+
+
+def _warn_of_calendar(tx: Transaction, version: Version, now: datetime) -> None:
+    if why := version.job.calendar.gap_ahead(now.date()):
+        headline = f"{version.name} may soon fail, because {why}"
+        message = Message(event="message", reason="calendar", job=version.name, headline=headline)
+        post(tx, message, version, problem=True, once=("calendar", version.name, why))
 
 
 def _is_over(watch: Watch, faults: Collection[str]) -> bool:

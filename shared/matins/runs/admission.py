@@ -3,7 +3,7 @@
 import secrets
 import uuid
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import structlog
@@ -21,7 +21,7 @@ from matins.settings import Settings
 from matins.store.database import Sql, Transaction
 from matins.store.execution import receipts, runs, turns
 from matins.store.execution.runs import NewRun, Ready, Run
-from matins.store.register import standings, switches
+from matins.store.register import switches
 from matins.store.register.jobs import Version
 from matins.store.upkeep import audit
 from matins.workspace.templates import holds, render
@@ -77,6 +77,12 @@ def admit(tx: Transaction, fleet: Fleet, version: Version, firing: Firing) -> Ad
     return admission
 
 
+def is_filtered(version: Version, firing: Firing) -> bool:
+    return (
+        bool(firing.condition) and _draft(version, firing, datetime.now(UTC)).reason == "filtered"
+    )
+
+
 def require_room(sql: Sql, job: str, settings: Settings, runs_to_add: int = 1) -> None:
     if (waiting := runs.backlog(sql, job)) + runs_to_add > settings.max_backlog:
         raise BacklogFull(
@@ -94,9 +100,6 @@ def _admit_by_key(tx: Transaction, fleet: Fleet, version: Version, firing: Firin
         run = runs.insert(tx, replace(new, key=f"missed after {new.key}"))
     fresh = run is not None
     run = run or runs.count_firing(tx, str(runs.holding_key(tx, new.job, new.key)))
-    idle = run.reason == "filtered" if fresh else run.finished_at and not firing.missed_slots
-    if firing.trigger == "clock" and idle:
-        standings.note_repeat(tx, run.job)  # The clock is alive, and has nothing to do.
     if fresh and run.state == "failed":
         outcome = Outcome.failed(str(run.reason), str(run.headline))
         announce_ending(tx, fleet, run, outcome)
@@ -119,8 +122,9 @@ def _place(
     turns.guard(tx, new.job, new.lock_name)
     holder = turns.holder(tx, new.job, new.lock_name)
     gives_way = repeatable and not (firing.catches_up or firing.not_before)
-    if gives_way and holder and version.job.overlap == "skip":
-        return _skipped(new, "overlap", f"Run {holder[:8]} had not finished.")
+    # A backfill can take hours, and must not cost the job its live slots.
+    if gives_way and holder and holder.trigger != "backfill" and version.job.overlap == "skip":
+        return _skipped(new, "overlap", f"Run {holder.id[:8]} had not finished.")
     try:
         require_room(tx, new.job, settings)
     except BacklogFull as error:
@@ -177,7 +181,7 @@ def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
     except CalendarError as error:
         fault = Fault("calendar", f"It has no business date, because {error}")
     # Under a key of its own, so that the real one is free once the cause is mended.
-    key = f"failed {firing.natural_key}" if firing.event or firing.trigger == "clock" else firing.id
+    key = f"failed {firing.natural_key}" if firing.event or firing.slot else firing.id
     return replace(
         new, key=key, state="failed", reason=fault.reason, headline=redact(fault.headline)
     )

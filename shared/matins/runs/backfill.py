@@ -6,7 +6,7 @@ from itertools import islice
 
 from matins.errors import MatinsError
 from matins.fleet import Fleet
-from matins.runs.admission import admit, require_room
+from matins.runs.admission import admit, is_filtered, require_room
 from matins.runs.firing import Firing, slot_firing
 from matins.store.execution import runs
 from matins.store.execution.runs import Run
@@ -30,17 +30,21 @@ def plan_backfill(fleet: Fleet, job: str, start: datetime, end: datetime) -> Bac
         raise MatinsError("--from must not be later than --to")
     end = min(end, fleet.db.now())
     ran = runs.slots_that_ran(fleet.db, job, start, end)
-    firings: list[Firing] = []
+    firings: dict[datetime, Firing] = {}
     for schedule in schedules:
         unfired = (slot for slot in schedule.clock.between(start, end) if slot not in ran)
-        firings += (slot_firing(schedule, slot, "backfill") for slot in islice(unfired, most + 1))
+        for slot in islice(unfired, most + 1):
+            # Where two clocks share a slot, the one that lets it run has the say.
+            if slot not in firings or is_filtered(version, firings[slot]):
+                firings[slot] = slot_firing(schedule, slot, "backfill")
     if len(firings) > most:
         raise MatinsError(f"that is over the limit of {most:,} slots. Take a shorter stretch.")
-    for firing in firings:
+    for firing in firings.values():
         if firing.fault:
             raise MatinsError(firing.fault.headline)
-    require_room(fleet.db, job, fleet.settings, len(firings))
-    return Backfill(version, sorted(firings, key=lambda firing: firing.natural_key), len(ran))
+    wanted = [firings[slot] for slot in sorted(firings) if not is_filtered(version, firings[slot])]
+    require_room(fleet.db, job, fleet.settings, len(wanted))
+    return Backfill(version, wanted, len(ran))
 
 
 def backfill(fleet: Fleet, plan: Backfill, *, by: str) -> list[Run]:
@@ -53,5 +57,6 @@ def backfill(fleet: Fleet, plan: Backfill, *, by: str) -> list[Run]:
         with fleet.db.transaction() as tx:
             admission = admit(tx, fleet, plan.version, firing)
         admission.announce(broker)
-        made += [admission.run] * admission.new
+        if admission.new or admission.run.lock_name is None:  # Or it has failed again.
+            made.append(admission.run)
     return made

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+from datetime import datetime
 from typing import Any
 
+import psycopg
 import sqlalchemy as sa
+from psycopg.abc import Buffer
+from psycopg.types.datetime import DateLoader, TimestampLoader, TimestamptzLoader
 
 from matins.errors import MatinsError, suggest
 from matins.workspace.triggers import Table
@@ -26,11 +30,31 @@ _TIMEOUTS: dict[str, dict[str, int]] = {
 }
 
 
-def pages(url: str, table: Table, since: Any) -> Iterator[list[Row]]:
-    """The query's rows from the cursor value `since` on, in order. Raises MatinsError."""
+def _or_as_text(loader: Any) -> Any:
+    """Python has no `infinity`, and one such value must not make a whole page unreadable."""
+
+    def load(self: Any, data: Buffer) -> Any:
+        try:
+            return loader.load(self, data)
+        except psycopg.DataError:
+            return bytes(data).decode()
+
+    return type(loader.__name__, (loader,), {"load": load})
+
+
+_LOADERS = {
+    "date": _or_as_text(DateLoader),
+    "timestamp": _or_as_text(TimestampLoader),
+    "timestamptz": _or_as_text(TimestamptzLoader),
+}
+
+
+@contextmanager
+def reading(url: str, table: Table) -> Iterator["Reader"]:
+    """Raises MatinsError for whatever the database refuses."""
     try:
         with closing(_connect(url, table.url_env)) as connection:
-            yield from _pages(connection, table, since)
+            yield Reader(connection, table)
     except sa.exc.DBAPIError as error:
         raise MatinsError(f"the query failed: {str(error.orig).splitlines()[0]}") from None
 
@@ -43,50 +67,67 @@ def _connect(text: str, variable: str) -> sa.Connection:
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeouts).connect()
     except (sa.exc.ArgumentError, ValueError):
         raise MatinsError(
-            f"{variable} is not a database URL such as postgresql://host/db"
+            f"{variable} is not a database URL such as postgresql://db/shop"
         ) from None
     except ImportError as error:
         raise MatinsError(f"{variable} needs a driver: pip install {error.name}") from None
 
 
-def _pages(connection: sa.Connection, table: Table, since: Any) -> Iterator[list[Row]]:
-    # The newline ends a trailing comment, and a colon in the user's text is no parameter.
-    text = re.sub(r";\s*(--.*)?$", "", table.query).replace(":", r"\:") + "\n"
-    cursor, id = (sa.ColumnClause[Any](name) for name in (table.cursor, table.id))
-    rows = sa.select(sa.text("*")).select_from(sa.text(f"({text}) matins_rows"))
+class Reader:
+    def __init__(self, connection: sa.Connection, table: Table) -> None:
+        self._connection = connection
+        self._table = table
+        self._is_postgres = connection.dialect.name == "postgresql"
+        if isinstance(driver := connection.connection.driver_connection, psycopg.Connection):
+            for name, loader in _LOADERS.items():
+                driver.adapters.register_loader(name, loader)
 
-    columns = _read(connection, rows.limit(0))[0]
-    for name in (table.cursor, table.id):
-        if name not in columns:
-            raise MatinsError(f"the query has no column {name!r}; {suggest(name, columns)}")
-    if len(set(columns)) < len(columns):
-        raise MatinsError("two of the query's columns have the same name; rename one with AS")
+    def wall_clock(self) -> datetime:
+        """What that database would put in a column that has no zone."""
+        (row,) = self._read(sa.select(sa.func.current_timestamp().label("now")))[1]
+        now: datetime = row["now"]
+        return now.replace(tzinfo=None)
 
-    rows = rows.order_by(cursor, id).limit(_PAGE)
-    rest = cursor.is_not(None) if since is None else cursor >= _untyped(since)
-    while page := _read(connection, rows.where(rest))[1]:
-        if any(row[table.id] is None for row in page):
-            raise MatinsError(f"a row has no {table.id!r}; the `id` column must never be null")
-        yield page
-        if len(page) < _PAGE:
-            return
-        last_cursor, last_id = (_untyped(page[-1][name]) for name in (table.cursor, table.id))
-        rest = (cursor >= last_cursor) & ((cursor > last_cursor) | (id > last_id))
+    def pages(self, since: Any) -> Iterator[list[Row]]:
+        """The query's rows from the cursor value `since` on, in order."""
+        table = self._table
+        # The newline ends a trailing comment, and a colon in the user's text is no parameter.
+        text = re.sub(r";\s*(--.*)?$", "", table.query).replace(":", r"\:") + "\n"
+        rows = sa.select(sa.text("*")).select_from(sa.text(f"({text}) matins_rows"))
+        self._check_columns(self._read(rows.limit(0))[0])
 
+        cursor, id = (sa.ColumnClause[Any](name) for name in (table.cursor, table.id))
+        rows = rows.order_by(cursor, id).limit(_PAGE)
+        rest = cursor.is_not(None) if since is None else cursor >= self._untyped(since)
+        while page := self._read(rows.where(rest))[1]:
+            if any(row[table.id] is None for row in page):
+                raise MatinsError(f"a row has no {table.id!r}; the `id` column must never be null")
+            yield page
+            if len(page) < _PAGE:
+                return
+            at, last = (self._untyped(page[-1][name]) for name in (table.cursor, table.id))
+            rest = (cursor >= at) & ((cursor > at) | (id > last))
 
-def _read(connection: sa.Connection, query: sa.Select[Any]) -> tuple[list[str], list[Row]]:
-    """In a transaction of its own, so that none stays open while the rows are admitted."""
-    try:
-        if connection.dialect.name == "postgresql":
-            connection.exec_driver_sql(
-                f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = '{_SECONDS}s'"
-            )
-        result = connection.execute(query)
-        return list(result.keys()), [dict(row._mapping) for row in result]
-    finally:
-        connection.rollback()
+    def _check_columns(self, columns: list[str]) -> None:
+        for name in (self._table.cursor, self._table.id):
+            if name not in columns:
+                raise MatinsError(f"the query has no column {name!r}; {suggest(name, columns)}")
+        if len(set(columns)) < len(columns):
+            raise MatinsError("two of the query's columns have the same name; rename one with AS")
 
+    def _read(self, query: sa.Select[Any]) -> tuple[list[str], list[Row]]:
+        """In a transaction of its own, so that none stays open while the rows are admitted."""
+        try:
+            if self._is_postgres:
+                self._connection.exec_driver_sql(
+                    f"SET TRANSACTION READ ONLY; SET LOCAL statement_timeout = '{_SECONDS}s'"
+                )
+            result = self._connection.execute(query)
+            return list(result.keys()), [dict(row._mapping) for row in result]
+        finally:
+            self._connection.rollback()
 
-def _untyped(value: Any) -> sa.BindParameter[Any]:
-    """The database reads it as whatever type the column has, so a cursor can be kept as text."""
-    return sa.literal(str(value) if isinstance(value, float) else value, sa.types.NullType())
+    def _untyped(self, value: Any) -> sa.BindParameter[Any]:
+        """The database reads it as the column's own type, so a time can be kept as text."""
+        inexact = self._is_postgres and isinstance(value, float)  # The column may be a `real`.
+        return sa.literal(str(value) if inexact else value, sa.types.NullType())

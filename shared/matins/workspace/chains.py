@@ -1,4 +1,4 @@
-"""Checks the triggers that tie one job to another, or two jobs to one queue."""
+"""Checks triggers against each other, within a job and from one job to another."""
 
 from collections.abc import Collection, Mapping
 
@@ -9,7 +9,13 @@ from matins.workspace.job import LANES, TRIGGER_QUEUE, Job
 
 def chain_faults(name: str, jobs: Mapping[str, Job], all_names: Collection[str]) -> Faults:
     """`all_names` includes the jobs whose files did not load."""
-    for index, trigger in enumerate(jobs[name].triggers):
+    own, seen = jobs[name], dict[str, str | None]()
+    for index, trigger in enumerate(own.triggers):
+        source = trigger.source
+        what = source.identity if source else trigger.schedule(name, own.zone, own.calendar).name
+        if what in seen and (source or seen[what] != trigger.condition):
+            yield ("triggers", index), f"two triggers are both {what!r}; merge them"
+        seen[what] = trigger.condition
         if upstream := trigger.job:
             at = ("triggers", index, "job")
             if upstream.name not in all_names:

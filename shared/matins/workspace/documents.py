@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
@@ -82,6 +83,18 @@ class Section(BaseModel):
     @classmethod
     def key_names(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
+
+
+class _Constructor(SafeConstructor):
+    def _timestamp_or_text(self, node: Any) -> Any:
+        """30 February is left as text, for its field to refuse with a line number."""
+        try:
+            return self.construct_yaml_timestamp(node)
+        except ValueError:
+            return node.value
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor._timestamp_or_text)
 
 
 class Document:
@@ -156,6 +169,7 @@ class Document:
 
     def _load(self) -> Any:
         yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = _Constructor
         try:
             # Measure the tree before building it: aliases can multiply a small file.
             self._index(root := yaml.compose(self.text), ())

@@ -118,19 +118,6 @@ class Job(Section):
             raise ValueError(f"two steps have the id {repeated!r}; rename one")
         return self
 
-    @model_validator(mode="after")
-    def _triggers_differ(self) -> Self:
-        seen: dict[str, Trigger] = {}
-        for trigger in self.triggers:
-            source = trigger.source
-            name = (
-                source.identity if source else trigger.schedule("", self.zone, self.calendar).name
-            )
-            first = seen.setdefault(name, trigger)
-            if first is not trigger and (source or first.condition != trigger.condition):
-                raise ValueError(f"two triggers are both {name!r}; merge them, or tell them apart")
-        return self
-
     @property
     def skills(self) -> list[str]:
         """The names and globs of all that it may call."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
@@ -71,8 +71,10 @@ def load_jobs(settings: Settings, *, parts: bool = False) -> tuple[list[JobFile]
             if job:
                 files.append(JobFile(name, job, document, includer.used, whole=not faults))
     jobs = {file.name: file.job for file in files}
-    for file in files:
-        problems += (file.document.problem(*f) for f in chain_faults(file.name, jobs, documents))
+    for index, file in enumerate(files):
+        faults = [file.document.problem(*f) for f in chain_faults(file.name, jobs, documents)]
+        problems += faults
+        files[index] = replace(file, whole=file.whole and not faults)
     problems.sort(key=lambda problem: problem.file)
     return [file for file in files if file.whole or parts], problems
 

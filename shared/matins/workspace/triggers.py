@@ -54,6 +54,8 @@ def read_variable(name: str) -> str:
 
 
 def _as_cursor(value: Any) -> Any:
+    if str(value).strip().lower() in ("now", "now()", "today", "tomorrow", "yesterday", "latest"):
+        raise ValueError(f"{value!r} would move with every poll; give a fixed time or number")
     return str(value) if isinstance(value, date) else value
 
 

@@ -34,7 +34,8 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
                     started_at = coalesce(started_at, now()),
                     memory = CASE WHEN {_HAS_BEGUN} THEN memory ELSE (
                         SELECT value FROM memories WHERE job = runs.job AND {UNEXPIRED}) END,
-                    window_start = CASE WHEN {_HAS_BEGUN} THEN window_start ELSE coalesce((
+                    window_start = CASE WHEN {_HAS_BEGUN} OR trigger = 'backfill'
+                        THEN window_start ELSE coalesce((
                         SELECT max(coalesce(past.slot, past.created_at)) FROM runs past
                         WHERE past.job = runs.job AND past.verdict IN ('acted', 'no-op')
                         AND coalesce(past.slot, past.created_at)

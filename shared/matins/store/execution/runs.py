@@ -238,8 +238,7 @@ def stopped(
         Run,
         f"""SELECT {COLUMNS} FROM runs
             WHERE pruned_at IS NULL AND (lock_name IS NOT NULL OR reason <> 'bad_event'
-                AND id = (SELECT run_id FROM receipts r
-                          WHERE r.job = runs.job AND r.event = runs.event ->> 'id'))
+                AND EXISTS (SELECT FROM receipts WHERE run_id = runs.id))
             AND (state = 'failed' OR verdict = 'blocked'
                  OR state = 'cancelled' AND reason = %(reason)s)
             AND job = coalesce(%(job)s, job) AND reason = coalesce(%(reason)s, reason)

@@ -4,6 +4,7 @@ While any run is queued under a name, exactly one run has the turn, and only tha
 published. So a long line costs no messages, no workers and no polling.
 """
 
+from dataclasses import dataclass
 from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
@@ -15,13 +16,19 @@ def guard(tx: Transaction, job: str, lock_name: str | None) -> None:
     tx.serialize("turn", job, lock_name or "")
 
 
-def holder(tx: Transaction, job: str, lock_name: str) -> str | None:
-    run_id: str | None = tx.value(
-        "SELECT id FROM runs WHERE job = %(job)s AND lock_name = %(name)s AND has_turn",
+@dataclass(frozen=True)
+class Holder:
+    id: str
+    trigger: str
+
+
+def holder(tx: Transaction, job: str, lock_name: str) -> Holder | None:
+    return tx.row(
+        Holder,
+        "SELECT id, trigger FROM runs WHERE job = %(job)s AND lock_name = %(name)s AND has_turn",
         job=job,
         name=lock_name,
     )
-    return run_id
 
 
 def advance(tx: Transaction, job: str, lock_name: str | None) -> list[Ready]:

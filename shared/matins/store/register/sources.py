@@ -45,8 +45,8 @@ def replace(tx: Transaction, job: str, patience: Mapping[str, timedelta]) -> Non
     )
 
 
-def take_due(sql: Sql, lease: timedelta, busy: list[str], limit: int) -> list[Hold]:
-    """`busy` names, as `JOB VERSION NAME`, those that this process is still stuck on."""
+def take_due(sql: Sql, lease: timedelta, busy: list[Hold], limit: int) -> list[Hold]:
+    """`busy` are those that this process is still reading, lease or no lease."""
     return sql.rows(
         Hold,
         """UPDATE sources SET holder = gen_random_uuid(), due_at = now() + %(lease)s
@@ -56,7 +56,7 @@ def take_due(sql: Sql, lease: timedelta, busy: list[str], limit: int) -> list[Ho
                ORDER BY due_at LIMIT %(limit)s FOR UPDATE OF s SKIP LOCKED)
            RETURNING job, version, sources.name, holder, place, error""",
         lease=lease,
-        busy=busy,
+        busy=[f"{hold.job} {hold.version} {hold.name}" for hold in busy],
         limit=limit,
     )
 
@@ -70,6 +70,17 @@ def renew(sql: Sql, hold: Hold, lease: timedelta) -> bool:
             **vars(hold),
             lease=lease,
         )
+    )
+
+
+def extend(sql: Sql, holds: list[Hold], lease: timedelta) -> None:
+    """Unlike `renew`, it does not say that they work."""
+    sql.execute(
+        """UPDATE sources SET due_at = now() + %(lease)s WHERE (job, name) IN (
+               SELECT job, name FROM sources WHERE holder = ANY(%(holders)s::uuid[])
+               FOR UPDATE SKIP LOCKED)""",
+        holders=[hold.holder for hold in holds],
+        lease=lease,
     )
 
 

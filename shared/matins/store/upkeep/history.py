@@ -5,6 +5,8 @@ from datetime import timedelta
 from matins.store.database import Sql
 
 _OLD = "now() - %(age)s"
+# A skipped run's key is free in any case. But a filtered file or row is still there to be found.
+_FORGETTABLE = "state = 'skipped' AND trigger NOT IN ('file', 'table')"
 
 
 def _delete(table: str, condition: str) -> str:
@@ -14,15 +16,14 @@ def _delete(table: str, condition: str) -> str:
 
 
 _STATEMENTS = (
-    # A skipped run's key is free in any case.
-    _delete("runs", f"state = 'skipped' AND pruned_at IS NULL AND finished_at < {_OLD}"),
+    _delete("runs", f"{_FORGETTABLE} AND pruned_at IS NULL AND finished_at < {_OLD}"),
     # Any other keeps a bare row: that is its key, and where the job's next window starts.
     f"""WITH pruned AS (
             UPDATE runs SET pruned_at = now(), input = '{{}}', headline = NULL, details = NULL,
                             output = NULL, event = NULL, memory = NULL, skill_changes = NULL
             WHERE id IN (
                 SELECT id FROM runs WHERE finished_at < {_OLD} AND pruned_at IS NULL
-                AND state <> 'skipped' AND worker IS NULL
+                AND NOT ({_FORGETTABLE}) AND worker IS NULL
                 ORDER BY finished_at LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED)
             RETURNING id),
         steps AS (DELETE FROM steps WHERE run_id IN (SELECT id FROM pruned)),
