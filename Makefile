@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-model test-install lint format install clean
+.PHONY: demo test test-model test-install bench-fan-out lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -22,6 +22,9 @@ test-install:
 	$(PYTHON) -m venv venv; \
 	venv/bin/pip install --quiet --constraint "$(CURDIR)/constraints.txt" "git+file://$(CURDIR)"; \
 	venv/bin/matins demo
+
+bench-fan-out: $(INSTALLED)
+	$(BIN)/python benchmarks/fan_out.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -9,11 +9,13 @@ from matins_cli.arguments import operator
 from matins_worker.check import check_workspace
 
 
-def apply_workspace(fleet: Fleet) -> list[Change]:
+def apply_workspace(fleet: Fleet, *, force: bool = False) -> list[Change]:
     found = check_workspace(fleet.settings)
-    changes = apply_jobs(fleet, found.sound_jobs(), by=operator())
+    changes = apply_jobs(fleet, found.sound_jobs(), by=operator(), force=force)
     for warning in (*found.catalogue.problems, *found.warnings):
         output.warn(str(warning))
+    for job in (change.job for change in changes if change.change == "kept"):
+        output.warn(f"{job} stays rolled back until its file changes, or `matins apply --force`")
     return changes
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,6 +22,7 @@ from matins.workspace.config import CONFIG_FILE
 from matins.workspace.job_files import load_jobs
 from matins_cli import output
 from matins_cli.applying import apply_workspace, print_changes
+from matins_cli.demo.jenkins import SampleJenkins
 from matins_cli.demo.sample import SampleService
 from matins_cli.stack import start_service, unwind_on_signals
 
@@ -34,13 +36,20 @@ def run_dev(base: Settings, port: int) -> None:
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.enter_context(_only_one(base.dev))
         urls = stack.enter_context(servers(base, _data_folder(base.dev)))
-        settings = base.replace(database_url=urls.database, redis_url=urls.redis)
+        settings = base.replace(
+            database_url=urls.database,
+            redis_url=urls.redis,
+            console_url=base.console_url or f"http://127.0.0.1:{port}",
+            link_secret=base.link_secret or _link_secret(base.dev),
+        )
         migrate(settings)
         fleet = stack.enter_context(Fleet(settings))
         env = {}
         if "SERVICES_URL" not in os.environ and (base.root / "skills/_api.py").exists():
             env["SERVICES_URL"] = address = stack.enter_context(SampleService()).address
             output.say(f"To break the starter job's sample service: curl -X POST {address}/break")
+        if "JENKINS_URL" not in os.environ and (base.root / "skills/jenkins.py").exists():
+            env["JENKINS_URL"] = stack.enter_context(SampleJenkins()).address
         children: dict[str, Child] = {}
         stack.callback(_stop, children)
 
@@ -75,6 +84,14 @@ def _only_one(files: DevFiles) -> Iterator[None]:
             files.urls.unlink(missing_ok=True)
 
 
+def _link_secret(files: DevFiles) -> str:
+    """Kept, so that a link still works after a restart."""
+    (path := files.folder / "link-secret").touch(mode=0o600)
+    if not path.read_text():
+        path.write_text(secrets.token_urlsafe(32))
+    return path.read_text()
+
+
 def _data_folder(files: DevFiles) -> Path:
     data = files.folder / "data"
     if not os.path.lexists(data) and not within_reach(files.folder):
@@ -91,7 +108,7 @@ def _data_folder(files: DevFiles) -> Path:
 
 def _changes(root: Path) -> Iterator[bool]:
     """True once the watch has begun and after each change, and False as time passes."""
-    folders = [root / name for name in ("jobs", "skills", "calendars")]
+    folders = [root / name for name in ("jobs", "skills", "calendars", "prompts")]
     for folder in folders:
         folder.mkdir(exist_ok=True)  # One that is made later would not be watched.
     batches = watchfiles.watch(

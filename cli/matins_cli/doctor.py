@@ -50,7 +50,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     except MatinsError as error:
         yield Finding("failed", "workspace", str(error))
     else:
-        used = {file.job.agent.model for file in workspace.jobs if file.job.agent}
+        used = {name for file in workspace.jobs for name in file.job.models}
         yield from (
             _model(settings, config, name)
             for name in sorted({*config.models, *used} - {config.embedding})
@@ -193,6 +193,8 @@ def _deliveries(fleet: Fleet) -> Iterator[Finding]:
         detail = f"Messages not delivered: {count}. The last: {error}."
         if channel in PLACEHOLDERS:
             yield Finding("warning", "channels", detail, "Set `notify.to`.")
+        elif channel.startswith(outbox.SKILL_CHANNEL):
+            yield Finding("failed", f"write-back {channel}", detail, "Mend the skill.")
         else:
             yield Finding(
                 "failed", f"channel {channel}", detail, f"Try `matins channels test {channel}`."

@@ -6,7 +6,17 @@ import typer
 
 from matins.errors import MatinsError
 from matins_cli import output
-from matins_cli.commands import controls, look, runs, services, skills, slots, workspace
+from matins_cli.commands import (
+    controls,
+    look,
+    people,
+    runs,
+    services,
+    skills,
+    slots,
+    versions,
+    workspace,
+)
 
 app = typer.Typer(
     help="Run LLM agents unattended, on a fleet of Celery workers.",
@@ -22,7 +32,8 @@ for command in (
     *(runs.run, slots.backfill, look.jobs, look.runs, look.show),
     *(look.audit, look.doctor, controls.memory),
     *(controls.pause, controls.resume, controls.halt, controls.unhalt),
-    *(runs.retry, runs.cancel, runs.resolve),
+    *(runs.retry, runs.cancel, runs.resolve, people.approve, people.reject),
+    *(versions.versions, versions.rollback),
 ):
     app.command()(command)
 app.command("next")(slots.next_slots)

@@ -18,13 +18,26 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STYLES = {
-    **dict.fromkeys(("acted", "ok", "sent", "created", "updated"), "green"),
     **dict.fromkeys(
-        ("blocked", "waiting", "unknown", "removed", "warning", "paused", "held"), "yellow"
+        ("acted", "ok", "sent", "created", "updated", "restored", "done", "approved"), "green"
+    ),
+    **dict.fromkeys(
+        (
+            "blocked",
+            "waiting",
+            "unknown",
+            "removed",
+            "warning",
+            "paused",
+            "held",
+            "kept",
+            "rejected",
+        ),
+        "yellow",
     ),
     **dict.fromkeys(("failed", "error", "halted", "overdue"), "red"),
     **dict.fromkeys(("running", "queued"), "cyan"),
-    **dict.fromkeys(("skipped", "cancelled", "unchanged", "duplicate"), "dim"),
+    **dict.fromkeys(("skipped", "cancelled", "unchanged", "duplicate", "stopped"), "dim"),
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from matins.errors import MatinsError
 
 _PACKAGED = Path(__file__).with_name("starter")
-_PATTERNS = ("matins.yaml", "jobs/*.yaml", "skills/*.py")
+_PATTERNS = ("matins.yaml", "jobs/*.yaml", "prompts/*.md", "skills/*.py")
 
 
 def copy_starter(target: Path) -> list[Path]:

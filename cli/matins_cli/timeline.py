@@ -14,6 +14,7 @@ Report = dict[str, Any]
 Row = tuple[datetime, Text, Text]
 
 _MOST_CHARS = 160
+_MOST_CHILDREN = 10
 
 
 def outcome(run: Report) -> Text:
@@ -29,6 +30,8 @@ def print_run(run: Report) -> None:
     say(text(run["id"], "bold"), f"  {run['job']} v{run['version']}  ", outcome(run))
     if run["headline"]:
         say(run["headline"])
+    if run["reason"] == "approval":
+        say(f"Answer with: matins approve {run['id'][:8]}, or matins reject {run['id'][:8]}")
     if run["reason"] == "unknown_write" or _left_unknown(run):
         say(f"Find out, then run: matins resolve {run['id'][:8]} --happened | --did-not-happen")
 
@@ -42,14 +45,21 @@ def print_timeline(run: Report) -> None:
     facts["cost"] = f"{run['cost']:.4g}" if run["cost"] else None
     if event := run["event"]:
         facts["event"] = " ".join(filter(None, (event["type"], "from", event.get("source"))))
+    facts["parent"] = run["parent"]
     facts["pruned_at"] = run["pruned_at"]
     facts["input"] = _brief(run["input"]) if run["input"] != {} else None
     say()
     rows = [(text(name, "dim"), value) for name, value in facts.items() if value is not None]
     table(("name", "value"), rows, header=False)
 
+    for question in run["questions"]:
+        if question["state"] == "open":
+            say("\n", status("waiting"), f" at {question['step']}: {question['message']}")
+            say(question["details"])
+
     moments = sorted(
-        [*_events(run), *_steps(run), *_unsettled(run), *_messages(run)], key=lambda row: row[0]
+        [*_events(run), *_stages(run), *_steps(run), *_unsettled(run), *_messages(run)],
+        key=lambda row: row[0],
     )
     if moments:
         say()
@@ -73,6 +83,25 @@ def _events(run: Report) -> Iterator[Row]:
             repeats = f" ({len(times)} times)" if len(times) > 2 else ""
             for at in times[:1] if repeats else times:
                 yield at, status(kind), text(note) + text(by + repeats, "dim")
+
+
+def _stages(run: Report) -> Iterator[Row]:
+    for stage in run["stages"]:
+        name = stage["step"] + (f" (lap {stage['lap']})" if stage["lap"] > 1 else "")
+        ending = text(f"{name}, {stage['kind']}: ", "bold") + status(
+            stage["state"], stage["reason"]
+        )
+        yield stage["started_at"], text("step"), ending + text(f" {stage['summary'] or ''}")
+        started = [child for child in stage["children"] if child["id"]]
+        # Of a long list, the ones that need a look.
+        listed = sorted(started, key=lambda c: c["verdict"] in ("acted", "no-op"))[:_MOST_CHILDREN]
+        for child in listed:
+            label = f"{child['id'][:8]} {stage['step']}[{child['name'] or child['number']}] "
+            detail = text(label) + outcome(child | {"finished_at": None})
+            at = child["started_at"] or stage["started_at"]
+            yield at, text("  child"), detail + text(f" {child['headline'] or ''}", "dim")
+        if rest := len(stage["children"]) - len(listed):
+            yield stage["started_at"], text("  child"), text(f"{rest:,} more in --json", "dim")
 
 
 def _steps(run: Report) -> Iterator[Row]:
@@ -100,6 +129,8 @@ def _unsettled(run: Report) -> Iterator[Row]:
         recorded = started.get(write["position"]) if write["run_id"] == run["id"] else None
         if recorded is None or write["created_at"] < recorded:
             detail = text(f"{_call(write['skill'], write['arguments'])} ")
+            if write["run_id"] != run["id"]:
+                detail += text(f"of run {write['run_id'][:8]} ", "dim")
             if write["state"] == "pending":
                 detail += status("in flight" if write["in_flight"] else "unknown")
             yield write["created_at"], text("  intent"), detail
@@ -107,6 +138,8 @@ def _unsettled(run: Report) -> Iterator[Row]:
 
 def _messages(run: Report) -> Iterator[Row]:
     for sent in run["notifications"]:
+        if sent["event"] == "progress" and not sent["error"]:
+            continue
         to = text(f"{sent['event']} to {sent['channel'] or 'the default channels'}: ")
         trouble = f" after {sent['tries']} tries: {sent['error']}" if sent["error"] else ""
         yield sent["created_at"], text("notified"), to + status(sent["state"]) + text(trouble)

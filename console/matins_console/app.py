@@ -11,7 +11,8 @@ from starlette.exceptions import HTTPException
 
 from matins.errors import BacklogFull, MatinsError
 from matins.fleet import Fleet
-from matins_console import hooks
+from matins.workflow import links
+from matins_console import answers, callbacks, hooks
 
 log = structlog.get_logger()
 
@@ -26,21 +27,27 @@ def create_app(fleet: Fleet) -> FastAPI:
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.state.fleet = fleet
-    app.include_router(hooks.router)
+    for routes in (hooks, callbacks, answers):
+        app.include_router(routes.router)
     app.exception_handler(HTTPException)(_refuse)
     app.exception_handler(MatinsError)(_put_off)
     return app
 
 
 async def _refuse(request: Request, error: HTTPException) -> JSONResponse:
-    log.info("request refused", path=request.url.path, status=error.status_code, why=error.detail)
+    log.info("request refused", path=_loggable(request), status=error.status_code, why=error.detail)
     return JSONResponse({"error": error.detail}, error.status_code, error.headers)
 
 
 async def _put_off(request: Request, error: MatinsError) -> JSONResponse:
     """The caller may be anyone, so the cause stays in the log."""
-    log.warning("request put off", path=request.url.path, error=str(error))
+    log.warning("request put off", path=_loggable(request), error=str(error))
     if isinstance(error, BacklogFull):
         return JSONResponse({"error": str(error)}, 429, {"Retry-After": "60"})
     message = "Matins cannot take this now. The console's log says why; send it again later."
     return JSONResponse({"error": message}, 503, {"Retry-After": "10"})
+
+
+def _loggable(request: Request) -> str:
+    """A link's token is a credential."""
+    return f"{links.PATH}/..." if links.PATH in request.url.path else request.url.path

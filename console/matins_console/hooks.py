@@ -8,17 +8,15 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from matins.errors import MatinsError
 from matins.fleet import Fleet
-from matins.redaction import conceal
 from matins.runs.admission import Admission, admit
 from matins.runs.events import message_firing
 from matins.runs.firing import Firing
 from matins.store.execution import receipts
 from matins.store.register import jobs
-from matins.workspace.triggers import Trigger, Webhook, read_variable
+from matins.workspace.triggers import Trigger, Webhook
 from matins_console.bodies import read_body
-from matins_console.schemes import SCHEMES, Delivery, Unproven
+from matins_console.schemes import SCHEMES, Delivery, proven
 
 router = APIRouter()
 
@@ -40,27 +38,13 @@ async def receive(job: str, request: Request) -> JSONResponse:
 
 def _admit(fleet: Fleet, job: str, delivery: Delivery) -> Admission:
     version = fleet.versions.current(fleet.db, job) if jobs.is_applied(fleet.db, job) else None
-    hooks = [(t, t.webhook) for t in version.job.triggers if t.webhook] if version else []
-    if not (version and hooks):
+    triggers = {t.webhook: t for t in version.job.triggers if t.webhook} if version else {}
+    if not (version and triggers):
         raise HTTPException(404, "No applied job of this name has a webhook trigger.")
-    firing = _firing(fleet, job, *_proven(hooks, delivery), delivery)
+    hook = proven(triggers, delivery)
+    firing = _firing(fleet, job, triggers[hook], hook, delivery)
     with fleet.db.transaction() as tx:
         return admit(tx, fleet, version, firing)
-
-
-def _proven(hooks: list[tuple[Trigger, Webhook]], delivery: Delivery) -> tuple[Trigger, Webhook]:
-    """The first whose secret the sender knows. With two, a secret can be changed without a gap."""
-    failures: list[Exception] = []
-    for trigger, hook in hooks:
-        try:
-            if hook.secret_env:
-                SCHEMES[hook.scheme].verify(conceal(read_variable(hook.secret_env)), delivery)
-            return trigger, hook
-        except Unproven as error:
-            failures.append(HTTPException(401, f"{error}."))
-        except MatinsError as error:  # Our fault, so the sender should try again.
-            failures.insert(0, error)
-    raise failures[0]
 
 
 def _firing(fleet: Fleet, job: str, trigger: Trigger, hook: Webhook, delivery: Delivery) -> Firing:

@@ -3,13 +3,16 @@
 import base64
 import contextlib
 import hmac
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from fastapi import HTTPException
 from standardwebhooks.webhooks import WebhookVerificationError
 
 from matins.errors import MatinsError
+from matins.redaction import conceal
 from matins.signing import standard_signer
+from matins.workspace.triggers import Webhook, read_variable
 
 
 class Unproven(Exception):
@@ -71,3 +74,18 @@ SCHEMES = {
     "github": Scheme(_verify_github, ("x-github-delivery",), ("x-github-event",)),
     "token": Scheme(_verify_token, ("idempotency-key", "webhook-id"), ("x-gitlab-event",)),
 }
+
+
+def proven(hooks: Iterable[Webhook], delivery: Delivery) -> Webhook:
+    """The first whose secret the sender knows. With two, a secret can be changed without a gap."""
+    failures: list[Exception] = []
+    for hook in hooks:
+        try:
+            if hook.secret_env:
+                SCHEMES[hook.scheme].verify(conceal(read_variable(hook.secret_env)), delivery)
+            return hook
+        except Unproven as error:
+            failures.append(HTTPException(401, f"{error}."))
+        except MatinsError as error:  # Our fault, so the sender should try again.
+            failures.insert(0, error)
+    raise failures[0]

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Validatio
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from matins.errors import MatinsError
+from matins.redaction import conceal
 
 
 def _check_port(url: str) -> str:
@@ -22,6 +23,9 @@ def _check_port(url: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(_check_port)]
+ConsoleUrl = Annotated[
+    str, Field(pattern=r"^https?://[^?#\s]+$"), AfterValidator(lambda url: url.rstrip("/"))
+]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 KIB, MIB = 2**10, 2**20
 
@@ -38,6 +42,10 @@ class Settings(BaseSettings):
     redis_prefix: str = ""
     lease_seconds: float = Field(default=15, ge=1, le=3600)
     database_connections: int = Field(default=8, ge=2)
+    console_url: ConsoleUrl | None = None
+    link_secret: Annotated[str, AfterValidator(conceal)] | None = Field(
+        default=None, min_length=16, repr=False
+    )
     log_level: LogLevel = "info"
 
     skill_memory: ByteSize = Field(default=ByteSize(1024 * MIB), ge=64 * MIB)
@@ -49,6 +57,7 @@ class Settings(BaseSettings):
     max_memory_bytes: ByteSize = ByteSize(16 * KIB)
     max_shown_chars: int = Field(default=32_000, ge=100)
     max_depth: int = Field(default=64, ge=8, le=150)
+    max_items: int = Field(default=10_000, ge=1, le=100_000)
     max_catch_up: int = Field(default=100, ge=1, le=1000)
     max_backlog: int = Field(default=10_000, ge=1)
 

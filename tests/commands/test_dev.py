@@ -53,7 +53,8 @@ def dev(tmp_path, model):
     model.script = inspector
     command("matins", "init", "ops", cwd=tmp_path)
     dev = Dev(tmp_path / "ops")
-    (dev.root / "jobs/daily-report.yaml").unlink()
+    for other in ("daily-report", "release"):
+        (dev.root / f"jobs/{other}.yaml").unlink()
     job = dev.root / "jobs/inspection.yaml"
     job.write_text(job.read_text().replace("every: 15m", "every: 3650d"))
     yield dev

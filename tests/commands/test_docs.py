@@ -18,6 +18,12 @@ def fetch_rows(after: int, limit: int): ...
 
 @skill.write
 def store_rows(rows: list[int]): ...
+
+@skill.write
+def start_scan(report_to: str): ...
+
+@skill.write(idempotent=True)
+def show_progress(ticket: str, step: str, state: str): ...
 """
 
 
@@ -51,6 +57,8 @@ def test_the_manuals_files_pass_check(workspace):
     body = "owner: sre@example.com\nagent: {goal: Look.}\n"
     (workspace / "jobs/clocks.yaml").write_text(body + clocks.replace("CN", "office"))
     (workspace / "jobs/events.yaml").write_text(body + events)
+    for number, workflow in enumerate(examples("docs/workflows.md", "yaml")):
+        (workspace / f"jobs/workflow{number}.yaml").write_text(workflow)
     (workspace / "calendars").mkdir()
     # Whatever year it is, the calendars must have no gap to warn of.
     (workspace / "calendars/office.yaml").write_text(calendar.replace("CN", "DE"))
@@ -58,12 +66,13 @@ def test_the_manuals_files_pass_check(workspace):
     (workspace / "skills/example.py").write_text(*examples("docs/skills.md", "python"))
     (workspace / "matins.yaml").write_text(re.sub(r"channels:\n.*\nnotify.*\n", channels, config))
     env = dict.fromkeys(re.findall(r"\$\{(\w+)", config + channels), "http://127.0.0.1/unused")
+    env |= {"MATINS_CONSOLE_URL": "http://127.0.0.1", "MATINS_LINK_SECRET": "x" * 16}
 
     checked = command("matins", "check", cwd=workspace, env=env)
 
     assert checked.stderr == ""
     assert "example: At 09:00 on Monday through Friday (Asia/Shanghai)\n" in checked.stdout
-    assert checked.stdout.endswith("No problems. Jobs: 6. Skills: 12.\n")
+    assert checked.stdout.endswith("No problems. Jobs: 9. Skills: 20.\n")
     schema = Draft202012Validator(json.loads(command("matins", "schema").stdout))
     for file in (workspace / "jobs").iterdir():
         spec = json.loads(json.dumps(YAML(typ="safe").load(file), default=str))

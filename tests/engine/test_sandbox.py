@@ -1,12 +1,15 @@
 """`matins.testing`, used as a user would: on the starter job."""
 
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pytest
 
 from matins.testing import Sandbox, call, finish
+from matins_cli.demo.jenkins import SampleJenkins
 from matins_cli.demo.sample import SampleService
 from matins_cli.demo.stand_in import inspector
+from tests.support.release import REQUIREMENT, release_script
 from tests.support.site import REPOSITORY
 
 
@@ -18,9 +21,10 @@ def service(monkeypatch):
 
 
 @pytest.fixture
-def sandbox(urls, service):
-    with Sandbox(REPOSITORY) as sandbox:
-        yield sandbox
+def sandbox(urls, service, monkeypatch):
+    with SampleJenkins() as jenkins, ExitStack() as stack:
+        monkeypatch.setenv("JENKINS_URL", jenkins.address)
+        yield stack.enter_context(Sandbox(REPOSITORY))
 
 
 def test_the_starter_job_opens_one_ticket_for_each_outage(sandbox, service):
@@ -62,3 +66,16 @@ def test_the_starter_report_is_made_once_for_each_working_day(sandbox, service):
     assert monday.id == sunday.id
     assert monday.steps[1].result == [ticket]
     assert len(monday.messages) == 1
+
+
+def test_a_workflow_is_driven_through_its_children_polls_and_questions(sandbox):
+    waiting = sandbox.run(
+        "release", release_script, input=REQUIREMENT, crash_during="propose_change"
+    )
+    assert (waiting.reason, waiting.outputs["build"]["number"]) == ("approval", 2)
+
+    done = sandbox.approve(waiting, by="ann")
+
+    assert done.outputs["sign_off"] == {"approved": True, "by": "ann", "comment": None}
+    assert [name for name, _ in done.writes].count("propose_change") == 6
+    assert done.writes[-1] == ("release_branch", {"branch": "release-SHOP-7"})

@@ -141,7 +141,9 @@ class BeatNode(JsonLogs, CeleryTestNode):
 class ConsoleNode(JsonLogs, CeleryTestNode):
     @classmethod
     def start(cls, settings, name):
-        return cls(LocalProcess(name, ["matins", "console", "--port=0"], settings, "console ready"))
+        port = settings.console_url.rpartition(":")[2] if settings.console_url else 0
+        arguments = ["matins", "console", f"--port={port}"]
+        return cls(LocalProcess(name, arguments, settings, "console ready"))
 
     @property
     def url(self):

@@ -21,10 +21,12 @@ from matins.runs.firing import Firing
 from matins.store.execution import events, runs, steps, writes
 from matins.store.execution.shortcuts import skip_waits
 from matins.testing.crashes import Crash, CrashPlan
+from matins.testing.driving import drive
 from matins.workspace.apply import apply_jobs
 from matins.workspace.job_files import load_jobs
 from matins_cli.main import main
 from matins_worker.worker import Worker
+from matins_worker.write_back import call_with_progress
 from tests.support.waiting import wait_for
 
 BIN = Path(sys.executable).parent
@@ -90,8 +92,8 @@ class Site:
 
     def deliver(self):
         """Send all that is due, as the keeper would."""
-        courier = Courier(self.fleet)
-        wait(courier.dispatch())
+        courier = Courier(self.fleet, lambda *to: call_with_progress(self.worker.library, *to))
+        wait([*courier.dispatch(), *courier.write_back()])
         courier.stop()
 
     def apply(self):
@@ -154,11 +156,8 @@ class Site:
 
     def work(self, run):
         """Take the run as far as it goes, skipping its waits."""
-        for _ in range(50):
-            if (run := self.pass_time(run)).state != "queued":
-                return run
-            self.claim(run)
-        raise AssertionError(f"the run is getting nowhere: {run}")
+        self.worker.attempt_class = CrashPlan(None, None).attempt_class()
+        return drive(self.worker, run.id)
 
     def run(self, script, job="job", **fields):
         self.model.script = script

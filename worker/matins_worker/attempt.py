@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
@@ -19,9 +20,11 @@ from matins.runs.outcome import Outcome
 from matins.store.database import Database, Transaction
 from matins.store.execution import leases, steps, writes
 from matins.store.execution.runs import Run
+from matins.store.execution.spend import Amount
 from matins.store.execution.steps import NewStep, Step
 from matins.store.execution.writes import Write
 from matins.store.register.jobs import Version
+from matins.workflow.steps import Step as WorkflowStep
 from matins_worker.skills.host import Host
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import Reply, SkillSpec
@@ -53,6 +56,11 @@ class Attempt:
     def __init__(self, worker: Workplace, run: Run, claimed_at: float) -> None:
         self.worker = worker
         self.run = run
+        # A child sets these two once it has read them: its parent, and the step that it runs.
+        self.root = run
+        self.own_step: WorkflowStep | None = None
+        # As of the last model call: what the run has spent, and its whole family.
+        self.spent = (spent := Amount(run.spent_tokens, run.spent_cost), spent)
         self.settings = worker.fleet.settings
         self.outputs: dict[str, Any] = {}
         # Starting afresh gives the run new positions, beside the old ones.
@@ -66,30 +74,43 @@ class Attempt:
 
     @cached_property
     def names(self) -> dict[str, Any]:
-        """For templates. `steps` fills up as the run goes."""
-        return run_names(self.version, self.run) | {"steps": self.outputs}
+        """For templates. `steps` is filled in when the last of them ends."""
+        return run_names(self.version, self.root) | {"steps": self.outputs}
 
     @cached_property
     def journal(self) -> dict[str, Step]:
         return {step.position: step for step in self._recorded if self.is_current(step.position)}
 
-    @property
-    def evidence(self) -> list[Step]:
-        """What a verdict rests on: the journal, and writes from before a fresh start."""
+    def evidence(self, scope: str) -> list[Step]:
+        """What a step's verdict rests on: its calls, and its writes from before a fresh start."""
+        return [s for s in self._own_calls() if s.position.split(":")[-1].startswith(f"{scope}/")]
+
+    @cached_property
+    def all_calls(self) -> list[Step]:
+        """The same for the whole run, its children included, without the calls that failed."""
+        calls = [s for s in self._own_calls() if s.kind != "model" and s.status != "error"]
+        if self.run.has_children:
+            calls += self.durably(lambda db: steps.calls_of_children(db, self.run.id))
+        return sorted(calls, key=lambda step: step.finished_at)
+
+    def _own_calls(self) -> list[Step]:
         old = (s for s in self._recorded if s.kind == "write" and not self.is_current(s.position))
         return [*old, *self.journal.values()]
 
     @cached_property
     def _recorded(self) -> list[Step]:
-        return self._stored(steps.of_run)
+        return self.stored(steps.of_run)
 
     @cached_property
     def intents(self) -> dict[str, Write]:
         """The writes that earlier claims began."""
-        return {write.position: write for write in self._stored(writes.of_run)}
+        return {write.position: write for write in self.stored(writes.of_run)}
 
-    def position(self, step_id: str, number: int) -> str:
-        return f"{self._prefix}{step_id}/{number}"
+    def position(self, scope: str, part: object) -> str:
+        return f"{self._prefix}{scope}/{part}"
+
+    def turn_limit(self, step: WorkflowStep) -> int:
+        return step.limits.turns or self.version.job.limits.turns
 
     def is_current(self, position: str) -> bool:
         return position.startswith(self._prefix)
@@ -128,8 +149,9 @@ class Attempt:
     def out_of_time(self) -> Outcome | None:
         if time.monotonic() < self._deadline:
             return None
-        limit = format_duration(self.version.job.limits.time)
-        return Outcome.blocked("time_limit", f"Stopped at its time limit of {limit}.")
+        limit, own = self.version.job.limits.time, self.own_step and self.own_step.time_limit
+        headline = f"Stopped at its time limit of {format_duration(min(own or limit, limit))}."
+        return replace(Outcome.blocked("time_limit", headline), fatal=not own)
 
     def allow(self, timeout: float) -> float:
         """A call's timeout, cut to the time the run has left."""
@@ -149,7 +171,7 @@ class Attempt:
         run = self.run
         context = {
             "idempotency_key": call_id,
-            "run_id": run.id,
+            "run_id": run.root_id,
             "job": run.job,
             "trace_id": run.trace_id,
         }
@@ -192,6 +214,6 @@ class Attempt:
 
         return self.durably(in_transaction)
 
-    def _stored(self, of_run: Callable[[Database, str], list[T]]) -> list[T]:
+    def stored(self, of_run: Callable[[Database, str], list[T]]) -> list[T]:
         first_claim = self.run.epoch == 1
         return [] if first_claim else self.durably(lambda db: of_run(db, self.run.id))

@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
 from matins.notify.channels import KINDS
 from matins.settings import Settings
+from matins.workflow.ladder import may_answer
+from matins.workflow.steps import Asking
 from matins.workspace.config import CONFIG_FILE, Config, read_config
 from matins.workspace.documents import Faults, Location
-from matins.workspace.job import Agent, Job
+from matins.workspace.job import Job
 from matins.workspace.job_files import JobFile, load_jobs
 from matins_worker.skills.catalogue import Catalogue, source_name
 from matins_worker.skills.library import Library
-from matins_worker.skills.protocol import SkillSpec
+from matins_worker.skills.usage import skill_faults
 
 _THIN_BYTES = 20
 
@@ -34,31 +36,29 @@ class Findings:
 
 def check_workspace(settings: Settings, *, instead_of_config: Config | None = None) -> Findings:
     jobs, problems = load_jobs(settings, parts=True)
-    config, config_problems = (
-        (None, []) if instead_of_config else read_config(settings, _channel_faults)
-    )
-    problems += config_problems
+    config, flaws = (None, []) if instead_of_config else read_config(settings, _url_faults)
+    problems += flaws
     servers = (config or instead_of_config or Config()).mcp
     with Library(settings, lambda: servers) as library:
         catalogue = library.catalogue()
     warnings = [*map(str, catalogue.warnings), *_thin_descriptions(jobs, catalogue)]
     for file in jobs:
-        faults = list(_skill_faults(file.job, catalogue))
-        if config and not config_problems:  # Or what it lacks would make the jobs look wrong too.
-            faults += [*_model_faults(file.job, config), *config.unknown_channels(file.job.notify)]
-            warnings += _warnings(file, config)
+        faults = list(skill_faults(file.job, catalogue))
+        if config and not flaws:  # Or what it lacks would make the jobs look wrong too.
+            faults += [*_model_faults(file.job, config), *_channel_faults(file.job, config)]
+            warnings += _warnings(file, config, settings)
         problems += [file.document.problem(*fault) for fault in faults]
     problems.sort(key=lambda problem: (problem.file, problem.line or 0))
-    jobs = [file for file in jobs if file.whole]
-    return Findings(jobs, catalogue, problems, list(dict.fromkeys(warnings)))
+    whole = [file for file in jobs if file.whole]
+    return Findings(whole, catalogue, list(dict.fromkeys(problems)), list(dict.fromkeys(warnings)))
 
 
 def _thin_descriptions(jobs: list[JobFile], catalogue: Catalogue) -> Iterator[str]:
     """A skill that only `steps` call needs none: no model chooses it."""
-    by_steps = {step.skill for file in jobs for step in file.job.steps}
-    offered = catalogue.allowed(
-        [name for file in jobs if file.job.agent for name in file.job.skills]
-    )
+    steps = [step for file in jobs for _, step in file.job.placed_steps()]
+    by_steps = {name for step in steps if not step.agent for name in step.skills}
+    by_steps |= {file.job.write_back.skill for file in jobs if file.job.write_back}
+    offered = catalogue.allowed([name for step in steps if step.agent for name in step.skills])
     for name, skill in catalogue.skills.items():
         # In bytes, so that a few Chinese characters count for the words that they are.
         if len(skill.description.encode()) < _THIN_BYTES and (
@@ -70,7 +70,7 @@ def _thin_descriptions(jobs: list[JobFile], catalogue: Catalogue) -> Iterator[st
             )
 
 
-def _channel_faults(config: Config) -> Faults:
+def _url_faults(config: Config) -> Faults:
     for name, channel in config.channels.items():
         try:
             KINDS[channel.type].check(channel)
@@ -78,56 +78,47 @@ def _channel_faults(config: Config) -> Faults:
             yield ("channels", name), f"channels.{name}: {error}"
 
 
-def _skill_faults(job: Job, catalogue: Catalogue) -> Faults:
-    for index, pattern in enumerate(job.skills):
-        if lack := catalogue.lacks(pattern):
-            yield ("agent", "skills", index) if job.agent else ("steps", index, "skill"), lack
-    for index, step in enumerate(job.steps):
-        if skill := catalogue.skills.get(step.skill):
-            yield from _argument_faults(("steps", index, "with"), skill, list(step.arguments))
-            for name in set(skill.parameters.get("required", [])) - set(step.arguments):
-                yield ("steps", index), f"{skill.name} needs {name!r} in `with`"
-    if job.agent:
-        yield from _agent_faults(job.agent, catalogue)
-
-
-def _agent_faults(agent: Agent, catalogue: Catalogue) -> Faults:
-    allowed = catalogue.allowed(agent.skills)
-    named: list[tuple[str, str | int, str]] = [("pin", name, name) for name in agent.pin]
-    named += [("requires", index, name) for index, name in enumerate(agent.requires)]
-    for key, place, name in named:
-        if name not in allowed and not (name in agent.skills and catalogue.lacks(name)):
-            message = f"`{key}` takes names of the job's own `skills`, and {name!r} is not one"
-            yield ("agent", key, place), message
-    for name in agent.pin.keys() & allowed.keys():
-        yield from _argument_faults(("agent", "pin", name), allowed[name], list(agent.pin[name]))
-
-
-def _argument_faults(at: Location, skill: SkillSpec, given: list[str]) -> Faults:
-    known = skill.parameters["properties"]
-    for name in given:
-        if name not in known:
-            yield (*at, name), f"{skill.name} has no parameter {name!r}; {suggest(name, known)}"
-
-
 def _model_faults(job: Job, config: Config) -> Faults:
-    if job.agent is None:
-        return
-    name = job.agent.model
-    if name not in config.models and name != "default":
-        known = suggest(name, {*config.models, "default"})
-        yield ("agent", "model"), f"{CONFIG_FILE} has no model {name!r}; {known}"
-        return
     limits = (job.limits.cost, job.limits.daily_cost, config.limits.daily_cost)
-    if any(limit is not None for limit in limits):
-        chain = config.chain(name) if name in config.models else []
-        for unpriced in [model.name for model in chain if not model.price] if chain else [name]:
-            yield ("limits",), f"a cost limit needs a `price` for {unpriced!r} in {CONFIG_FILE}"
+    for at, step in job.placed_steps():
+        for name in step.models:
+            if name not in config.models and name != "default":
+                known = suggest(name, {*config.models, "default"})
+                place = (
+                    ("vote", "models") if step.vote and step.vote.models else (step.kind, "model")
+                )
+                yield (*at, *place), f"{CONFIG_FILE} has no model {name!r}; {known}"
+            elif any(limit is not None for limit in (*limits, step.limits.cost)):
+                chain = config.chain(name) if name in config.models else []
+                for unpriced in [m.name for m in chain if not m.price] if chain else [name]:
+                    why = f"a cost limit needs a `price` for {unpriced!r} in {CONFIG_FILE}"
+                    yield (*(at if step.limits.cost is not None else ()), "limits"), why
 
 
-def _warnings(file: JobFile, config: Config) -> Iterator[str]:
+def _questions(job: Job) -> Iterator[tuple[Location, Asking]]:
+    for at, step in job.placed_steps():
+        places: dict[Location, Asking | None] = {
+            ("approval",): step.approval,
+            ("vote",): step.vote,
+            ("agent", "approval"): step.agent.approval if step.agent else None,
+            ("on_fail",): step.on_fail if step.on_fail.then == "person" else None,
+        }
+        yield from (((*at, *place), asking) for place, asking in places.items() if asking)
+
+
+def _channel_faults(job: Job, config: Config) -> Faults:
+    yield from config.unknown_channels(job.notify)
+    named = {(*at, "notify", "to"): s.notify.to for at, s in job.placed_steps() if s.notify}
+    for at, asking in _questions(job):
+        named[*at, "to"] = asking.to
+        named |= {(*at, "escalate", n, "to"): rung.to for n, rung in enumerate(asking.escalate)}
+    for at, names in named.items():
+        yield from config.channel_faults(at, names)
+
+
+def _warnings(file: JobFile, config: Config, settings: Settings) -> Iterator[str]:
     job, path = file.job, file.document.file
-    if job.agent and job.agent.model == "default":
+    if "default" in job.models:
         try:
             config.model("default")
         except MatinsError as error:  # The workers' environment may well supply it.
@@ -135,6 +126,16 @@ def _warnings(file: JobFile, config: Config) -> Iterator[str]:
     routes = config.notify if job.notify.to is None else job.notify
     if not (routes.to or routes.problems_to or job.notify.problems_to):
         yield f"{path} has no channel, so nobody will hear if it fails: set `notify.to`"
+    for _, asking in _questions(job):
+        if not (settings.console_url and settings.link_secret):
+            yield (
+                f"{path} asks people, and its messages will have no links to answer with unless "
+                "MATINS_CONSOLE_URL and MATINS_LINK_SECRET are set"
+            )
+        elif not any(may_answer(c.person, asking.approvers) for c in config.channels.values()):
+            yield f"{path}: its approvers get no links unless a channel has one as its `person`"
+    if not settings.console_url and any(s.external and s.external.callback for s in job.steps):
+        yield f"{path} has no `callback.url` to give out unless MATINS_CONSOLE_URL is set"
     now = datetime.now(UTC)
     for schedule in job.schedules(file.name):
         if not schedule.first_slot(now):

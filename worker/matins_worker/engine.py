@@ -1,78 +1,28 @@
 """Executes a claimed run as far as it can go, and says what should become of it."""
 
-import math
-from datetime import timedelta
+from functools import partial
 
-import structlog
-
-from matins.errors import DatabaseUnavailable, MatinsError, TemplateError, describe
-from matins.runs.outcome import Outcome, backoff
-from matins_worker.agent.loop import AgentLoop
-from matins_worker.attempt import Attempt, Stop
+from matins.runs.outcome import Outcome
+from matins.workspace.job import SOLE_STEP
+from matins_worker.attempt import Attempt
+from matins_worker.failures import guarded
 from matins_worker.handover import hand_over, note_skills
-from matins_worker.model.errors import ModelError, ModelRefused
-from matins_worker.sequence import run_steps
-from matins_worker.skills.host import HostError
-from matins_worker.skills.protocol import SkillSpec
-
-log = structlog.get_logger()
-
-# `agent:` is a graph of one step, and this is its id.
-_SOLE_STEP = "agent"
+from matins_worker.workflow.children import perform_item
+from matins_worker.workflow.coordinator import Coordinator
+from matins_worker.workflow.kinds import perform
+from matins_worker.workflow.task import Task, skills_for
 
 
 def execute(attempt: Attempt) -> Outcome:
-    run = attempt.run
-
-    def retry(reason: str, cause: str, at_least: timedelta = timedelta()) -> Outcome:
-        delay = max(backoff(run.attempts), at_least)
-        return Outcome.retry(reason, cause, attempt=run.attempts, of=run.max_attempts, delay=delay)
-
-    try:
-        skills, agent = _skills(attempt), attempt.version.job.agent
-        note_skills(attempt, skills)
-        if agent:
-            outcome = AgentLoop(attempt, _SOLE_STEP, agent, skills).run()
-        else:
-            outcome = run_steps(attempt, skills)
-        return hand_over(attempt, outcome) if outcome.succeeded else outcome
-    except Stop as stop:
-        return stop.outcome
-    except HostError as error:
-        return attempt.out_of_time() or _leave_for_another_worker(attempt, str(error))
-    except TemplateError as error:
-        return Outcome.failed("template_error", str(error))
-    except ModelRefused as error:
-        return Outcome.failed("model_refused", str(error))
-    except ModelError as error:
-        return retry("model_error", str(error), error.wait)
-    except DatabaseUnavailable:
-        raise
-    except MatinsError as error:  # Another worker may be newer, or better set up.
-        return retry("configuration", str(error))
-    except Exception as error:
-        log.exception("attempt crashed")
-        return retry("internal_error", describe(error))
+    return guarded(attempt, partial(perform_item if attempt.run.parent_id else _whole_run, attempt))
 
 
-def _skills(attempt: Attempt) -> dict[str, SkillSpec]:
+def _whole_run(attempt: Attempt) -> Outcome:
     job = attempt.version.job
-    catalogue = attempt.worker.library.catalogue(job.skills, attempt.allow(math.inf))
-    for pattern in (*job.skills, *(job.agent.requires if job.agent else ())):
-        if lack := catalogue.lacks(pattern):
-            broken = "".join(f" ({problem})" for problem in catalogue.problems[:3])
-            raise HostError(lack + broken)
-    return catalogue.allowed(job.skills)
-
-
-def _leave_for_another_worker(attempt: Attempt, cause: str) -> Outcome:
-    """Normal in a rolling deploy, so it costs no attempt. But it must not go on for ever."""
-    run = attempt.run
-    log.warning("skill unavailable", error=cause)
-    stalled = run.claimed_at - run.stalled_since if run.claimed_at and run.stalled_since else None
-    if stalled and stalled > attempt.version.job.limits.time:
-        return Outcome.failed("missing_skill", f"No worker could run it: {cause}")
-    delay = min(max((stalled or timedelta()) / 10, timedelta(seconds=1)), timedelta(seconds=30))
-    return Outcome(
-        state="queued", headline=f"{run.worker} cannot run it: {cause}", delay=delay, stalled=True
-    )
+    skills = skills_for(attempt, job.graph.steps.values())
+    note_skills(attempt, skills)
+    if job.steps:
+        outcome = Coordinator(attempt, skills).run()
+    else:  # A graph of one has nothing to coordinate, and its step's outcome is the run's.
+        outcome = perform(Task(attempt, job.graph.steps[SOLE_STEP], attempt.names, skills))
+    return hand_over(attempt, outcome) if outcome.succeeded else outcome

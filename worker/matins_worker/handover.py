@@ -46,7 +46,7 @@ def note_skills(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:
 def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
     """A successful outcome, with all that commits beside its verdict."""
     job = attempt.version.job
-    calls = [s for s in attempt.journal.values() if s.kind != "model" and s.status != "error"]
+    calls = attempt.all_calls
     wrote = [step for step in calls if step.is_fresh_write]
     keys = sorted({(step.key, step.name) for step in calls if step.key})
     names = attempt.names | {
@@ -66,10 +66,11 @@ def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
             outcome = replace(outcome, details=f"{outcome.details or ''}\n\n{error}".strip())
     return replace(
         outcome,
-        fingerprint=_hash(found),
-        memory=memory_changes(attempt) | evaluate("memory.save", job.memory.save, names),
+        fingerprint=_hash([found, outcome.fell_short] if outcome.fell_short else found),
+        memory=memory_changes(calls) | evaluate("memory.save", job.memory.save, names),
         # A report that came before the last write cannot have told of it.
-        reported=bool(wrote) and (wrote[-1].name, wrote[-1].result) == ("notify", {"queued": True}),
+        reported=bool(wrote and not outcome.fell_short)
+        and (wrote[-1].name, wrote[-1].result) == ("notify", {"queued": True}),
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import Any
 
 import structlog
@@ -16,6 +17,7 @@ from matins.store.upkeep.heartbeats import Process
 from matins.workspace.job import LANES, TRIGGER_QUEUE
 from matins_worker import tasks
 from matins_worker.worker import Worker
+from matins_worker.write_back import call_with_progress
 
 log = structlog.get_logger()
 
@@ -28,8 +30,9 @@ class Service(bootsteps.StartStopStep):
             fleet = Fleet(load_settings())
             lanes = [lane for lane in LANES if lane in controller.app.amqp.queues.consume_from]
             name = f"{controller.hostname} (pid {os.getpid()})"
-            self._keeper = Keeper(fleet, Process(name, "worker", lanes))
             self._worker = Worker(fleet, controller.hostname)
+            write_back = partial(call_with_progress, self._worker.library)
+            self._keeper = Keeper(fleet, Process(name, "worker", lanes), write_back)
         except MatinsError as error:
             sys.exit(f"error: {error}")
         tasks.register(controller.app, self._worker)

@@ -58,7 +58,8 @@ class Worker:
             log.info("delivery dropped", run=run_id, why="the run is not waiting for a worker")
             return []
 
-        names = {"run": run.id, "job": run.job, "trace_id": run.trace_id}
+        names = {"run": run.root_id, "job": run.job, "trace_id": run.trace_id}
+        names |= {"child": run.id} if run.parent_id else {}
         with structlog.contextvars.bound_contextvars(**names), self.watchdog.renewing(run, lock):
             log.info("run claimed", attempt=run.attempts, epoch=run.epoch)
             attempt = self.attempt_class(self, run, claimed_at)

@@ -58,7 +58,7 @@ def run(
         fired = fire(fleet, job, firing, by=operator())
         if wait:
             fired = _wait_for(fleet, fired)
-        _print(fleet, fired, as_json)
+        print_brief(fleet, fired, as_json)
     if wait and fired.verdict not in ("acted", "no-op"):
         raise typer.Exit(3 if fired.state in ("done", "waiting") else 1)
 
@@ -82,7 +82,9 @@ def retry(
         raise MatinsError("give either a run, or some of --job, --reason, --since and --until")
     with connect() as fleet:
         if run_id is not None:
-            return _print(fleet, repair.retry(fleet, run_id, afresh=afresh, by=operator()), as_json)
+            return print_brief(
+                fleet, repair.retry(fleet, run_id, afresh=afresh, by=operator()), as_json
+            )
         now = fleet.db.now()
         reopened, refusals = repair.retry_many(
             fleet,
@@ -110,7 +112,7 @@ def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:
     from matins.runs import repair
 
     with connect() as fleet:
-        _print(fleet, repair.cancel(fleet, run_id, by=operator()), as_json)
+        print_brief(fleet, repair.cancel(fleet, run_id, by=operator()), as_json)
 
 
 def resolve(
@@ -133,7 +135,7 @@ def resolve(
         raise MatinsError("--result goes with --happened")
     value = None if result is None else json_argument("--result", result)
     with connect() as fleet:
-        _print(
+        print_brief(
             fleet,
             repair.resolve(fleet, run_id, happened=happened, result=value, by=operator()),
             as_json,
@@ -144,11 +146,11 @@ def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
     from matins.store.execution import runs
 
     hint_at = time.monotonic() + _HINT_AFTER_SECONDS
-    while run.state in ("queued", "running") or run.reason == "scheduled":
+    while not run.finished_at and run.reason in (None, "scheduled", "children", "external"):
         time.sleep(0.1)
         with contextlib.suppress(DatabaseUnavailable):
             run = runs.get(fleet.db, run.id)
-        if run.reason == "scheduled":
+        if run.state == "waiting":
             hint_at = time.monotonic() + _HINT_AFTER_SECONDS
         if run.state == "queued" and time.monotonic() > hint_at:
             why = f"Is a worker serving the lane {run.lane}?" if run.has_turn else "It is in line."
@@ -157,7 +159,7 @@ def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
     return run
 
 
-def _print(fleet: "Fleet", run: "Run", as_json: bool) -> None:
+def print_brief(fleet: "Fleet", run: "Run", as_json: bool) -> None:
     from matins.runs.reports import briefs
 
     (output.print_json if as_json else print_run)(briefs(fleet, [run])[0])

@@ -61,12 +61,15 @@ def check(as_json: JsonFlag = False) -> None:
         output.say(f"No problems. Jobs: {len(jobs)}. Skills: {len(skills)}.")
 
 
-def apply(as_json: JsonFlag = False) -> None:
+def apply(
+    force: Annotated[bool, typer.Option("--force", help="Also undo rollbacks.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Store each changed job file as a new version."""
     from matins_cli.applying import apply_workspace, print_changes
 
     with connect() as fleet:
-        changes = apply_workspace(fleet)
+        changes = apply_workspace(fleet, force=force)
     if as_json:
         output.print_json(changes)
     else:

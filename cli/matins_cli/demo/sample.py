@@ -1,4 +1,4 @@
-"""The service that the starter job inspects: health, logs and a ticket tracker."""
+"""What the starter jobs work on: health, logs, a ticket tracker and a code host."""
 
 import threading
 from collections import Counter
@@ -9,6 +9,11 @@ from typing import Any
 from matins.embedded.loopback import HttpRequest, LoopbackServer
 
 _SERVICES = ("checkout", "payments", "search")
+_MODULES = {
+    "checkout": "The basket, discounts and an order's total.",
+    "payments": "Charges and refunds, through each means of payment.",
+    "search": "The product index.",
+}
 _FRAGILE = "payments"
 _ERRORS = [
     "WARN connection pool at 95% (19 of 20)",
@@ -23,6 +28,8 @@ class SampleService(LoopbackServer):
         super().__init__()
         self.broken = False
         self.tickets: list[dict[str, Any]] = []
+        # By path, then by request id.
+        self.received: dict[str, dict[str | None, Any]] = {"/changes": {}, "/releases": {}}
         self.requests: Counter[tuple[str, str, str | None]] = Counter()
         # Called once a ticket is stored, before the answer goes out.
         self.on_ticket: Callable[[HttpRequest], None] = lambda request: None
@@ -49,6 +56,13 @@ class SampleService(LoopbackServer):
                     self.tickets.append(ticket)
                 self.on_ticket(request)
                 return 201, ticket
+            case "GET", "/modules":
+                return 200, _MODULES
+            case "POST", "/changes" | "/releases":
+                known, id = self.received[request.path], request.headers.get("x-request-id")
+                with self._lock:
+                    known.setdefault(id, request.json())
+                    return 201, {"number": list(known).index(id) + 1}
             case "POST", "/break" | "/mend":
                 self.broken = request.path == "/break"
                 return 200, {"service": _FRAGILE, "healthy": not self.broken}

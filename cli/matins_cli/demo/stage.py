@@ -66,8 +66,9 @@ def set_stage(model: Model | None) -> Iterator[Stage]:
     with ExitStack() as stack:
         workspace = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="matins-demo-")))
         copy_starter(workspace)
-        (workspace / "jobs/daily-report.yaml").unlink()
         job = workspace / "jobs/inspection.yaml"
+        for other in {*job.parent.iterdir()} - {job}:
+            other.unlink()
         # At this pace a takeover alone would make the job overdue, so give it a deadline.
         text = job.read_text().replace("every: 15m", f"every: {PERIOD}")
         job.write_text(f"{text}deadline: 10m\n")

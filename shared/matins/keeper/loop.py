@@ -13,7 +13,7 @@ import structlog
 from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.keeper import absence, recovery, triggers, upkeep
-from matins.notify.courier import Courier
+from matins.notify.courier import CallSkill, Courier
 from matins.store.upkeep import heartbeats
 from matins.store.upkeep.duties import claim_due
 from matins.store.upkeep.heartbeats import Process
@@ -36,14 +36,14 @@ class Duty:
 
 
 class Keeper:
-    def __init__(self, fleet: Fleet, process: Process) -> None:
+    def __init__(self, fleet: Fleet, process: Process, call_skill: CallSkill | None = None) -> None:
         """Raises MatinsError if matins.yaml is broken."""
         fleet.config()
         self._fleet = fleet
         self._process = process
         # A beat may have none, and must not prune or give up on a channel by the defaults.
         self._has_workspace = process.role == "worker"
-        self._courier = Courier(fleet, has_workspace=self._has_workspace)
+        self._courier = Courier(fleet, call_skill, has_workspace=self._has_workspace)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="keeper", daemon=True)
         self._threads = ThreadPoolExecutor(16, thread_name_prefix="duty")
@@ -59,6 +59,7 @@ class Keeper:
             "resume": Duty(recovery.resume_waiting, _EVERY_TICK),
             "deliver": Duty(lambda _: self._courier.dispatch(), _EVERY_TICK),
             "absence": Duty(absence.watch_for_absence, _EVERY_SECOND, judges_absence=True),
+            "questions": Duty(recovery.follow_up_questions, _EVERY_TICK),
             "relay": Duty(triggers.admit_relays, _EVERY_TICK),
             "sources": Duty(triggers.watch_sources, _EVERY_SECOND, judges_absence=True),
             "register": Duty(upkeep.review_register, timedelta(seconds=5)),
@@ -66,6 +67,8 @@ class Keeper:
         if config.monitor:
             duties["monitor"] = Duty(upkeep.ping_monitor, config.monitor.every)
         if self._has_workspace:
+            # A duty of its own, or a beat that kept winning the claim would starve it.
+            duties["write_back"] = Duty(lambda _: self._courier.write_back(), _EVERY_TICK)
             duties["prune"] = Duty(upkeep.prune, min(config.retention / 2, timedelta(seconds=30)))
         return duties
 

@@ -12,6 +12,8 @@ from matins.runs.outcome import Outcome
 from matins.runs.transitions import release, resume_if_free
 from matins.store.execution import leases, runs, turns
 from matins.store.execution.runs import Run
+from matins.store.workflow import questions
+from matins.workflow import approvals
 
 log = structlog.get_logger()
 
@@ -56,6 +58,12 @@ def republish_lost(fleet: Fleet) -> None:
 def resume_waiting(fleet: Fleet) -> None:
     """A sweep, so that it cannot matter whether a run parked before or after it was freed."""
     for_each_run(runs.free_to_resume(fleet.db, BATCH), lambda run: resume_if_free(fleet, run))
+
+
+def follow_up_questions(fleet: Fleet) -> None:
+    for question in questions.due(fleet.db, BATCH):
+        with isolated(run=question.root_id):
+            approvals.follow_up(fleet, question)
 
 
 def for_each_run(batch: Iterable[Run], action: Callable[[Run], None]) -> None:

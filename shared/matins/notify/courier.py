@@ -1,7 +1,9 @@
 """Delivers the outbox, at least once. Each channel has its own thread, so none delays another."""
 
 import hashlib
+import re
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
 
@@ -18,17 +20,28 @@ from matins.redaction import redact
 from matins.runs.outcome import backoff
 from matins.store.database import Transaction
 from matins.store.upkeep import outbox
-from matins.store.upkeep.outbox import Delivery
+from matins.store.upkeep.outbox import SKILL_CHANNEL, Delivery
+from matins.store.workflow import questions
+from matins.workflow import ladder
+from matins.workflow.links import PATH, make_links
 from matins.workspace.config import CONFIG_FILE, Channel
 
 log = structlog.get_logger()
 
+# Given a skill's name and a message. Raises SendError.
+CallSkill = Callable[[str, Delivery], None]
+
+_SKILL_PATIENCE = timedelta(minutes=1)
 _GIVE_UP_AFTER = timedelta(days=1)
+_LINKS = "\n\n[Approve]({approve_url}) · [Reject]({reject_url})"
 _UNROUTED_FOR = timedelta(minutes=10)
 
 
 class Courier:
-    def __init__(self, fleet: Fleet, *, has_workspace: bool = True) -> None:
+    def __init__(
+        self, fleet: Fleet, call_skill: CallSkill | None = None, *, has_workspace: bool = True
+    ) -> None:
+        self._call_skill = call_skill
         self._has_workspace = has_workspace
         self._fleet = fleet
         self._threads = ThreadPoolExecutor(64, thread_name_prefix="channel")
@@ -45,13 +58,24 @@ class Courier:
                 if channels:
                     outbox.readdress(db, placeholder, channels)
             due = outbox.due_channels(db)
-        for name in due:
+        for name in (name for name in due if not name.startswith(SKILL_CHANNEL)):
             if name not in config.channels:
                 if self._has_workspace:
                     self._abandon(name)
-            elif name not in self._busy or self._busy[name].done():
-                self._busy[name] = self._threads.submit(self._drain, name, config.channels[name])
+            else:
+                self._start(name, config.channels[name])
         return list(self._busy.values())
+
+    def write_back(self) -> list[Future[None]]:
+        """The same, for the skills that take a workflow's progress."""
+        for name in outbox.due_channels(self._fleet.db):
+            if name.startswith(SKILL_CHANNEL) and self._call_skill:
+                self._start(name, None)
+        return list(self._busy.values())
+
+    def _start(self, name: str, channel: Channel | None) -> None:
+        if name not in self._busy or self._busy[name].done():
+            self._busy[name] = self._threads.submit(self._drain, name, channel)
 
     def stop(self) -> None:
         self._stopping.set()
@@ -65,7 +89,7 @@ class Courier:
         if count := outbox.abandon(self._fleet.db, name, age, why):
             log.error("messages not delivered", count=count, error=why)
 
-    def _drain(self, name: str, channel: Channel) -> None:
+    def _drain(self, name: str, channel: Channel | None) -> None:
         db = self._fleet.db
         try:
             with db.transaction() as tx:
@@ -80,7 +104,9 @@ class Courier:
         except Exception as error:
             log.warning("delivery interrupted", channel=name, error=describe(error))
 
-    def _claim(self, tx: Transaction, due: Delivery, channel: Channel) -> Delivery | None:
+    def _claim(self, tx: Transaction, due: Delivery, channel: Channel | None) -> Delivery | None:
+        if channel is None:
+            return outbox.update(tx, due, tries=due.tries + 1, wait=_SKILL_PATIENCE)
         zone = self._fleet.config().zone
         delivery = due if due.counted_at else ration(tx, due, channel.per_day, zone)
         if delivery is None:
@@ -91,14 +117,19 @@ class Courier:
         # It stays pending, and so is sent again if this process dies before the answer is recorded.
         return outbox.update(tx, delivery, tries=delivery.tries + 1, wait=channel.timeout * 2)
 
-    def _send(self, delivery: Delivery, channel: Channel) -> None:
+    def _send(self, delivery: Delivery, channel: Channel | None) -> None:
         db = self._fleet.db
         names = {key: delivery.body[key] for key in ("job", "run", "trace_id")}
         note = log.bind(channel=delivery.channel, message=delivery.id, **names)
-        parts = split(delivery.text, KINDS[channel.type].max_bytes)
+        links = self._links(delivery, channel) if channel else {}
+        text = delivery.text + (_LINKS.format_map(links) if links else "")
+        parts = split(text, KINDS[channel.type].max_bytes if channel else None)
         part = min(delivery.parts_sent, len(parts) - 1)
         try:
-            _hand_over(channel, Parcel(delivery.id, delivery.body, parts[part]))
+            if channel:
+                _hand_over(channel, Parcel(delivery.id, delivery.body | links, parts[part]), links)
+            elif self._call_skill:
+                self._call_skill(delivery.channel.removeprefix(SKILL_CHANNEL), delivery)
         except SendError as error:
             expired = db.now() - delivery.created_at > _GIVE_UP_AFTER
             state = "failed" if error.permanent or expired else "pending"
@@ -110,12 +141,23 @@ class Courier:
             outbox.update(db, delivery, state=state, parts_sent=part + 1, error=None)
             note.info("message delivered", part=part + 1, parts=len(parts))
 
+    def _links(self, delivery: Delivery, channel: Channel) -> dict[str, str]:
+        """Where only some may answer, only a channel that one of them reads alone gets any."""
+        id = delivery.body.get("question")
+        if not (question := id and questions.get(self._fleet.db, id)):
+            return {}
+        approvers = ladder.approvers(question.asking, delivery.created_at - question.asked_at)
+        if not ladder.may_answer(channel.person, approvers):
+            return {}
+        settings, name = self._fleet.settings, delivery.channel
+        return make_links(settings, question.id, name, channel.person, delivery.created_at)
+
 
 def send_test(channel: Channel, name: str, by: str) -> None:
     """Straight to the channel, with no database. Raises SendError."""
     headline = f"This is a test of the channel {name}, sent by {by}."
     letter = Message(event="message", reason="test", headline=headline).letter()
-    _hand_over(channel, Parcel(letter.message, letter.body, letter.text))
+    _hand_over(channel, Parcel(letter.message, letter.body, letter.text), {})
 
 
 def _take_slot(tx: Transaction, channel: Channel) -> timedelta:
@@ -124,11 +166,12 @@ def _take_slot(tx: Transaction, channel: Channel) -> timedelta:
     return outbox.take_slot(tx, endpoint, KINDS[channel.type].rates)
 
 
-def _hand_over(channel: Channel, parcel: Parcel) -> None:
+def _hand_over(channel: Channel, parcel: Parcel, links: dict[str, str]) -> None:
     try:
         KINDS[channel.type].send(channel, parcel)
-    except SendError as error:
-        error.args = (redact(str(error)),)
-        raise
     except Exception as error:
-        raise SendError(describe(error)) from None
+        failure = error if isinstance(error, SendError) else SendError(describe(error))
+        # A receiver's complaint may quote what it was sent.
+        why = re.sub(rf"{PATH}/\S+", f"{PATH}/...", str(failure)) if links else str(failure)
+        failure.args = (redact(why),)
+        raise failure from None

@@ -5,7 +5,7 @@ from matins.notify.messages import Message, post
 from matins.notify.policy import decide
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
-from matins.store.execution import writes
+from matins.store.execution import runs, writes
 from matins.store.execution.runs import Run
 from matins.store.register import standings, switches
 from matins.store.register.jobs import Version
@@ -15,22 +15,27 @@ _FAILURES_TO_PAUSE = 5
 
 
 def announce_ending(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome) -> None:
-    version = fleet.versions.readable(tx, run.job, run.version)
     if outcome.state in ("done", "failed"):
-        _announce_result(tx, version, run, outcome)
+        _announce_result(tx, fleet.versions.readable(tx, run.job, run.version), run, outcome)
+    announce_wait_or_doubt(tx, fleet, run, outcome)
+
+
+def announce_wait_or_doubt(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome) -> None:
+    """All that a child has to tell: it sends no verdict."""
     if outcome.state == "waiting" and outcome.reason == "daily_limit":
+        version = fleet.versions.readable(tx, run.job, run.version)
         message = Message(event="message", reason="daily_limit", headline=str(outcome.headline))
         once = ("daily_limit", run.job, tx.now().date())
-        post(tx, message.about(run), version, problem=True, once=once)
+        post(tx, message.about(runs.get(tx, run.root_id)), version, problem=True, once=once)
     if outcome.waits_for:
-        _announce_unknown(tx, version, run, writes.get(tx, outcome.waits_for))
+        _announce_unknown(tx, fleet, run, writes.get(tx, outcome.waits_for))
     elif outcome.final and not outcome.succeeded:
         announce_unknown_writes(tx, fleet, run)
 
 
 def announce_unknown_writes(tx: Transaction, fleet: Fleet, run: Run) -> None:
     for write in writes.unknown(tx, [run.id]):
-        _announce_unknown(tx, fleet.versions.readable(tx, run.job, run.version), run, write)
+        _announce_unknown(tx, fleet, run, write)
 
 
 def pause_and_say_so(
@@ -73,9 +78,7 @@ def _announce_result(tx: Transaction, version: Version | None, run: Run, outcome
         pause_and_say_so(tx, run.job, version, why, f"Mend this: {outcome.headline}")
 
 
-def _announce_unknown(
-    tx: Transaction, version: Version | None, run: Run, write: writes.Write
-) -> None:
+def _announce_unknown(tx: Transaction, fleet: Fleet, run: Run, write: writes.Write) -> None:
     message = Message(
         event="unknown_write",
         headline=f"Nobody knows whether {write.skill} happened.",
@@ -84,4 +87,5 @@ def _announce_unknown(
     )
     # Many runs can park on one keyed write. It is news again only if it has been sent again.
     once = ("unknown", write.id, write.sender_run, write.sender_epoch)
-    post(tx, message.about(run), version, problem=True, once=once)
+    version = fleet.versions.readable(tx, run.job, run.version)
+    post(tx, message.about(runs.get(tx, run.root_id)), version, problem=True, once=once)

@@ -14,7 +14,7 @@ from matins.store.upkeep import outbox
 from matins.workspace.job import Notify
 from matins.workspace.templates import render
 
-Event = Literal["verdict", "failed", "message", "digest", "overdue", "unknown_write"]
+Event = Literal["verdict", "failed", "message", "digest", "overdue", "approval", "unknown_write"]
 
 # Stand-ins for the workspace's default channels. Whoever posts a message may have no matins.yaml
 # to hand, so the keeper fills these in.
@@ -45,6 +45,8 @@ class Message:
     verdict: str | None = None
     reason: str | None = None
     recovered: bool = False
+    step: str | None = None
+    question: str | None = None
 
     def about(self, run: Run) -> Self:
         return replace(self, job=run.job, run=run.id, key=run.key, trace_id=run.trace_id)
@@ -93,8 +95,9 @@ def post(
     news: bool = False,
     problem: bool = False,
     once: tuple[object, ...] = (),
+    to: list[str] | None = None,
 ) -> None:
-    """Queue a message for a job's routine channels, its problem channels, or both.
+    """Queue a message for a job's routine channels, its problem channels, both, or just `to`.
 
     Messages with the same `once` are the same message, and it is sent once.
     """
@@ -108,4 +111,4 @@ def post(
     from_a_run = message.event in ("verdict", "failed") or (message.run and not message.reason)
     template = notify.template if from_a_run and message.event != "unknown_write" else None
     letter = message.letter(once, template, urgency)
-    outbox.add(sql, letter, channels_for(notify, news=news, problem=problem))
+    outbox.add(sql, letter, to or channels_for(notify, news=news, problem=problem))

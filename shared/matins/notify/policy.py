@@ -30,7 +30,9 @@ def decide(before: Standing, outcome: Outcome, when: str, *, on_the_clock: bool)
         return Decision(Standing("blocked", "blocked"), problem=True)
 
     fingerprint = outcome.fingerprint or outcome.verdict
-    first_no_op = before.fingerprint is None and outcome.verdict == "no-op"
+    first_no_op = (
+        before.fingerprint is None and outcome.verdict == "no-op" and not outcome.fell_short
+    )
     worth_telling = {
         "always": True,
         "acted": outcome.verdict == "acted",

@@ -10,6 +10,7 @@ from matins.runs.outcome import Outcome
 from matins.store.database import Sql
 from matins.store.execution.runs import Run
 from matins.store.register import relays
+from matins.store.workflow.stages import Stage
 
 
 def relay_ending(sql: Sql, run: Run, outcome: Outcome) -> None:
@@ -20,9 +21,12 @@ def relay_ending(sql: Sql, run: Run, outcome: Outcome) -> None:
     _relay(sql, run, f"{run.id}/{run.round}", None, outcome.verdict or outcome.state, output)
 
 
-def relay_step(sql: Sql, run: Run, step: str, verdict: str, output: Any) -> None:
-    """Safe to repeat, as a resumed run does."""
-    _relay(sql, run, f"{run.id}/{run.first_round}/{step}/{verdict}", step, verdict, output)
+def relay_stage(sql: Sql, run: Run, stage: Stage) -> None:
+    """A step that was skipped has no verdict, and fires nothing."""
+    if stage.state in ("done", "failed"):
+        report = {"headline": stage.summary, "details": stage.details}
+        output = report if stage.state == "failed" else stage.output
+        _relay(sql, run, f"{stage.id}/{stage.round}", stage.step, stage.verdict or "failed", output)
 
 
 def _relay(sql: Sql, run: Run, id: str, step: str | None, verdict: str, output: Any) -> None:

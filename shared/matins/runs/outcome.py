@@ -12,6 +12,7 @@ FINAL_STATES = ("done", "skipped", "failed", "cancelled")
 # The clock and people can fire again, so their firings may be skipped. An event never is.
 REPEATABLE_TRIGGERS = ("clock", "manual", "celery")
 _LONGEST_BACKOFF = 300
+_UNTIL_WOKEN = timedelta(days=36_500)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +26,13 @@ class Outcome:
     waits_for: str | None = None
     delay: timedelta = timedelta()
     ends_attempt: bool = False
+    is_error: bool = False  # It counts against a step's `retries`, as a lost worker does not.
+    fatal: bool = False  # The run's own limit has stopped it, so no step's `on_fail` applies.
     stalled: bool = False
     # What a successful run hands over, to be committed with its verdict.
     fingerprint: str | None = None
     memory: dict[str, Any] = field(default_factory=dict)
+    fell_short: list[str] = field(default_factory=list)  # Steps that failed, yet the run went on.
     reported: bool = False  # It has sent its own message with `notify`.
 
     @property
@@ -48,6 +52,15 @@ class Outcome:
     @classmethod
     def failed(cls, reason: str, headline: str) -> Self:
         return cls(state="failed", reason=reason, headline=headline)
+
+    @classmethod
+    def done(cls, headline: str, output: Any = None, *, acted: bool = False) -> Self:
+        verdict: Verdict = "acted" if acted else "no-op"
+        return cls(state="done", verdict=verdict, headline=headline, output=output)
+
+    @classmethod
+    def waiting(cls, reason: str, headline: str | None, at_most: timedelta = _UNTIL_WOKEN) -> Self:
+        return cls(state="waiting", reason=reason, headline=headline, delay=at_most)
 
     @classmethod
     def later(cls, headline: str | None, delay: timedelta = timedelta()) -> Self:

@@ -19,7 +19,7 @@ from matins.store.upkeep import audit
 
 def retry(fleet: Fleet, run_id: str, *, afresh: bool = False, by: str) -> Run:
     """Reopen a run where it stopped or, `afresh`, from the start of the job's latest version."""
-    found = runs.find(fleet.db, run_id)
+    found = _whole_run(fleet, run_id)
     if found.event and found.state == "failed" and found.lock_name is None:
         return _admit_again(fleet, found, found.event, by)
     with changing(fleet, found) as (tx, run):
@@ -29,9 +29,9 @@ def retry(fleet: Fleet, run_id: str, *, afresh: bool = False, by: str) -> Run:
             raise _refusal(run, "it was never queued. Mend the job or the input, and fire it again")
         if run.pruned_at:
             raise _refusal(run, "its journal is past the retention time, and has been pruned")
-        if run.worker:
+        if runs.is_in_use(tx, run.id):
             raise _refusal(run, "its worker is still finishing a call. Try again in a moment")
-        if afresh and writes.unknown(tx, [run.id]):
+        if afresh and writes.unknown_in_family(tx, run.id):
             raise _refusal(run, "it has an unknown write. Settle that with `matins resolve` first")
         versions = fleet.versions
         version = (
@@ -87,7 +87,7 @@ def retry_many(
 
 def cancel(fleet: Fleet, run_id: str, *, by: str) -> Run:
     """A call in flight is left to finish, and is recorded. No further call is made."""
-    with changing(fleet, runs.find(fleet.db, run_id)) as (tx, run):
+    with changing(fleet, _whole_run(fleet, run_id)) as (tx, run):
         if run.state in FINAL_STATES:
             raise _refusal(run, "there is nothing left to cancel")
         outcome = Outcome(state="cancelled", reason="operator", headline=f"Cancelled by {by}.")
@@ -106,6 +106,9 @@ def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by
     with changing(fleet, runs.find(fleet.db, run_id)) as (tx, run):
         # A run can be parked on another run's write, when they share a key.
         candidates = [writes.get(tx, run.waits_for)] if run.waits_for else writes.of_run(tx, run.id)
+        candidates += writes.unknown_in_family(tx, run.id) if not run.waits_for else []
+        if len({write.run_id for write in writes.unknown_in_family(tx, run.id)}) > 1:
+            raise _refusal(run, "several children have unknown writes. Name one: see `matins show`")
         write = next((write for write in candidates if write.state == "pending"), None)
         if write is None:
             raise _refusal(run, "it has no write whose outcome is unknown")
@@ -121,6 +124,12 @@ def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by
         audit.add(tx, by, "resolve", run.job, run_id=run.id, note=note)
     resume_if_free(fleet, run)
     return runs.get(fleet.db, run.id)
+
+
+def _whole_run(fleet: Fleet, run_id: str) -> Run:
+    if (run := runs.find(fleet.db, run_id)).parent_id:
+        raise MatinsError(f"run {run.id[:8]} is a part of {run.root_id[:8]}. Name that one.")
+    return run
 
 
 def _refusal(run: Run, why: str) -> MatinsError:

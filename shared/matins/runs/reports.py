@@ -8,14 +8,28 @@ from matins.store.execution import events, runs, steps, writes
 from matins.store.execution.runs import Run
 from matins.store.register import jobs, summaries
 from matins.store.upkeep import outbox
+from matins.store.workflow import items, questions, stages
 
 Report = dict[str, Any]
 
 _VERDICTS_SAMPLED = 100
+_SUCCESSES = ("acted", "no-op")
 _RUN_FIELDS = (
     *("id", "job", "version", "key", "trigger", "slot", "state", "verdict", "reason", "headline"),
     *("attempts", "tokens", "trace_id", "created_at", "started_at", "finished_at"),
     *("cost", "skill_changes", "lane", "firings", "missed_slots"),
+)
+_STAGE_FIELDS = (
+    *("step", "lap", "kind", "state", "verdict", "reason", "summary", "details", "output"),
+    *("started_at", "finished_at"),
+)
+_CHILD_FIELDS = (
+    *("number", "name", "id", "state", "verdict", "reason", "headline", "attempts", "tokens"),
+    *("started_at", "finished_at"),
+)
+_QUESTION_FIELDS = (
+    *("id", "step", "message", "details", "state", "asked_at"),
+    *("decided_by", "decided_at", "comment", "output"),
 )
 _WRITE_FIELDS = (
     *("id", "run_id", "position", "skill", "arguments", "key", "policy", "state", "in_flight"),
@@ -25,6 +39,9 @@ _WRITE_FIELDS = (
 
 def briefs(fleet: Fleet, found: list[Run]) -> list[Report]:
     unknown = {w.run_id: w.skill for w in writes.unknown(fleet.db, [run.id for run in found])}
+    for parent in (run for run in found if run.has_children and run.verdict not in _SUCCESSES):
+        for write in writes.unknown_in_family(fleet.db, parent.id):
+            unknown[parent.id] = write.skill
     return [_pick(run, _RUN_FIELDS) | {"unknown_write": unknown.get(run.id)} for run in found]
 
 
@@ -38,6 +55,7 @@ def show_run(fleet: Fleet, run_id: str) -> Report:
     db = fleet.db
     run = runs.find(db, run_id)
     intents = {write.id: write for write in writes.of_run(db, run.id)}
+    intents |= {write.id: write for write in writes.unknown_in_family(db, run.id)}
     if run.waits_for:
         intents[run.waits_for] = writes.get(db, run.waits_for)
     return (
@@ -57,12 +75,23 @@ def show_run(fleet: Fleet, run_id: str) -> Report:
             ),
         )
         | {
+            "parent": run.parent_id,
+            "stages": _stages(fleet, run),
+            "questions": [_pick(q, _QUESTION_FIELDS) for q in questions.of_run(db, run.id)],
             "steps": [vars(step) for step in steps.of_run(db, run.id)],
             "writes": [_pick(write, _WRITE_FIELDS) for write in intents.values()],
             "events": [vars(event) for event in events.of_run(db, run.id)],
             "notifications": [_delivery(each) for each in outbox.of_run(db, run.id)],
         }
     )
+
+
+def _stages(fleet: Fleet, run: Run) -> list[Report]:
+    found = stages.of_run(fleet.db, run.id)
+    children: dict[str, list[Report]] = {stage.id: [] for stage in found}
+    for child in items.listed(fleet.db, list(children)):
+        children[child.stage_id].append(_pick(child, _CHILD_FIELDS))
+    return [_pick(stage, _STAGE_FIELDS) | {"children": children[stage.id]} for stage in found]
 
 
 def list_jobs(fleet: Fleet) -> list[Report]:

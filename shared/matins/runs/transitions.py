@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from matins.fleet import Fleet
-from matins.notify.endings import announce_ending, announce_unknown_writes
+from matins.notify.endings import announce_ending, announce_unknown_writes, announce_wait_or_doubt
 from matins.redaction import redact
 from matins.runs.chaining import relay_ending
 from matins.runs.memory import commit_memory
@@ -13,6 +13,7 @@ from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
 from matins.store.execution import events, leases, runs, turns
 from matins.store.execution.runs import Ready, Run
+from matins.workflow import family
 
 
 @contextmanager
@@ -21,8 +22,8 @@ def changing(fleet: Fleet, run: Run) -> Iterator[tuple[Transaction, Run]]:
     broker = fleet.broker  # If it is not set up, say so before changing anything.
     with fleet.db.transaction() as tx:
         turns.guard(tx, run.job, run.lock_name)
-        yield tx, runs.get(tx, run.id, lock=True)
-        ready = turns.advance(tx, run.job, run.lock_name)
+        yield tx, (current := runs.get(tx, run.id, lock=True))
+        ready = family.hand_on(tx, current)
     broker.publish(ready)
 
 
@@ -38,10 +39,12 @@ def release(fleet: Fleet, run: Run, outcome: Outcome, *, expired: bool = False) 
             raise leases.LeaseLost
         # A run that was cancelled meanwhile stays cancelled; it only frees its lock name now.
         if held.state == "running":
+            if outcome.state == "waiting" and held.stirred:
+                outcome = Outcome.later(None)
             move(tx, fleet, held, outcome, actor=None if expired else run.worker)
         else:
             announce_unknown_writes(tx, fleet, held)
-        return turns.advance(tx, run.job, run.lock_name)
+        return family.hand_on(tx, held)
 
 
 def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: str | None) -> None:
@@ -53,6 +56,11 @@ def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: st
     )
     runs.set_state(tx, run.id, outcome)
     events.add(tx, run.id, outcome.verdict or outcome.state, actor, outcome.headline)
+    if run.parent_id:
+        announce_wait_or_doubt(tx, fleet, run, outcome)
+        family.after_child_moves(tx, run, run.parent_id, outcome)
+        return
+    family.after_parent_moves(tx, fleet, run, outcome)
     if outcome.memory:
         commit_memory(tx, fleet, run, outcome.memory)
     if outcome.state != "queued":
@@ -63,6 +71,6 @@ def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: st
 
 def resume_if_free(fleet: Fleet, run: Run) -> None:
     """Put a waiting run back in line, if what it waited for has come."""
-    with changing(fleet, run) as (tx, current):
-        if runs.free_to_resume(tx, 1, run.id):
-            move(tx, fleet, current, Outcome.later("It no longer has to wait."), actor=None)
+    with changing(fleet, run) as (tx, _):
+        if runs.free_to_resume(tx, 1, run_id=run.id):
+            family.wake(tx, run.id, "It no longer has to wait.")

@@ -4,7 +4,7 @@ import atexit
 import functools
 import os
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -12,23 +12,24 @@ from typing import Any, Self
 
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.fleet import Fleet
-from matins.keeper.recovery import rescue_expired
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.runs.memory import read_memory
 from matins.settings import load_settings
-from matins.store.execution import runs, steps
-from matins.store.execution.shortcuts import skip_waits
+from matins.store.execution import steps
 from matins.store.execution.steps import Step
 from matins.store.upkeep import outbox
-from matins.testing.crashes import Crash, CrashPlan
+from matins.store.workflow import externals, items, stages
+from matins.testing.crashes import CrashPlan
+from matins.testing.driving import drive
 from matins.testing.model import Request, Script, ScriptedModel
+from matins.workflow import approvals, callbacks
+from matins.workflow.approvals import Answer
 from matins.workspace.apply import apply_jobs
 from matins.workspace.config import Breaker, Config, Model, Price, Routes
 from matins_worker.check import check_workspace
 from matins_worker.worker import Worker
 
-_MOST_CLAIMS = 200
 _NEVER_OPENS = Breaker(min_calls=10**9, in_a_row=10**9)
 
 
@@ -44,6 +45,7 @@ class Result:
     output: Any
     memory: dict[str, Any]  # The job's, after this run.
     messages: list[str]  # What it would have sent.
+    outputs: dict[str, Any] = field(repr=False)  # By step.
     steps: list[Step] = field(repr=False)
     requests: list[Request] = field(repr=False)
 
@@ -69,7 +71,9 @@ class Sandbox:
     ) -> None:
         """`mcp` is written as in matins.yaml, for a job that uses a server's tools."""
         self._servers = Config.model_validate({"mcp": mcp})
-        self._base = load_settings().replace(workspace=Path(workspace).resolve())
+        self._base = load_settings().replace(
+            workspace=Path(workspace).resolve(), console_url="http://console.invalid"
+        )
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -78,7 +82,7 @@ class Sandbox:
             files = check_workspace(self._base, instead_of_config=self._servers).sound_jobs()
             free = Price(input=0, output=0)
             scripted = Model(name="scripted", base_url=self._model.url, price=free)
-            models = {file.job.agent.model: scripted for file in files if file.job.agent}
+            models = {name: scripted for file in files for name in file.job.models}
             config = Config(
                 models=models,
                 mcp=self._servers.mcp,
@@ -121,26 +125,50 @@ class Sandbox:
         run = fire(self._fleet, job, firing)
         return self._drive(run.id, script, CrashPlan(crash_after, crash_during))
 
+    def approve(
+        self, run: Result, step: str | None = None, *, by: str = "tester", **answer: Any
+    ) -> Result:
+        """Answer the run's question and take it on. It takes `comment`, `output` and `choice`."""
+        return self._answer(run, step, Answer(approved=True, by=by, **answer))
+
+    def reject(
+        self,
+        run: Result,
+        step: str | None = None,
+        *,
+        by: str = "tester",
+        comment: str | None = None,
+    ) -> Result:
+        return self._answer(run, step, Answer(approved=False, by=by, comment=comment))
+
+    def call_back(self, run: Result, body: Any) -> Result:
+        """Send the callback that the run has waited longest for, and take it on."""
+        if not (waits := externals.awaited(self._fleet.db, run.id)):
+            raise AssertionError(f"the run expects no callback: {run.headline}")
+        callbacks.receive(self._fleet, waits[0], body)
+        return self._drive(run.id, self._model.script, CrashPlan(None, None))
+
+    def _answer(self, run: Result, step: str | None, answer: Answer) -> Result:
+        approvals.answer(self._fleet, approvals.find_open(self._fleet.db, run.id, step).id, answer)
+        return self._drive(run.id, self._model.script, CrashPlan(None, None))
+
     def _drive(self, run_id: str, script: Script, crashes: CrashPlan) -> Result:
         db = self._fleet.db
         self._model.script, self._model.requests = script, []
         self._worker.attempt_class = crashes.attempt_class()
-        for _ in range(_MOST_CLAIMS):
-            if (run := runs.get(db, run_id)).state not in ("queued", "running"):
-                break
-            skip_waits(db, run_id)
-            rescue_expired(self._fleet)
-            with suppress(Crash):
-                self._worker.perform(run_id)
-        else:
-            raise AssertionError(f"the run is getting nowhere: {run.headline}")
+        run = drive(self._worker, run_id)
         for when, name in crashes.pending.items():
             raise AssertionError(f"crash_{when}={name!r}, but the run never got to that step")
+        found = stages.of_run(db, run_id)
+        children = [child.id for child in items.listed(db, [s.id for s in found]) if child.id]
+        calls = [step for id in (run_id, *children) for step in steps.of_run(db, id)]
+        sent = (m for m in outbox.of_run(db, run_id) if m.body["event"] != "progress")
         return Result(
             *(run.id, run.state, run.verdict, run.reason, run.headline, run.details, run.attempts),
             output=run.output,
             memory=read_memory(self._fleet, run.job).value,
-            messages=list({each.message: each.text for each in outbox.of_run(db, run_id)}.values()),
-            steps=steps.of_run(db, run_id),
+            messages=list({each.message: each.text for each in sent}.values()),
+            outputs={s.step: s.output for s in found if s.state == "done" and not s.superseded},
+            steps=sorted(calls, key=lambda step: step.finished_at),
             requests=self._model.requests,
         )

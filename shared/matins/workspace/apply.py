@@ -20,11 +20,16 @@ _LEASES_UNPOLLED = 4
 class Change:
     job: str
     version: int
-    change: Literal["created", "updated", "unchanged", "removed"]
+    change: Literal["created", "updated", "unchanged", "removed", "restored", "kept"]
 
 
-def apply_jobs(fleet: Fleet, files: Sequence[JobFile], *, by: str) -> list[Change]:
-    """A job whose file is gone stops firing. Its history and its runs in flight stay."""
+def apply_jobs(
+    fleet: Fleet, files: Sequence[JobFile], *, by: str, force: bool = False
+) -> list[Change]:
+    """A job whose file is gone stops firing. Its history and its runs in flight stay.
+
+    Unless by `force`, a rollback is `kept` until the file that it set aside has changed.
+    """
     changes = []
     with fleet.db.transaction() as tx:
         tx.serialize("apply")
@@ -34,22 +39,34 @@ def apply_jobs(fleet: Fleet, files: Sequence[JobFile], *, by: str) -> list[Chang
             if old and old.matches(file):
                 changes.append(Change(file.name, old.version, "unchanged"))
                 continue
-            version = jobs.add_version(tx, file)
-            _set_triggers(tx, fleet, file.name, file.job)
+            if old and not force and _was_rolled_back(tx, old, file):
+                changes.append(Change(file.name, old.version, "kept"))
+                continue
+            version = jobs.add_version(
+                tx, file.name, file.document.text, file.includes, file.job, by
+            )
+            set_triggers(tx, fleet, file.name, file.job)
             changes.append(Change(file.name, version, "updated" if old else "created"))
         for old in stored.values():
             if not old.removed:
                 jobs.remove(tx, old.name)
-                _set_triggers(tx, fleet, old.name, None)
+                set_triggers(tx, fleet, old.name, None)
                 changes.append(Change(old.name, old.version, "removed"))
         for change in changes:
-            if change.change != "unchanged":
+            if change.change not in ("unchanged", "kept"):
                 standings.check_soon(tx, change.job)
                 audit.add(tx, by, "apply", change.job, note=f"{change.change} v{change.version}")
     return changes
 
 
-def _set_triggers(tx: Transaction, fleet: Fleet, name: str, job: Job | None) -> None:
+def _was_rolled_back(tx: Transaction, current: jobs.Stored, file: JobFile) -> bool:
+    if current.restores is None:
+        return False
+    applied = [each for each in jobs.history(tx, file.name) if each.restores is None]
+    return applied[-1].matches(file)
+
+
+def set_triggers(tx: Transaction, fleet: Fleet, name: str, job: Job | None) -> None:
     triggers = job.triggers if job else []
     slack = timedelta(seconds=fleet.settings.lease_seconds * _LEASES_UNPOLLED)
     slack = job.deadline if job and job.deadline else slack

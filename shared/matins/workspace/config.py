@@ -85,6 +85,7 @@ class Channel(Section):
     type: Literal["webhook", "dingtalk", "wecom", "feishu", "apprise"]
     url: SecretUrl = Field(repr=False)
     secret: Secret = Field(default="", repr=False)
+    person: Text | None = None
     per_day: int | None = Field(default=None, ge=0)
     timeout: PositiveDuration = timedelta(seconds=10)
 
@@ -152,10 +153,13 @@ class Config(Section):
     def unknown_channels(self, routes: Routes) -> Faults:
         """Where in a `notify` section each unknown channel is, and what to say of it."""
         for key in ("to", "problems_to"):
-            for index, name in enumerate(getattr(routes, key) or []):
-                if name not in self.channels:
-                    known = suggest(name, self.channels)
-                    yield ("notify", key, index), f"{CONFIG_FILE} has no channel {name!r}; {known}"
+            yield from self.channel_faults(("notify", key), getattr(routes, key))
+
+    def channel_faults(self, at: Location, names: list[str] | None) -> Faults:
+        for index, name in enumerate(names or []):
+            if name not in self.channels:
+                known = suggest(name, self.channels)
+                yield (*at, index), f"{CONFIG_FILE} has no channel {name!r}; {known}"
 
     def disowns(self, owner: str) -> bool:
         return self.owners is not None and owner.lower() not in map(str.lower, self.owners)

@@ -97,6 +97,19 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor._timestamp_or_text)
 
 
+def read_text(path: Path, settings: Settings) -> str:
+    """Raises InvalidWorkspace."""
+    try:
+        if path.stat().st_size <= settings.max_file_bytes:
+            return path.read_text(encoding="utf-8-sig")
+        why = f"the file is larger than the limit of {format_bytes(settings.max_file_bytes)}"
+    except UnicodeDecodeError:
+        why = "the file is not UTF-8 text; save it as UTF-8"
+    except OSError as error:
+        why = f"cannot read the file: {error.strerror}"
+    raise InvalidWorkspace(Problem(str(path.relative_to(settings.root)), None, why))
+
+
 class Document:
     """One parsed file. Its constructor raises InvalidWorkspace."""
 
@@ -106,7 +119,7 @@ class Document:
         # The top-level keys under which `read` found a mistake.
         self.flawed: set[str | int] = set()
         self._lines: dict[Location, int] = {(): 1}
-        self.text = self._read(path)
+        self.text = read_text(path, settings)
         self._data = self._load()
 
     def problem(self, at: Location, message: str) -> Problem:
@@ -155,17 +168,6 @@ class Document:
 
     def _refuse(self, message: str, line: int | None = None) -> InvalidWorkspace:
         return InvalidWorkspace(Problem(self.file, line, message))
-
-    def _read(self, path: Path) -> str:
-        limit = self._settings.max_file_bytes
-        try:
-            if path.stat().st_size > limit:
-                raise self._refuse(f"the file is larger than the limit of {format_bytes(limit)}")
-            return path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise self._refuse("the file is not UTF-8 text; save it as UTF-8") from None
-        except OSError as error:
-            raise self._refuse(f"cannot read the file: {error.strerror}") from None
 
     def _load(self) -> Any:
         yaml = YAML(typ="safe", pure=True)

@@ -1,18 +1,20 @@
 """A job file."""
 
 from datetime import date, timedelta
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
-from pydantic_core import to_jsonable_python
 
 from matins.timing.calendars import Calendar, DateRule
 from matins.timing.clocks import check_zone
+from matins.workflow.fields import LOCK_NAMES, RUN_NAMES, Data
+from matins.workflow.graph import Graph, graph_faults, templates_in, unknown_step
+from matins.workflow.steps import Agent, SkillName, Step
 from matins.workspace.config import Money, Routes
-from matins.workspace.documents import PositiveDuration, Section, Text
-from matins.workspace.schemas import check_schema
-from matins.workspace.templates import FIRING_NAMES, using
+from matins.workspace.documents import Faults, Location, PositiveDuration, Section, Text, short_for
+from matins.workspace.templates import FIRING_NAMES, check_template, keys_used, using
 from matins.workspace.triggers import Schedule, Trigger
 
 Missed = Literal["skip", "once", "each"]
@@ -20,10 +22,10 @@ Lane = Literal["realtime", "default", "batch"]
 LANES: tuple[str, ...] = get_args(Lane)
 TRIGGER_QUEUE = "triggers"
 
-_LOCK_NAMES = (*FIRING_NAMES, "key")
-_RUN_NAMES = (*_LOCK_NAMES, "window", "memory")
-_STEP_NAMES = (*_RUN_NAMES, "steps")
-_END_NAMES = (*_STEP_NAMES, "results", "keys", "verdict", "headline", "details", "output")
+# `agent:` is short for a graph of one step, and this is its id.
+SOLE_STEP = "agent"
+
+_END_NAMES = (*RUN_NAMES, "steps", "results", "keys", "verdict", "headline", "details", "output")
 _MESSAGE_NAMES = (
     *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
     *("outcome", "headline", "details"),
@@ -34,35 +36,6 @@ def _include_calendar(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str):
         return value
     return info.context.calendar(value.strip()) if info.context else {"country": value}
-
-
-def _as_json(value: Any) -> Any:
-    """YAML has dates, which would otherwise change type on their way through the database."""
-    return to_jsonable_python(value)
-
-
-Template = Annotated[Text, using(_RUN_NAMES)]
-Data = Annotated[dict[str, Any], AfterValidator(_as_json)]
-
-
-class Agent(Section):
-    model: Text = "default"
-    role: Template | None = None
-    goal: Template
-    context: Template | None = None
-    output: Template | None = None
-    skills: list[Text] = Field(default=[])
-    requires: list[Text] = Field(default=[])
-    output_schema: Annotated[Data, AfterValidator(check_schema)] | None = Field(
-        default=None, alias="schema"
-    )
-    pin: dict[str, Annotated[Data, using(_RUN_NAMES)]] = Field(default={})
-
-
-class SkillStep(Section):
-    id: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
-    skill: str = Field(pattern=r"^[A-Za-z0-9_-]+$")
-    arguments: Annotated[Data, using(_STEP_NAMES)] = Field(default={}, alias="with")
 
 
 class Limits(Section):
@@ -88,6 +61,11 @@ class Memory(Section):
     expires: PositiveDuration | None = None
 
 
+class WriteBack(Section):
+    skill: SkillName
+    arguments: Annotated[Data, using(LOCK_NAMES)] = Field(default={}, alias="with")
+
+
 class Job(Section):
     owner: Text
     review_by: date | None = None
@@ -98,13 +76,14 @@ class Job(Section):
     business_date: DateRule = "same_day"
     triggers: list[Trigger] = Field(default=[])
     key: Annotated[Text, using(FIRING_NAMES)] | None = None
-    lock: Annotated[Text, using(_LOCK_NAMES)] | None = None
+    lock: Annotated[Text, using(LOCK_NAMES)] | None = None
     overlap: Literal["skip", "queue"] = "skip"
     missed: Missed = "skip"
     lane: Lane = "default"
     deadline: PositiveDuration | None = None
     agent: Agent | None = None
-    steps: list[SkillStep] = Field(default=[])
+    steps: list[Step] = Field(default=[])
+    write_back: Annotated[WriteBack, short_for("skill", WriteBack)] | None = None
     limits: Limits = Limits()
     notify: Notify = Notify()
     memory: Memory = Memory()
@@ -113,15 +92,40 @@ class Job(Section):
     def _one_body(self) -> Self:
         if bool(self.agent) == bool(self.steps):
             raise ValueError("give the job either `agent` or `steps`")
+        if self.write_back and self.agent:
+            raise ValueError("`write_back` reports on `steps`, so make the agent a step")
         ids = [step.id for step in self.steps]
         for repeated in {each for each in ids if ids.count(each) > 1}:
             raise ValueError(f"two steps have the id {repeated!r}; rename one")
         return self
 
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.steps or [Step(id=SOLE_STEP, agent=self.agent)])
+
+    def placed_steps(self) -> list[tuple[Location, Step]]:
+        """Each with where it is in the file."""
+        steps = enumerate(self.graph.steps.values())
+        return [(("steps", index) if self.steps else (), step) for index, step in steps]
+
     @property
-    def skills(self) -> list[str]:
-        """The names and globs of all that it may call."""
-        return self.agent.skills if self.agent else [step.skill for step in self.steps]
+    def models(self) -> set[str]:
+        return {name for step in self.graph.steps.values() for name in step.models}
+
+    def faults(self) -> Faults:
+        """What is wrong with how its parts refer to each other."""
+        yield from graph_faults(self.steps)
+        data = self.model_dump(
+            mode="json", exclude_unset=True, include={"memory", "notify", "agent"}
+        )
+        data.get("memory", {}).pop("initial", None)
+        for at, template in templates_in(data):
+            for id in sorted(keys_used(template, "steps") - self.graph.steps.keys()):
+                yield at, unknown_step(id, self.graph)
+            try:
+                check_template(template if at[0] == "agent" else "", RUN_NAMES)
+            except ValueError as error:
+                yield at, f"{'.'.join(map(str, at))}: {error}"
 
     @property
     def zone(self) -> ZoneInfo:

@@ -1,15 +1,15 @@
-"""The jobs/ folder, and the files in calendars/ that its jobs include."""
+"""The jobs/ folder, and the files in calendars/ and prompts/ that its jobs include."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
 from matins.settings import Settings
 from matins.timing.calendars import Calendar
 from matins.workspace.chains import chain_faults
-from matins.workspace.documents import Document
+from matins.workspace.documents import Document, read_text
 from matins.workspace.job import Job
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
@@ -30,8 +30,23 @@ class JobFile:
 class Includer:
     """Lets a job's fields name other files while it is parsed."""
 
+    settings: Settings
     calendars: dict[str, tuple[Document, Calendar] | None]
     used: dict[str, str] = field(default_factory=dict)
+
+    def prompt(self, name: str) -> str:
+        root = self.settings.root
+        file = PurePosixPath("prompts", name.strip().removeprefix("./").removeprefix("prompts/"))
+        if file.is_absolute() or ".." in file.parts:
+            raise ValueError("a prompt's file must be inside prompts/")
+        if not (root / file).is_file():
+            known = (str(path.relative_to(root)) for path in (root / "prompts").rglob("*.*"))
+            raise ValueError(f"there is no file {file}; {suggest(str(file), known)}")
+        try:
+            self.used[str(file)] = read_text(root / file, self.settings)
+        except InvalidWorkspace as error:
+            raise ValueError(str(error)) from None
+        return self.used[str(file)]
 
     def calendar(self, name: str) -> Calendar | dict[str, str]:
         if name not in self.calendars:
@@ -66,13 +81,14 @@ def load_jobs(settings: Settings, *, parts: bool = False) -> tuple[list[JobFile]
     documents = _documents(settings, "jobs", problems)
     for name, document in documents.items():
         if document:
-            job, faults = document.read(Job, context=(includer := Includer(calendars)))
+            job, faults = document.read(Job, context=(includer := Includer(settings, calendars)))
             problems += faults
             if job:
                 files.append(JobFile(name, job, document, includer.used, whole=not faults))
     jobs = {file.name: file.job for file in files}
     for index, file in enumerate(files):
-        faults = [file.document.problem(*f) for f in chain_faults(file.name, jobs, documents)]
+        found = [*file.job.faults(), *chain_faults(file.name, jobs, documents)]
+        faults = [file.document.problem(*fault) for fault in found]
         problems += faults
         files[index] = replace(file, whole=file.whole and not faults)
     problems.sort(key=lambda problem: problem.file)

@@ -54,6 +54,20 @@ def names_used(value: Any) -> set[str]:
     return set()
 
 
+def keys_used(source: str, name: str) -> set[str]:
+    """Each KEY that a template reads as `name.KEY` or `name["KEY"]`."""
+    tree = _environment.parse(source)
+    methods = [call.node for call in tree.find_all(nodes.Call)]
+    found = set()
+    for node in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        match node:
+            case nodes.Getattr(node=nodes.Name(name=base), attr=key) if node not in methods:
+                found |= {key} if base == name else set()
+            case nodes.Getitem(node=nodes.Name(name=base), arg=nodes.Const(value=str(key))):
+                found |= {key} if base == name else set()
+    return found if name in meta.find_undeclared_variables(tree) else set()
+
+
 def check_template(source: T, names: Collection[str]) -> T:
     """Raises ValueError for a template that cannot render, whatever the run."""
     try:
@@ -76,7 +90,7 @@ def expression_using(names: Collection[str]) -> PlainValidator:
     def check(source: object) -> str:
         if not isinstance(source, str | bool):
             raise ValueError('expected an expression, such as input.branch == "main"')
-        template = check_template(_braced(str(source)), names)
+        template = check_template(braced(str(source)), names)
         # Text with an expression in it would always be true.
         if not _lone_expression(template):
             raise ValueError("expected one expression; write it without {{ }}")
@@ -87,11 +101,11 @@ def expression_using(names: Collection[str]) -> PlainValidator:
 
 def holds(field: str, source: str, names: Mapping[str, Any]) -> bool:
     with _blame(field):
-        expression = _lone_expression(_braced(source))
+        expression = _lone_expression(braced(source))
         return bool(expression and expression(names))
 
 
-def _braced(source: str) -> str:
+def braced(source: str) -> str:
     return source if source.lstrip().startswith("{{") else f"{{{{ {source} }}}}"
 
 

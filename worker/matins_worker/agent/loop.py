@@ -1,6 +1,7 @@
 """The agent loop. A resumed run walks the same path, and finds the early steps already recorded."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,45 +9,47 @@ from matins.errors import suggest
 from matins.payloads import check_payload, parse_json
 from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep, Step
-from matins.workspace.job import Agent
-from matins.workspace.templates import evaluate
+from matins.store.workflow.questions import NewQuestion
+from matins.workflow.steps import Agent, Gate
 from matins_worker.agent import prompt
 from matins_worker.agent.progress import Progress
 from matins_worker.agent.structured import conform, lenient
 from matins_worker.agent.verdict import finish_tool, judge, missing_evidence
-from matins_worker.attempt import Attempt
 from matins_worker.calls.dispatch import call_skill
 from matins_worker.model import budget, gateway
 from matins_worker.model.conversation import Conversation, Turn
 from matins_worker.model.replies import Message
-from matins_worker.skills.catalogue import FINISH
+from matins_worker.skills.catalogue import FINISH, Catalogue
 from matins_worker.skills.host import HostError
-from matins_worker.skills.protocol import SkillSpec
+from matins_worker.workflow.sight import seen_by
+from matins_worker.workflow.task import Task
 
 
 class AgentLoop:
     """Positions are `ID/TURN` for a model call, and `ID/TURN.N` for the Nth call it asked for."""
 
-    def __init__(
-        self, attempt: Attempt, step_id: str, agent: Agent, skills: Mapping[str, SkillSpec]
-    ) -> None:
-        self._attempt = attempt
-        self._step_id = step_id
+    def __init__(self, task: Task, agent: Agent) -> None:
+        self._task = task
+        self._attempt = task.attempt
         self._agent = agent
-        self._skills = skills
-        self._most_chars = attempt.settings.max_shown_chars
-        self._pins = evaluate("agent.pin", agent.pin, attempt.names)
+        self._skills = Catalogue(dict(task.skills)).allowed(agent.skills)
+        self._most_chars = task.attempt.settings.max_shown_chars
+        self._pins = task.evaluate("agent.pin", agent.pin)
 
     def run(self) -> Outcome:
-        attempt, agent = self._attempt, self._agent
+        task, attempt, agent = self._task, self._attempt, self._agent
         tools = [prompt.skill_tool(s, self._pins.get(s.name, ())) for s in self._skills.values()]
-        task = prompt.opening(agent, attempt.names, self._most_chars)
-        conversation = Conversation(task, [*tools, finish_tool(agent.output_schema)])
+        parts = {name: getattr(agent, name) for name in ("role", "goal", "context", "output")}
+        opening = prompt.opening(
+            {name: task.render(f"agent.{name}", template) for name, template in parts.items()},
+            prompt.situation(task.names, seen_by(task, [parts, agent.pin]), attempt.settings),
+        )
+        conversation = Conversation(opening, [*tools, finish_tool(agent.output_schema)])
         ask = partial(gateway.complete, attempt, agent.model, conversation)
-        progress = Progress(attempt.version.job.limits.turns, structured=bool(agent.output_schema))
+        progress = Progress(attempt.turn_limit(task.step), structured=bool(agent.output_schema))
 
         while not (outcome := progress.reason_to_stop()):
-            position = attempt.position(self._step_id, len(conversation.turns) + 1)
+            position = task.position(len(conversation.turns) + 1)
             reply = attempt.step(position, partial(ask, bad_outputs=progress.bad_outputs))
             budget.stop_if_overspent(attempt)
             conversation.turns.append(turn := Turn(reply, []))
@@ -89,10 +92,28 @@ class AgentLoop:
             arguments = self._parse(text)
         except ValueError as error:
             return _refusal(name, text, str(error))
-        missing = missing_evidence(self._agent.requires, self._attempt.journal.values())
+        missing = missing_evidence(self._agent.requires, self._evidence)
         if skill.kind == "write" and (missing := [other for other in missing if other != name]):
             return _refusal(name, text, f"No write until {', '.join(missing)} has succeeded.")
-        return call_skill(self._attempt, position, skill, arguments | self._pins.get(name, {}))
+        arguments |= self._pins.get(name, {})
+        if (gate := self._agent.approval) and name in gate.skills:
+            answer = self._task.put_question(position, self._question(gate, name, arguments))
+            if answer.state == "rejected":
+                why = f" They said: {answer.comment}" if answer.comment else ""
+                return _refusal(name, text, f"A person refused this call, so it was not made.{why}")
+        return call_skill(self._attempt, position, skill, arguments)
+
+    def _question(self, gate: Gate, name: str, arguments: dict[str, Any]) -> NewQuestion:
+        return NewQuestion(
+            step=self._task.label,
+            message=f"May {self._attempt.run.job} call {name}?",
+            details=json.dumps(arguments, ensure_ascii=False, indent=2),
+            asking=gate,
+        )
+
+    @property
+    def _evidence(self) -> list[Step]:
+        return self._attempt.evidence(self._task.scope)
 
     def _finish(self, reply: Step, text: str, beside: list[Step]) -> Outcome | str:
         """The run's outcome, or what to tell the model instead."""
@@ -107,7 +128,7 @@ class AgentLoop:
             return str(error)
         schema, settings = self._agent.output_schema, self._attempt.settings
         to_output = partial(conform, schema=schema, settings=settings) if schema else None
-        return judge(arguments, self._attempt.evidence, self._agent.requires, to_output)
+        return judge(arguments, self._evidence, self._agent.requires, to_output)
 
     def _before_retry(self, step: Step) -> bool:
         return step.round < self._attempt.run.round

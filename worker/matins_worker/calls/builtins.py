@@ -1,6 +1,6 @@
 """What the built-in skills do. They are Matins's own code, so they run in the worker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from matins.runs import memory
 from matins.store.database import Transaction
 from matins.store.execution.steps import NewStep
 from matins_worker.attempt import Attempt
-from matins_worker.calls.guards import as_repeat, require_room_to_write
+from matins_worker.calls.guards import as_repeat, reserve_write
 from matins_worker.calls.recall import recall
 from matins_worker.skills import builtins
 from matins_worker.skills.hosted.signature import explain_arguments
@@ -28,29 +28,40 @@ def call_builtin(
         return replace(step, status="error", error=explain_arguments(error))
 
 
-def memory_changes(attempt: Attempt) -> dict[str, Any]:
-    """What the run has saved so far. It lives in the journal until the verdict commits it."""
-    saves = (s for s in attempt.journal.values() if (s.kind, s.status) == ("memory", "ok"))
+def memory_changes(steps: Iterable[NewStep]) -> dict[str, Any]:
+    """What these steps have saved. It lives in the journal until the verdict commits it."""
+    saves = (step for step in steps if (step.kind, step.status) == ("memory", "ok"))
     return {key: value for step in saves for key, value in step.arguments["changes"].items()}
 
 
 def _notify(attempt: Attempt, position: str, step: NewStep) -> NewStep:
     report = builtins.Notify.model_validate(step.arguments)
-    if repeat := as_repeat(attempt, step):
-        return repeat
     to = attempt.version.job.notify.to
     if not (attempt.worker.fleet.config().notify.to if to is None else to):
         return replace(step, status="error", error="Nothing was sent: the job has no channel.")
-    require_room_to_write(attempt, step.name)
-    headline = " ".join(report.headline.split())
-    message = Message(event="message", headline=headline, details=report.details).about(attempt.run)
+    return send_report(attempt, position, step, report.headline, report.details)
+
+
+def send_report(
+    attempt: Attempt,
+    position: str,
+    step: NewStep,
+    headline: str,
+    details: str | None,
+    to: list[str] | None = None,
+) -> NewStep:
+    if repeat := as_repeat(attempt, position, step):
+        return repeat
+    message = Message(event="message", headline=" ".join(headline.split()), details=details)
 
     def queue(tx: Transaction) -> None:
         attempt.checkpoint(tx)
-        post(tx, message, attempt.version, news=True, once=(attempt.run.id, position))
+        reserve_write(tx, attempt, step.name)
+        once = (attempt.run.id, position)
+        post(tx, message.about(attempt.root), attempt.version, news=True, once=once, to=to)
 
     attempt.atomically(queue)
-    return replace(step, result={"queued": True})
+    return replace(step, result={"queued": True} | ({"to": to} if to else {}))
 
 
 def _memory_with(attempt: Attempt, changes: dict[str, Any]) -> dict[str, Any]:
@@ -58,14 +69,17 @@ def _memory_with(attempt: Attempt, changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_memory(attempt: Attempt, position: str, step: NewStep) -> NewStep:
-    return replace(step, result=_memory_with(attempt, memory_changes(attempt)))
+    return replace(step, result=_memory_with(attempt, memory_changes(attempt.journal.values())))
 
 
 def _save_memory(attempt: Attempt, position: str, step: NewStep) -> NewStep:
-    changes = memory_changes(attempt) | builtins.SaveMemory.model_validate(step.arguments).changes
+    changes = (
+        memory_changes(attempt.journal.values())
+        | builtins.SaveMemory.model_validate(step.arguments).changes
+    )
     if why := memory.excess(_memory_with(attempt, changes), attempt.settings):
         attempt.atomically(
-            lambda tx: memory.alert_memory_full(tx, attempt.version, attempt.run, why)
+            lambda tx: memory.alert_memory_full(tx, attempt.version, attempt.root, why)
         )
         return replace(step, status="error", error=f"Not saved, because with this change {why}.")
     return replace(step, result={"kept": "if this run succeeds"})

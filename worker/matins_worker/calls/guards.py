@@ -1,23 +1,47 @@
 """The two rules that every write obeys, whoever carries it out."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from matins.runs.outcome import Outcome
+from matins.store.database import Transaction
+from matins.store.execution import spend
 from matins.store.execution.steps import NewStep
 from matins_worker.attempt import Attempt, Stop
 
+_WAIT_FOR_HOLDERS = timedelta(milliseconds=500)
 
-def as_repeat(attempt: Attempt, step: NewStep) -> NewStep | None:
+
+def as_repeat(attempt: Attempt, position: str, step: NewStep) -> NewStep | None:
     """The step as a duplicate, if the run has made this very call with no other write since."""
     for made in reversed(attempt.journal.values()):
         if made.kind == "write" and made.status in ("ok", "unchanged"):
             same = (made.name, made.arguments) == (step.name, step.arguments)
-            return replace(step, status="duplicate", result=made.result) if same else None
+            if same and _lap(made.position) == _lap(position):
+                return replace(step, status="duplicate", result=made.result)
+            return None
     return None
 
 
-def require_room_to_write(attempt: Attempt, skill: str) -> None:
-    limit = attempt.version.job.limits.writes
-    if sum(s.is_fresh_write for s in attempt.journal.values()) >= limit:
+def _lap(position: str) -> str:
+    """Work that was sent back is meant to be done again."""
+    return position.partition("/")[0].partition("@")[2]
+
+
+def reserve_write(tx: Transaction, attempt: Attempt, skill: str) -> None:
+    """Stops the run unless its own limit, and its step's, have room for one more."""
+    run, limit = attempt.run, attempt.version.job.limits.writes
+    if run.parent_id:
+        tx.serialize("writes", run.parent_id)
+    own, family = spend.tallies(tx, run)
+    step_limit = attempt.own_step.limits.writes if attempt.own_step else None
+    if family.writes >= limit:
         headline = f"Stopped before {skill}, at the run's limit of {limit} writes."
+        raise Stop(replace(Outcome.blocked("write_limit", headline), fatal=True))
+    if step_limit is not None and own.writes >= step_limit:
+        headline = f"Stopped before {skill}, at the step's limit of {step_limit} writes."
         raise Stop(Outcome.blocked("write_limit", headline))
+    if family.writes + family.writes_held >= limit:  # Some of those may yet change nothing.
+        raise Stop(Outcome.later("Waiting for other items' writes to end.", _WAIT_FOR_HOLDERS))
+    if run.parent_id:
+        spend.hold_write(tx, run)

@@ -20,7 +20,7 @@ from matins.store.execution import writes
 from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import NewWrite, Write
 from matins_worker.attempt import Attempt, Stop
-from matins_worker.calls.guards import as_repeat, require_room_to_write
+from matins_worker.calls.guards import as_repeat, reserve_write
 from matins_worker.skills.host import Host
 from matins_worker.skills.protocol import Reply, SkillSpec
 
@@ -63,7 +63,8 @@ class Writer:
         if len(key or "") > MAX_KEY_CHARS:
             error = f"Nothing was done: its key is over the limit of {MAX_KEY_CHARS} characters."
             return replace(step, status="error", error=error, key=None)
-        if repeat := as_repeat(self._attempt, step) or self._as_made_before_fresh_start(step):
+        repeat = as_repeat(self._attempt, position, step)
+        if repeat := repeat or self._as_made_before_fresh_start(step):
             return repeat
 
         ttl = timedelta(seconds=self._skill.key_ttl)
@@ -77,7 +78,7 @@ class Writer:
             write = writes.intend(tx, self._run, new, timeout)
             if write.state == "pending" and write.sent_by(self._run):
                 # Only now is it known to be no duplicate. Stopping rolls the intent back.
-                require_room_to_write(self._attempt, new.skill)
+                reserve_write(tx, self._attempt, new.skill)
             return write
 
         while True:

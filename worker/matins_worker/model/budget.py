@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -11,6 +11,7 @@ from matins.runs.outcome import REPEATABLE_TRIGGERS, Outcome
 from matins.store.database import Transaction
 from matins.store.execution import spend
 from matins.store.execution.spend import Amount
+from matins.workflow.steps import StepLimits
 from matins.workspace.config import DailyLimits, Model, Price
 from matins.workspace.job import Limits
 from matins_worker.attempt import Attempt, Stop
@@ -29,6 +30,7 @@ class Cap:
     limit: float
     spent: float
     held: float = 0  # By other runs' calls in flight, which may well give most of it back.
+    fatal: bool = True  # Unless it is only one step's.
 
     def reply_room(
         self, prompt: int, price: Price | None, *, beside_holders: bool = False
@@ -76,12 +78,10 @@ def reserve(attempt: Attempt, model: Model, prompt: int, most: int) -> Reservati
     """Stops the run unless every limit has room for this prompt and for a reply of `most`."""
 
     def in_transaction(tx: Transaction) -> Reservation:
-        reply = allowance(
-            [*_run_caps(attempt, spend.lost(tx, attempt.run)), *_daily_caps(tx, attempt)],
-            prompt,
-            most,
-            model,
-        )
+        daily = list(_daily_caps(tx, attempt))  # First: it keeps all other calls from reserving.
+        own, family = spend.tallies(tx, attempt.run)
+        attempt.spent = own.spent, family.spent
+        reply = allowance([*_run_caps(attempt, family.held), *daily], prompt, most, model)
         if reply is None:
             raise Stop(Outcome.later("Waiting for budget that other runs hold.", _WAIT_FOR_HOLDERS))
         if isinstance(reply, Cap):
@@ -93,13 +93,10 @@ def reserve(attempt: Attempt, model: Model, prompt: int, most: int) -> Reservati
     return attempt.atomically(in_transaction)
 
 
-def settle(attempt: Attempt, reservation: Reservation, used: Amount, *, as_step: bool) -> None:
-    """What no step will account for stays on the run as lost."""
-    charged, minute = reservation.charged, reservation.minute
-    lost = Amount() if as_step else used
-    attempt.durably(
-        lambda db: spend.settle(db, attempt.run, minute, used - charged, lost - charged)
-    )
+def settle(attempt: Attempt, reservation: Reservation, used: Amount) -> None:
+    correction = used - reservation.charged
+    attempt.durably(lambda db: spend.settle(db, attempt.run, reservation.minute, correction))
+    attempt.spent = attempt.spent[0] + used, attempt.spent[1] + used
 
 
 def stop_if_overspent(attempt: Attempt) -> None:
@@ -109,12 +106,21 @@ def stop_if_overspent(attempt: Attempt) -> None:
             raise Stop(_stopped_by(cap, attempt, "A model call passed"))
 
 
-def _run_caps(attempt: Attempt, lost: Amount) -> Iterator[Cap]:
-    limits = attempt.version.job.limits
-    spent = [lost, *(Amount(step.tokens, step.cost) for step in attempt.journal.values())]
-    yield Cap("token_limit", "the run's", "tokens", limits.tokens, sum(s.tokens for s in spent))
-    if limits.cost is not None:
-        yield Cap("cost_limit", "the run's", "cost", limits.cost, sum(s.cost for s in spent))
+def _run_caps(attempt: Attempt, held: Amount) -> Iterator[Cap]:
+    own, family = attempt.spent
+    scopes: list[tuple[str, Limits | StepLimits, Amount, Amount]] = [
+        ("the run's", attempt.version.job.limits, family, held)
+    ]
+    if attempt.own_step:
+        scopes.append(("the step's", attempt.own_step.limits, own, Amount()))
+    for whose, limits, spent, others in scopes:
+        fatal = isinstance(limits, Limits)
+        if limits.tokens is not None:
+            yield Cap(
+                "token_limit", whose, "tokens", limits.tokens, spent.tokens, others.tokens, fatal
+            )
+        if limits.cost is not None:
+            yield Cap("cost_limit", whose, "cost", limits.cost, spent.cost, others.cost, fatal)
 
 
 def _daily_caps(tx: Transaction, attempt: Attempt) -> Iterator[Cap]:
@@ -143,4 +149,4 @@ def _stopped_by(cap: Cap, attempt: Attempt, what: str) -> Outcome:
         return Outcome(
             state="waiting", reason=cap.reason, headline=headline, delay=_WAIT_FOR_BUDGET
         )
-    return Outcome.blocked(cap.reason, f"{what} {cap}.")
+    return replace(Outcome.blocked(cap.reason, f"{what} {cap}."), fatal=cap.fatal)

@@ -52,10 +52,8 @@ class Conversation:
             dropped += 1
         if dropped:
             task[-1] = task[-1] | {"content": task[-1]["content"] + _DROPPED.format(dropped)}
-        return {
-            "messages": task + [m for turn in turns[dropped:] for m in turn],
-            "tools": self.tools,
-        }
+        messages = task + [message for turn in turns[dropped:] for message in turn]
+        return {"messages": messages} | ({"tools": self.tools} if self.tools else {})
 
 
 def _shortened(message: Message, excess: int) -> Message:

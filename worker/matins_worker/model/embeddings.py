@@ -25,7 +25,7 @@ def embed(attempt: Attempt, model: Model, texts: list[str]) -> tuple[list[list[f
             tokens += used
     finally:
         spent = budget.priced(model.price, tokens, 0)
-        budget.settle(attempt, reservation, spent, as_step=len(vectors) == len(texts))
+        budget.settle(attempt, reservation, spent)
     return vectors, spent
 
 

@@ -141,11 +141,11 @@ class _Call:
             lost = reservation.charged if error.maybe_billed else Amount()
             if error.usage:
                 lost = budget.priced(model.price, *error.usage)
-            budget.settle(attempt, reservation, lost, as_step=False)
+            budget.settle(attempt, reservation, lost)
             attempt.check_time()
             raise
         used = budget.priced(model.price, reply.prompt_tokens, reply.reply_tokens)
-        budget.settle(attempt, reservation, used, as_step=True)
+        budget.settle(attempt, reservation, used)
         fault = CUT_SHORT.get(reply.finish_reason, "").format(reservation.max_reply) or None
         return NewStep(
             kind="model",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
-from matins.store.execution.runs import COLUMNS, Run
+from matins.store.execution.runs import COLUMNS, TIED_TO_FAMILY, Run
 from matins.store.register.memories import UNEXPIRED
 from matins.store.register.switches import RUN_IS_HALTED
 
@@ -12,8 +12,11 @@ from matins.store.register.switches import RUN_IS_HALTED
 _TIME_TO_FINISH = timedelta(seconds=1)
 # Until it has done something, a run that had to wait takes the memory and window anew. Otherwise
 # it would repeat the work of whichever runs went ahead meanwhile.
-_HAS_BEGUN = """catalogue IS NOT NULL AND (EXISTS (SELECT FROM steps WHERE run_id = runs.id)
-    OR EXISTS (SELECT FROM writes WHERE run_id = runs.id))"""
+_HAS_BEGUN = """(parent_id IS NOT NULL OR catalogue IS NOT NULL AND (
+    EXISTS (SELECT FROM steps WHERE run_id = runs.id)
+    OR EXISTS (SELECT FROM writes WHERE run_id = runs.id)
+    OR EXISTS (SELECT FROM questions WHERE run_id = runs.id)
+    OR EXISTS (SELECT FROM stages WHERE run_id = runs.id AND (state = 'done' OR total > 0))))"""
 
 
 class LeaseLost(BaseException):
@@ -25,7 +28,7 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
         Run,
         f"""WITH claimed AS (
                 UPDATE runs SET
-                    state = 'running', headline = NULL, published_at = NULL,
+                    state = 'running', headline = NULL, published_at = NULL, stirred = false,
                     epoch = epoch + 1, worker = %(worker)s,
                     attempts = attempts + (NOT attempt_open)::int, attempt_open = true,
                     claimed_at = now(), renewed_at = now(),
@@ -38,6 +41,7 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
                         THEN window_start ELSE coalesce((
                         SELECT max(coalesce(past.slot, past.created_at)) FROM runs past
                         WHERE past.job = runs.job AND past.verdict IN ('acted', 'no-op')
+                        AND past.parent_id IS NULL
                         AND coalesce(past.slot, past.created_at)
                             < coalesce(runs.slot, runs.created_at)), window_start) END
                 WHERE id = %(id)s AND state = 'queued' AND has_turn AND ready_at <= now()
@@ -92,7 +96,8 @@ def end(tx: Transaction, run: Run, *, expired: bool) -> Run | None:
         Run,
         f"""UPDATE runs SET
                 epoch = epoch + 1, worker = NULL, lease_until = NULL, hold_until = NULL,
-                has_turn = (state = 'running'), held_tokens = 0, held_cost = 0,
+                has_turn = (state = 'running' OR {TIED_TO_FAMILY}),
+                held_tokens = 0, held_cost = 0,
                 time_left = greatest(interval '0', time_left
                     - (CASE WHEN %(expired)s THEN renewed_at ELSE now() END - claimed_at))
             WHERE id = %(id)s AND epoch = %(epoch)s AND (NOT %(expired)s OR lease_until < now())

@@ -38,7 +38,7 @@ def index_text(sql: Sql, job: str, limit: int) -> None:
     fresh = sql.rows(
         lambda id, finished_at, text: (id, finished_at, _spaced(text)),
         f"""SELECT id, finished_at, {_TEXT} AS text FROM runs
-            WHERE job = %(job)s AND {_REPORTED} AND NOT EXISTS (
+            WHERE job = %(job)s AND parent_id IS NULL AND {_REPORTED} AND NOT EXISTS (
                 SELECT FROM recollections WHERE run_id = runs.id AND as_of = runs.finished_at)
             ORDER BY created_at DESC LIMIT %(limit)s""",
         job=job,

@@ -49,6 +49,12 @@ class NewRun:
 class Run(NewRun):
     """A row of `runs`. The migrations describe the less obvious columns."""
 
+    parent_id: str | None
+    has_children: bool
+    stirred: bool
+    errors: int
+    spent_tokens: int
+    spent_cost: float
     firings: int
     verdict: Verdict | None
     details: str | None
@@ -70,9 +76,17 @@ class Run(NewRun):
     started_at: datetime | None
     finished_at: datetime | None
 
+    @property
+    def root_id(self) -> str:
+        """The run that people know of: this one, or its parent."""
+        return self.parent_id or self.id
+
 
 # Never `*`: a newer schema may have columns that this process does not know.
 COLUMNS = ", ".join(f"runs.{field.name}" for field in fields(Run))
+# A child's turn is nominal, and a parent's lasts while any child is still making a call.
+TIED_TO_FAMILY = """(parent_id IS NOT NULL OR has_children AND EXISTS (
+    SELECT FROM runs child WHERE child.parent_id = runs.id AND child.worker IS NOT NULL))"""
 _NEW = [field.name for field in fields(NewRun)]
 _KEPT = ("id", "job", "key", "trace_id", "missed_slots", "created_at")
 _REVIVED = [name for name in _NEW if name not in _KEPT]
@@ -122,7 +136,8 @@ def backlog(sql: Sql, job: str) -> int:
     return int(
         sql.value(
             """SELECT count(*) FROM runs
-               WHERE job = %(job)s AND (state = 'queued' OR state = 'waiting')""",
+               WHERE job = %(job)s AND parent_id IS NULL
+               AND (state = 'queued' OR state = 'waiting')""",
             job=job,
         )
     )
@@ -155,7 +170,8 @@ def find(sql: Sql, prefix: str) -> Run:
 def newest(sql: Sql, job: str | None, limit: int) -> list[Run]:
     return sql.rows(
         Run,
-        f"""SELECT {COLUMNS} FROM runs WHERE pruned_at IS NULL {"AND job = %(job)s" if job else ""}
+        f"""SELECT {COLUMNS} FROM runs
+            WHERE pruned_at IS NULL AND parent_id IS NULL {"AND job = %(job)s" if job else ""}
             ORDER BY created_at DESC, slot DESC LIMIT %(limit)s""",
         job=job,
         limit=limit,
@@ -163,13 +179,17 @@ def newest(sql: Sql, job: str | None, limit: int) -> list[Run]:
 
 
 def set_state(tx: Transaction, run_id: str, outcome: Outcome) -> None:
-    """The run keeps its lock name while it is queued or halted, or a worker still holds it."""
+    """The run keeps its lock name unless it has ended, or waits for a person or for budget.
+
+    Even then it keeps it while a worker still has it or one of its children.
+    """
     tx.execute(
-        """UPDATE runs SET
+        f"""UPDATE runs SET
                state = %(state)s, verdict = %(verdict)s, reason = %(reason)s,
                headline = %(headline)s, details = %(details)s, output = %(output)s,
                waits_for = %(waits_for)s,
-               has_turn = has_turn AND (%(keeps_turn)s OR worker IS NOT NULL),
+               has_turn = has_turn AND (%(keeps_turn)s OR worker IS NOT NULL OR {TIED_TO_FAMILY}),
+               errors = errors + %(is_error)s::int, stirred = false,
                attempt_open = attempt_open AND NOT %(ends_attempt)s,
                stalled_since = CASE WHEN %(stalled)s THEN coalesce(stalled_since, now()) END,
                ready_at = now() + %(delay)s, published_at = NULL,
@@ -177,9 +197,28 @@ def set_state(tx: Transaction, run_id: str, outcome: Outcome) -> None:
            WHERE id = %(id)s""",
         id=run_id,
         final=outcome.final,
-        keeps_turn=outcome.state == "queued" or outcome.reason == "halted",
+        keeps_turn=outcome.state == "queued"
+        or outcome.reason in ("halted", "children", "external"),
         **vars(outcome) | {"output": None if outcome.output is None else as_json(outcome.output)},
     )
+
+
+def stir(tx: Transaction, run_id: str) -> None:
+    tx.execute("UPDATE runs SET stirred = true WHERE id = %(id)s", id=run_id)
+
+
+def is_in_use(sql: Sql, run_id: str) -> bool:
+    """Whether a worker has the run or one of its children."""
+    return bool(
+        sql.value(
+            "SELECT true FROM runs WHERE %(id)s IN (id, parent_id) AND worker IS NOT NULL LIMIT 1",
+            id=run_id,
+        )
+    )
+
+
+def grant_attempts(tx: Transaction, run_id: str, most: int) -> None:
+    tx.execute("UPDATE runs SET max_attempts = %(most)s WHERE id = %(id)s", id=run_id, most=most)
 
 
 def renew_allowances(tx: Transaction, run_id: str, attempts: int, time: timedelta) -> None:
@@ -197,7 +236,8 @@ def start_afresh(tx: Transaction, run_id: str, version: int, lane: str) -> None:
     """Steps of earlier rounds stay on the record, but the run no longer resumes from them."""
     tx.execute(
         """UPDATE runs SET first_round = round, version = %(version)s, lane = %(lane)s,
-                           catalogue = NULL, lost_tokens = 0, lost_cost = 0
+                           catalogue = NULL, spent_tokens = 0, spent_cost = 0, writes_made = 0,
+                           write_held = false
            WHERE id = %(id)s""",
         id=run_id,
         version=version,
@@ -214,18 +254,21 @@ def set_catalogue(tx: Transaction, run: Run, digest: str, changes: Any) -> None:
     )
 
 
-def free_to_resume(sql: Sql, limit: int, run_id: str | None = None) -> list[Run]:
+def free_to_resume(
+    sql: Sql, limit: int | None, *, run_id: str | None = None, parent_id: str | None = None
+) -> list[Run]:
     """Waiting runs whose reason to wait has gone, oldest first."""
+    scope = "id = %(id)s" if run_id else "parent_id = %(parent)s" if parent_id else "true"
     return sql.rows(
         Run,
-        f"""SELECT {COLUMNS} FROM runs
-            WHERE state = 'waiting' {"AND id = %(id)s" if run_id else ""} AND CASE reason
+        f"""SELECT {COLUMNS} FROM runs WHERE state = 'waiting' AND {scope} AND CASE reason
                 WHEN 'unknown_write' THEN
                     (SELECT state <> 'pending' FROM writes WHERE id = runs.waits_for)
                 WHEN 'halted' THEN NOT {RUN_IS_HALTED}
-                ELSE reason IN ('daily_limit', 'scheduled') AND ready_at <= now() END
-            ORDER BY created_at LIMIT %(limit)s""",
+                ELSE stirred OR ready_at <= now() END
+            ORDER BY parent_id NULLS FIRST, created_at LIMIT %(limit)s""",
         id=run_id,
+        parent=parent_id,
         limit=limit,
     )
 
@@ -237,7 +280,8 @@ def stopped(
     return sql.rows(
         Run,
         f"""SELECT {COLUMNS} FROM runs
-            WHERE pruned_at IS NULL AND (lock_name IS NOT NULL OR reason <> 'bad_event'
+            WHERE pruned_at IS NULL AND parent_id IS NULL
+            AND (lock_name IS NOT NULL OR reason <> 'bad_event'
                 AND EXISTS (SELECT FROM receipts WHERE run_id = runs.id))
             AND (state = 'failed' OR verdict = 'blocked'
                  OR state = 'cancelled' AND reason = %(reason)s)

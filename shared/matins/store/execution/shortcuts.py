@@ -11,3 +11,16 @@ def skip_waits(sql: Sql, run_id: str) -> None:
            WHERE id = %(id)s""",
         id=run_id,
     )
+
+
+def able_to_move(sql: Sql, run_id: str) -> list[str]:
+    """The run and those of its children that need neither a person nor a callback to go on."""
+    return sql.values(
+        """SELECT id FROM runs WHERE %(id)s IN (id, parent_id) AND (
+               state IN ('queued', 'running') AND has_turn
+               OR reason = 'external' AND state = 'waiting' AND NOT EXISTS (
+                   SELECT FROM externals WHERE run_id = runs.id AND calls_back
+                   AND received_at IS NULL AND deadline > now()))
+           ORDER BY created_at""",
+        id=run_id,
+    )

@@ -8,8 +8,9 @@ from matins.store.database import Sql, as_json
 from matins.store.execution.leases import LeaseLost
 from matins.store.execution.runs import Run
 
-# A `call` is a tool call that was refused before it reached any skill.
-Kind = Literal["model", "read", "write", "memory", "call"]
+# A `call` is a tool call that was refused before it reached any skill. `external` is the end of
+# outside work.
+Kind = Literal["model", "read", "write", "memory", "call", "external"]
 Status = Literal["ok", "error", "unchanged", "duplicate"]
 
 
@@ -55,7 +56,8 @@ def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) ->
                 WHERE run_id = %(id)s AND position = %(position)s),
             held AS (
                 UPDATE runs SET tokens = tokens + one * %(tokens)s::bigint,
-                                cost = cost + one * %(cost)s::float8
+                                cost = cost + one * %(cost)s::float8, write_held = false,
+                                writes_made = writes_made + one * %(wrote)s::int
                 FROM fresh WHERE id = %(id)s AND epoch = %(epoch)s
                 RETURNING id, attempts, round, worker)
             INSERT INTO steps (run_id, position, {", ".join(_NEW)},
@@ -69,6 +71,7 @@ def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) ->
         epoch=run.epoch,
         position=position,
         took=took,
+        wrote=step.is_fresh_write,
     )
     if recorded is None:
         raise LeaseLost
@@ -78,4 +81,18 @@ def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) ->
 def of_run(sql: Sql, run_id: str) -> list[Step]:
     return sql.rows(
         Step, f"SELECT {_COLUMNS} FROM steps WHERE run_id = %(id)s ORDER BY finished_at", id=run_id
+    )
+
+
+def calls_of_children(sql: Sql, parent_id: str) -> list[Step]:
+    """Those that succeeded, of any round. Only each skill's last one has its result."""
+    columns = _COLUMNS.replace(
+        "result", "CASE WHEN lead(1) OVER later IS NULL THEN result END AS result"
+    ).replace("arguments", "CASE WHEN kind = 'memory' THEN arguments END AS arguments")
+    return sql.rows(
+        Step,
+        f"""SELECT {columns} FROM steps WHERE kind <> 'model' AND status <> 'error'
+            AND run_id IN (SELECT id FROM runs WHERE parent_id = %(id)s)
+            WINDOW later AS (PARTITION BY name ORDER BY finished_at) ORDER BY finished_at""",
+        id=parent_id,
     )

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
-from matins.store.execution.runs import Ready
+from matins.store.execution.runs import TIED_TO_FAMILY, Ready
+
+_UNDER_NAME = "job = %(job)s AND lock_name = %(name)s AND parent_id IS NULL"
 
 
 def guard(tx: Transaction, job: str, lock_name: str | None) -> None:
@@ -25,7 +27,7 @@ class Holder:
 def holder(tx: Transaction, job: str, lock_name: str) -> Holder | None:
     return tx.row(
         Holder,
-        "SELECT id, trigger FROM runs WHERE job = %(job)s AND lock_name = %(name)s AND has_turn",
+        f"SELECT id, trigger FROM runs WHERE {_UNDER_NAME} AND has_turn",
         job=job,
         name=lock_name,
     )
@@ -35,15 +37,24 @@ def advance(tx: Transaction, job: str, lock_name: str | None) -> list[Ready]:
     """Give a free name to the oldest run in line. Returns the holder, if it needs a message now."""
     return tx.rows(
         Ready,
-        """UPDATE runs SET has_turn = true, published_at = now(), ready_at = now()
+        f"""UPDATE runs SET has_turn = true, published_at = now(), ready_at = now()
            WHERE state = 'queued' AND published_at IS NULL
            AND (NOT has_turn OR ready_at <= now()) AND id = coalesce(
-               (SELECT id FROM runs WHERE job = %(job)s AND lock_name = %(name)s AND has_turn),
-               (SELECT id FROM runs WHERE job = %(job)s AND lock_name = %(name)s
+               (SELECT id FROM runs WHERE {_UNDER_NAME} AND has_turn),
+               (SELECT id FROM runs WHERE {_UNDER_NAME}
                 AND state = 'queued' ORDER BY created_at LIMIT 1))
            RETURNING id, lane""",
         job=job,
         name=lock_name,
+    )
+
+
+def free_if_deserted(tx: Transaction, run_id: str) -> None:
+    """For a run that has ended, and kept its name only until its children's calls were over."""
+    tx.execute(
+        f"""UPDATE runs SET has_turn = false WHERE id = %(id)s AND has_turn
+            AND finished_at IS NOT NULL AND worker IS NULL AND NOT {TIED_TO_FAMILY}""",
+        id=run_id,
     )
 
 

@@ -68,6 +68,18 @@ def of_run(sql: Sql, run_id: str) -> list[Write]:
     )
 
 
+def unknown_in_family(sql: Sql, run_id: str) -> list[Write]:
+    """Of this run, and of its children."""
+    return sql.rows(
+        Write,
+        f"""SELECT {_COLUMNS} FROM writes
+            WHERE settled_at IS NULL AND state = 'pending' AND NOT {_IN_FLIGHT}
+            AND (SELECT %(id)s IN (id, parent_id) FROM runs WHERE id = run_id)
+            ORDER BY created_at""",
+        id=run_id,
+    )
+
+
 def unknown(sql: Sql, run_ids: list[str] | None = None) -> list[Write]:
     """Of these runs, or of any."""
     scope = "settled_at IS NULL" if run_ids is None else "run_id = ANY(%(ids)s::uuid[])"

@@ -1,6 +1,7 @@
 """Jobs and their versions. A version never changes once it is stored."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from pydantic import ValidationError
 
@@ -24,6 +25,9 @@ class Stored:
     source: str
     includes: dict[str, str]
     removed: bool
+    created_at: datetime
+    actor: str | None
+    restores: int | None
 
     def matches(self, file: JobFile) -> bool:
         same = (self.source, self.includes) == (file.document.text, file.includes)
@@ -94,17 +98,30 @@ def _unknown(sql: Sql, name: str) -> MatinsError:
     return MatinsError(f"unknown job {name!r}; {hint}{stop} A new job file needs `matins apply`.")
 
 
+_STORED = """SELECT name, v.version, source, includes, removed_at IS NOT NULL AS removed,
+                    created_at, actor, restores
+             FROM jobs j JOIN job_versions v ON v.job = j.name"""
+
+
 def stored(sql: Sql) -> dict[str, Stored]:
-    rows = sql.rows(
-        Stored,
-        """SELECT name, j.version, source, includes, removed_at IS NOT NULL AS removed
-           FROM jobs j JOIN job_versions v ON (v.job, v.version) = (j.name, j.version)""",
-    )
-    return {row.name: row for row in rows}
+    """Each job's current version."""
+    return {row.name: row for row in sql.rows(Stored, f"{_STORED} WHERE v.version = j.version")}
 
 
-def add_version(tx: Transaction, file: JobFile) -> int:
-    job = file.job
+def history(sql: Sql, name: str) -> list[Stored]:
+    require_known(sql, name)
+    return sql.rows(Stored, f"{_STORED} WHERE name = %(name)s ORDER BY v.version", name=name)
+
+
+def add_version(
+    tx: Transaction,
+    name: str,
+    source: str,
+    includes: dict[str, str],
+    job: Job,
+    actor: str,
+    restores: int | None = None,
+) -> int:
     number: int = tx.value(
         """WITH job AS (
                INSERT INTO jobs (name, version, owner, review_by)
@@ -113,14 +130,16 @@ def add_version(tx: Transaction, file: JobFile) -> int:
                SET version = jobs.version + 1, applied_at = now(), removed_at = NULL,
                    owner = excluded.owner, review_by = excluded.review_by
                RETURNING version)
-           INSERT INTO job_versions (job, version, source, includes, spec)
-           SELECT %(name)s, version, %(source)s, %(includes)s, %(spec)s FROM job
-           RETURNING version""",
-        name=file.name,
+           INSERT INTO job_versions (job, version, source, includes, spec, actor, restores)
+           SELECT %(name)s, version, %(source)s, %(includes)s, %(spec)s, %(actor)s, %(restores)s
+           FROM job RETURNING version""",
+        name=name,
         owner=job.owner,
         review_by=job.review_by,
-        source=file.document.text,
-        includes=as_json(file.includes),
+        source=source,
+        actor=actor,
+        restores=restores,
+        includes=as_json(includes),
         # Only what the file says, so that an older worker can read a job that uses nothing new.
         spec=as_json(job.model_dump(mode="json", exclude_unset=True)),
     )

@@ -43,6 +43,7 @@ def of_all_jobs(sql: Sql, verdicts: int) -> list[Summary]:
                    EXISTS (SELECT FROM switches WHERE job IN (j.name, '*') AND kind = 'halt')
                        AS halted,
                    ARRAY (SELECT verdict FROM runs WHERE job = j.name AND state = 'done'
+                          AND parent_id IS NULL
                           ORDER BY created_at DESC LIMIT %(verdicts)s) AS recent_verdicts
             FROM jobs j
             JOIN job_versions v ON (v.job, v.version) = (j.name, j.version),
@@ -55,6 +56,7 @@ def of_all_jobs(sql: Sql, verdicts: int) -> list[Summary]:
             LEFT JOIN LATERAL (
                 SELECT state AS last_state, verdict AS last_verdict, created_at AS last_run_at
                 FROM runs WHERE job = j.name AND state IN ('done', 'failed', 'waiting')
+                AND parent_id IS NULL
                 ORDER BY created_at DESC LIMIT 1) last ON true
             WHERE j.removed_at IS NULL ORDER BY j.name""",
         verdicts=verdicts,

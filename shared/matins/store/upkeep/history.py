@@ -16,17 +16,24 @@ def _delete(table: str, condition: str) -> str:
 
 
 _STATEMENTS = (
-    _delete("runs", f"{_FORGETTABLE} AND pruned_at IS NULL AND finished_at < {_OLD}"),
+    _delete(
+        "runs",
+        f"{_FORGETTABLE} AND pruned_at IS NULL AND parent_id IS NULL AND finished_at < {_OLD}",
+    ),
     # Any other keeps a bare row: that is its key, and where the job's next window starts.
     f"""WITH pruned AS (
             UPDATE runs SET pruned_at = now(), input = '{{}}', headline = NULL, details = NULL,
                             output = NULL, event = NULL, memory = NULL, skill_changes = NULL
             WHERE id IN (
                 SELECT id FROM runs WHERE finished_at < {_OLD} AND pruned_at IS NULL
-                AND NOT ({_FORGETTABLE}) AND worker IS NULL
+                AND NOT ({_FORGETTABLE}) AND worker IS NULL AND parent_id IS NULL
                 ORDER BY finished_at LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED)
             RETURNING id),
         steps AS (DELETE FROM steps WHERE run_id IN (SELECT id FROM pruned)),
+        children AS (DELETE FROM runs WHERE parent_id IN (SELECT id FROM pruned)),
+        stages AS (DELETE FROM stages WHERE run_id IN (SELECT id FROM pruned)),
+        questions AS (DELETE FROM questions WHERE run_id IN (SELECT id FROM pruned)),
+        externals AS (DELETE FROM externals WHERE run_id IN (SELECT id FROM pruned)),
         indexed AS (DELETE FROM recollections WHERE run_id IN (SELECT id FROM pruned)),
         events AS (DELETE FROM run_events WHERE run_id IN (SELECT id FROM pruned))
         SELECT 1 FROM pruned""",

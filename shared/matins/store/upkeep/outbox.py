@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 from matins.store.database import Sql, Transaction, as_json
 
+# What a write-back skill's name follows. No channel's name can have a colon in it.
+SKILL_CHANNEL = "skill:"
+
 # `held` is over its channel's daily cap, and `digested` has since gone out in a digest.
 State = Literal["pending", "sent", "failed", "held", "digested"]
 
@@ -77,7 +80,10 @@ def due_channels(sql: Sql) -> list[str]:
 
 
 def next_due(tx: Transaction, channel: str) -> Delivery | None:
-    """A job's messages go in order, so that a recovery never overtakes its alert."""
+    """A job's messages go in order, so that a recovery never overtakes its alert.
+
+    Progress is only in order within its run, so that one run cannot hold up the others.
+    """
     tx.serialize("channel", channel)
     return tx.row(
         Delivery,
@@ -86,9 +92,11 @@ def next_due(tx: Transaction, channel: str) -> Delivery | None:
             AND NOT EXISTS (
                 SELECT FROM outbox earlier WHERE earlier.state = 'pending'
                 AND (earlier.channel, earlier.job) = (o.channel, o.job)
+                AND (earlier.run_id = o.run_id OR NOT starts_with(o.channel, %(skills)s))
                 AND earlier.serial < o.serial)
             ORDER BY serial LIMIT 1""",
         channel=channel,
+        skills=SKILL_CHANNEL,
     )
 
 

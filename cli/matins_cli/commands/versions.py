@@ -1,0 +1,76 @@
+"""A job's versions."""
+
+from typing import Annotated
+
+import typer
+
+from matins.errors import MatinsError
+from matins_cli import output
+from matins_cli.arguments import connect, operator
+from matins_cli.output import JsonFlag
+
+_STYLES = {"+": "green", "-": "red", "@": "dim"}
+
+
+def versions(
+    job: str,
+    numbers: Annotated[
+        list[int] | None,
+        typer.Argument(metavar="[OLD [NEW]]", help="Compare these. NEW defaults to the current."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List a job's versions, or compare two."""
+    from matins.store.register.jobs import history
+    from matins.workspace.versions import compare
+
+    if len(numbers or ()) > 2:
+        raise MatinsError("give at most two versions to compare")
+    with connect() as fleet:
+        if numbers:
+            return _print_diff(compare(fleet, job, *numbers), as_json)
+        found = history(fleet.db, job)[::-1]
+    rows = [
+        {"version": v.version, "created_at": v.created_at, "by": v.actor, "restores": v.restores}
+        | {"files": [f"jobs/{job}.yaml", *v.includes]}
+        for v in found
+    ]
+    if as_json:
+        return output.print_json(rows)
+    return output.table(
+        ("VERSION", "STORED", "BY", "FROM"),
+        (
+            (
+                v.version,
+                v.created_at,
+                v.actor,
+                f"a rollback to v{v.restores}" if v.restores else "apply",
+            )
+            for v in found
+        ),
+    )
+
+
+def rollback(
+    job: str,
+    version: Annotated[int | None, typer.Argument(help="Default: the one before.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put an earlier version back in use. Runs in flight keep theirs."""
+    from matins.workspace.versions import rollback
+    from matins_cli.applying import print_changes
+
+    with connect() as fleet:
+        change = rollback(fleet, job, version, by=operator())
+    if as_json:
+        output.print_json(change)
+    else:
+        print_changes([change])
+
+
+def _print_diff(diff: str, as_json: bool) -> None:
+    if as_json:
+        return output.print_json({"diff": diff})
+    for line in diff.splitlines() or ["They are the same."]:
+        output.say(output.text(line, _STYLES.get(line[:1], "")))
+    return None

@@ -1,0 +1,36 @@
+"""POST /callbacks/ID: the word that what an `external` step started has ended."""
+
+from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+
+from matins.fleet import Fleet
+from matins.payloads import check_payload, parse_json
+from matins.workflow import callbacks
+from matins_console.bodies import read_body
+from matins_console.schemes import Delivery, proven
+
+router = APIRouter()
+
+
+@router.post(callbacks.PATH + "/{id}")
+async def receive(id: str, request: Request) -> JSONResponse:
+    fleet: Fleet = request.app.state.fleet
+    body = await read_body(request, fleet.settings.max_input_bytes)
+    delivery = Delivery(request.headers, request.query_params, body)
+    first = await run_in_threadpool(_receive, fleet, id, delivery)
+    return JSONResponse({"id": id, "repeat": not first}, 202 if first else 200)
+
+
+def _receive(fleet: Fleet, id: str, delivery: Delivery) -> bool:
+    if (found := callbacks.find(fleet, id)) is None:
+        raise HTTPException(404, "No step expects a callback with this id.")
+    wait, hook = found
+    proven([hook], delivery)
+    settings = fleet.settings
+    try:
+        result = parse_json(delivery.body or b"{}")
+        check_payload(result, max_bytes=settings.max_input_bytes, max_depth=settings.max_depth)
+    except ValueError as error:
+        raise HTTPException(400, f"The body cannot be read as JSON: {error}.") from None
+    return callbacks.receive(fleet, wait, result)

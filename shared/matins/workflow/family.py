@@ -1,0 +1,84 @@
+"""How a run and its children move together. All of it happens under their lock name's guard.
+
+A child executes only while its parent holds the name. So a parent that has let go of it, to wait
+for a person, is always the one to be woken, and it wakes its children once it has its turn.
+"""
+
+from collections.abc import Sequence
+
+from matins.fleet import Fleet
+from matins.notify.endings import announce_unknown_writes
+from matins.runs.outcome import Outcome
+from matins.store.database import Transaction
+from matins.store.execution import events, runs, spend, turns, writes
+from matins.store.execution.runs import Ready, Run
+from matins.store.workflow import items, questions, stages
+from matins.workflow.progress import write_back
+
+
+def hand_on(tx: Transaction, run: Run) -> list[Ready]:
+    """After any change to this run: whoever now needs a message."""
+    if not (run.parent_id or run.has_children):
+        return turns.advance(tx, run.job, run.lock_name)
+    turns.free_if_deserted(tx, run.root_id)
+    return [*items.take_ready(tx, run.root_id), *turns.advance(tx, run.job, run.lock_name)]
+
+
+def wake(tx: Transaction, run_id: str, why: str) -> None:
+    """What the run waits for may have come. If it has not, the run just waits again."""
+    run = runs.get(tx, run_id, lock=True)
+    if run.state == "running":
+        runs.stir(tx, run.id)
+    if run.state != "waiting":
+        return
+    if run.parent_id:
+        parent = runs.get(tx, run.parent_id, lock=True)
+        if not parent.has_turn:
+            runs.stir(tx, run.id)
+            wake(tx, parent.id, why)
+            return
+        if parent.state == "running":  # It may be about to let go of the name.
+            runs.stir(tx, parent.id)
+    requeue(tx, run.id, why)
+
+
+def requeue(tx: Transaction, run_id: str, why: str) -> None:
+    runs.set_state(tx, run_id, Outcome.later(why))
+    events.add(tx, run_id, "queued", None, why)
+
+
+def after_child_moves(tx: Transaction, child: Run, parent_id: str, outcome: Outcome) -> None:
+    if outcome.final:
+        # Nothing may go on past a write that might have happened.
+        fatal = not outcome.succeeded and (outcome.fatal or bool(writes.unknown(tx, [child.id])))
+        stage_id = items.close(tx, child.id, succeeded=outcome.succeeded, fatal=fatal)
+        spend.hand_to_parent(tx, parent_id, [child.id])
+        items.start_next(tx, parent_id, stage_id)
+        if not outcome.succeeded:
+            questions.withdraw(tx, [child.id])
+    if outcome.state != "queued" and items.is_at_rest(tx, parent_id, child.id):
+        wake(tx, parent_id, "Its children have come to rest.")
+
+
+def after_parent_moves(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome) -> None:
+    if outcome.final and not outcome.succeeded:
+        questions.withdraw(tx, [run.id])
+        if run.has_children:
+            cancel_children(tx, fleet, run, f"Its parent is {outcome.verdict or outcome.state}.")
+        for stage in stages.stop(tx, run.id):
+            if version := fleet.versions.readable(tx, run.job, run.version):
+                write_back(tx, version, run, stage)
+    if run.has_children and outcome.state != "queued":
+        spend.total_up(tx, run.id)
+
+
+def cancel_children(
+    tx: Transaction, fleet: Fleet, run: Run, why: str, stage_ids: Sequence[str] | None = None
+) -> None:
+    """All of them or, of these stages, the ones that wait for a person or for outside work."""
+    if children := items.cancel(tx, run.id, why, stage_ids):
+        ids = [child.id for child in children]
+        spend.hand_to_parent(tx, run.id, ids)
+        questions.withdraw(tx, ids)
+        for child in children:
+            announce_unknown_writes(tx, fleet, child)

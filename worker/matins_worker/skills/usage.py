@@ -1,0 +1,70 @@
+"""Checks that a job calls only skills that exist, and calls them as they are written."""
+
+from collections.abc import Collection
+
+from matins.errors import suggest
+from matins.workflow.progress import FACTS
+from matins.workflow.steps import Agent, External, Polling, Step
+from matins.workspace.documents import Faults, Location
+from matins.workspace.job import Job, WriteBack
+from matins_worker.skills.catalogue import Catalogue
+from matins_worker.skills.protocol import SkillSpec
+
+
+def skill_faults(job: Job, catalogue: Catalogue) -> Faults:
+    for at, step in job.placed_steps():
+        if step.agent:
+            yield from _agent_faults((*at, "agent"), step.agent, catalogue)
+        elif step.skill:
+            yield from _call_faults(at, step, catalogue)
+        elif step.external:
+            yield from _call_faults((*at, "external"), step.external, catalogue)
+            if poll := step.external.poll:
+                yield from _call_faults((*at, "external", "poll"), poll, catalogue)
+    if job.write_back:
+        yield from _call_faults(("write_back",), job.write_back, catalogue, supplied=FACTS)
+
+
+def _call_faults(
+    at: Location,
+    call: Step | External | Polling | WriteBack,
+    catalogue: Catalogue,
+    supplied: Collection[str] = (),
+) -> Faults:
+    if lack := catalogue.lacks(name := str(call.skill)):
+        yield (*at, "skill"), lack
+        return
+    skill = catalogue.skills[name]
+    yield from _argument_faults((*at, "with"), skill, list(call.arguments))
+    for missing in set(skill.parameters.get("required", [])) - {*call.arguments, *supplied}:
+        yield at, f"{name} needs {missing!r} in `with`"
+    if isinstance(call, External) and skill.kind != "write":
+        yield (*at, "skill"), f"{name} starts something, so it must be a @skill.write"
+    if isinstance(call, Polling) and skill.kind != "read":
+        yield (*at, "skill"), f"{name} is called again and again, so it must be a @skill.read"
+    if isinstance(call, WriteBack) and (skill.kind, skill.policy) != ("write", "resend"):
+        yield at, f"{name} may be called twice, so it must be a @skill.write(idempotent=True)"
+
+
+def _agent_faults(at: Location, agent: Agent, catalogue: Catalogue) -> Faults:
+    for index, pattern in enumerate(agent.skills):
+        if lack := catalogue.lacks(pattern):
+            yield (*at, "skills", index), lack
+    allowed = catalogue.allowed(agent.skills)
+    gated = agent.approval.skills if agent.approval else []
+    named: list[tuple[str, str | int, str]] = [("pin", name, name) for name in agent.pin]
+    named += [("requires", index, name) for index, name in enumerate(agent.requires)]
+    named += [("approval", "skills", name) for name in gated]
+    for key, place, name in named:
+        if name not in allowed and not (name in agent.skills and catalogue.lacks(name)):
+            message = f"`{key}` takes names of the job's own `skills`, and {name!r} is not one"
+            yield (*at, key, place), message
+    for name in agent.pin.keys() & allowed.keys():
+        yield from _argument_faults((*at, "pin", name), allowed[name], list(agent.pin[name]))
+
+
+def _argument_faults(at: Location, skill: SkillSpec, given: list[str]) -> Faults:
+    known = skill.parameters["properties"]
+    for name in given:
+        if name not in known:
+            yield (*at, name), f"{skill.name} has no parameter {name!r}; {suggest(name, known)}"

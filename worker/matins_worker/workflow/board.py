@@ -1,0 +1,92 @@
+"""Where a run's steps stand, and what follows from that. Pure."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from matins.store.workflow.stages import Stage
+from matins.workflow.graph import Graph
+from matins.workflow.steps import Step
+
+Remedy = Literal["stop", "back", "person", "continue"]
+
+
+class Board:
+    def __init__(self, graph: Graph, stages: Iterable[Stage], round: int) -> None:
+        self._graph = graph
+        self._round = round
+        self._all: dict[str, Stage] = {}
+        self.current: dict[str, Stage] = {}  # By step.
+        for stage in stages:
+            self.note(stage)
+
+    def note(self, stage: Stage) -> Stage:
+        self._all[stage.id] = stage
+        if not stage.superseded:
+            self.current[stage.step] = stage
+        elif stage.step in self.current and self.current[stage.step].id == stage.id:
+            del self.current[stage.step]
+        return stage
+
+    @property
+    def spread(self) -> list[Stage]:
+        """The stages that are in the hands of child runs."""
+        return [s for s in self.current.values() if s.state == "running" and s.total is not None]
+
+    def ready(self) -> list[Step]:
+        """The steps to start, or to go on with, here."""
+        return [step for id, step in self._graph.steps.items() if self._is_ready(id)]
+
+    def failure(self) -> tuple[Stage, Remedy] | None:
+        """The one to deal with first."""
+        failed = (s for s in self.current.values() if s.state == "failed")
+        pending = [(s, remedy) for s in failed if (remedy := self.remedy(s)) != "continue"]
+        return min(pending, key=lambda each: each[1] != "stop", default=None)
+
+    def remedy(self, failed: Stage) -> Remedy:
+        rule = self._graph.steps[failed.step].on_fail
+        if failed.fatal or failed.kind == "person":
+            return "stop"
+        # `matins retry` renews the allowance.
+        used = sum(s.sent_back and s.round == self._round for s in self._laps(failed.step))
+        return (
+            "back"
+            if rule.back_to and used < rule.times and not self._is_settled(failed)
+            else rule.then
+        )
+
+    def next_lap(self, step: str) -> int:
+        return len(self._laps(step)) + 1
+
+    def before(self, step: str) -> list[Stage]:
+        return [self.current[id] for id in self._graph.before(step)]
+
+    def feedback_for(self, step: str) -> dict[str, Any] | None:
+        """The last failure that sent this step back."""
+        for stage in reversed(self._all.values()):
+            target = stage.sent_back and self._graph.steps[stage.step].on_fail.back_to
+            if target and step in self._graph.onward_from(target):
+                return as_feedback(stage)
+        return None
+
+    def _is_settled(self, failed: Stage) -> bool:
+        """The run carried on past it before it was retried, so it is too late to go back."""
+        return failed.round < self._round
+
+    def _is_ready(self, id: str) -> bool:
+        if stage := self.current.get(id):
+            return stage.state == "running" and stage.total is None
+        needed = (self.current.get(need) for need in self._graph.needs[id])
+        return all(stage and stage.state in ("done", "skipped", "failed") for stage in needed)
+
+    def _laps(self, step: str) -> list[Stage]:
+        return [stage for stage in self._all.values() if stage.step == step]
+
+
+def as_feedback(failed: Stage) -> dict[str, Any]:
+    return {
+        "step": failed.step,
+        "reason": failed.reason,
+        "headline": failed.summary,
+        "details": failed.details,
+        "output": failed.output,
+    }

@@ -1,0 +1,251 @@
+"""Takes a run's graph as far as it can go. All that it knows is in the run's stages.
+
+A step that is the only thing to do runs here. Any other becomes child runs, and this run waits.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
+
+from matins.errors import TemplateError
+from matins.redaction import redact
+from matins.runs.chaining import relay_stage
+from matins.runs.outcome import Outcome
+from matins.store.database import Transaction
+from matins.store.execution import leases, runs, turns, writes
+from matins.store.workflow import items, stages
+from matins.store.workflow.items import NewItem
+from matins.store.workflow.stages import Stage
+from matins.workflow import family
+from matins.workflow.progress import write_back
+from matins.workflow.steps import Step
+from matins.workspace.templates import holds
+from matins_worker.attempt import Attempt, Stop
+from matins_worker.failures import guarded
+from matins_worker.skills.protocol import SkillSpec
+from matins_worker.workflow import endings, fan_out
+from matins_worker.workflow.board import Board, as_feedback
+from matins_worker.workflow.children import outputs_of, stage_task
+from matins_worker.workflow.kinds import perform
+
+T = TypeVar("T")
+
+
+class Coordinator:
+    def __init__(self, attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:
+        self._attempt = attempt
+        self._run = run = attempt.run
+        self._skills = skills
+        self._graph = attempt.version.job.graph
+        own = (s for s in attempt.stored(stages.of_run) if s.first_round == run.first_round)
+        self._board = Board(self._graph, own, run.round)
+
+    def run(self) -> Outcome:
+        """Raises Stop wherever the run has to wait."""
+        board = self._board
+        self._take_up_after_retry()
+        for stage in board.spread:
+            self._gather(stage)
+        while True:
+            match board.failure():
+                case failed, "stop":
+                    self._wind_down(board.spread)
+                    return endings.failure(failed)
+                case failed, "back":
+                    self._go_back(failed)
+                case failed, _:
+                    self._hand_to_a_person(failed)
+                case None if ready := board.ready():
+                    self._advance(ready)
+                case None if board.spread:
+                    raise Stop(self._change(self._wait))
+                case None:
+                    ended = [board.current[id] for id in self._graph.steps]
+                    self._attempt.outputs.update(outputs_of(ended))
+                    return endings.success(self._attempt, ended)
+
+    def _advance(self, ready: list[Step]) -> None:
+        """Whatever takes no time goes first, so that a step left on its own need not be spread."""
+        skipped = next((step for step in ready if self._is_skipped(step)), None)
+        step = skipped or next((s for s in ready if s.rule and not s.for_each), ready[0])
+        stage = self._board.current.get(step.id) or self._begin(step, quietly=bool(skipped))
+        alone = len(ready) == 1 and not self._board.spread
+        outcome = guarded(self._attempt, partial(self._perform, step, stage, alone))
+        if outcome is None:
+            return
+        if not outcome.final:
+            raise Stop(outcome)
+        self._board.note(self._change(lambda tx: self._finish(tx, stage, outcome)))
+        if outcome.is_error and self._board.remedy(self._board.current[step.id]) != "stop":
+            # The step has used up the run's attempts, and the steps to come need some.
+            most = self._attempt.run.attempts - 1 + self._attempt.version.job.limits.attempts
+            self._change(lambda tx: runs.grant_attempts(tx, self._run.id, most))
+            self._attempt.run = replace(self._attempt.run, max_attempts=most)
+
+    def _perform(self, step: Step, stage: Stage, alone: bool) -> Outcome | None:
+        """None once the step is in the hands of child runs."""
+        task = stage_task(self._attempt, step, stage, self._board.before(step.id), self._skills)
+        by_hand = stage.kind == "person"
+        if step.condition and not by_hand and not task.holds("if", step.condition):
+            return Outcome(state="skipped", headline="Its `if` was false.")
+        if step.for_each and not by_hand:
+            if not (planned := fan_out.plan_items(task, step.for_each)):
+                return Outcome.done("There were no items.", [])
+        elif (alone and (by_hand or not step.needs_own_run)) or (step.rule and not by_hand):
+            return perform(task)
+        else:
+            planned = [NewItem()]
+
+        def spread(tx: Transaction) -> Stage:
+            self._attempt.checkpoint(tx)
+            items.add(tx, self._run.id, stage.id, planned)
+            return self._open(tx, stage, len(planned))
+
+        self._board.note(self._change(spread))
+        self._attempt.run = replace(self._attempt.run, has_children=True)
+        return None
+
+    def _is_skipped(self, step: Step) -> bool:
+        if not step.condition or step.id in self._board.current:
+            return False
+        outputs, feedback = self._board.before(step.id), self._board.feedback_for(step.id)
+        names = self._attempt.names | {"steps": outputs_of(outputs), "feedback": feedback}
+        try:
+            return not holds("if", step.condition, names)
+        except TemplateError:  # That fails the step, once it has begun.
+            return False
+
+    def _begin(self, step: Step, *, quietly: bool) -> Stage:
+        feedback = self._board.feedback_for(step.id)
+
+        def begin(tx: Transaction) -> Stage:
+            self._attempt.checkpoint(tx)
+            return self._new_stage(tx, step.id, step.kind, feedback, quietly=quietly)
+
+        return self._board.note(self._attempt.atomically(begin))
+
+    def _new_stage(
+        self, tx: Transaction, step: str, kind: str, feedback: Any, *, quietly: bool = False
+    ) -> Stage:
+        lap = self._board.next_lap(step)
+        id = writes.call_id(self._run.id, self._attempt.position(step, f"stage {lap}"))
+        stage = stages.begin(tx, self._run, id, step, lap, kind, feedback)
+        if not quietly:
+            write_back(tx, self._attempt.version, self._run, stage)
+        return stage
+
+    def _open(self, tx: Transaction, stage: Stage, total: int) -> Stage:
+        step, limits = self._graph.steps[stage.step], self._attempt.version.job.limits
+        each = step.for_each if stage.kind != "person" else None
+        stage = stages.spread(
+            tx,
+            stage,
+            total=total,
+            sees=[before.id for before in self._board.before(step.id)],
+            stops=not each or each.on_error == "stop",
+            cap=each.concurrency if each else 1,
+            attempts=limits.attempts + (step.retries or 0),
+            time_limit=min(step.time_limit or timedelta.max, limits.time),
+        )
+        items.start_next(tx, self._run.id, stage.id)
+        return stage
+
+    def _gather(self, stage: Stage) -> None:
+        """End a spread stage, if its children have left nothing more to do."""
+        fleet, step = self._attempt.worker.fleet, self._graph.steps[stage.step]
+
+        def gather(tx: Transaction) -> Stage:
+            tally = items.tally(tx, stage.id)
+            if stopping := tally.fatal or (stage.stops and tally.failed):
+                family.cancel_children(tx, fleet, self._run, "Another item failed.", [stage.id])
+                tally = items.tally(tx, stage.id)
+            if tally.open or (tally.ready and not stopping):
+                return stage
+            outcome = fan_out.add_up(tx, step, stage, fleet.settings.max_result_bytes)
+            return self._finish(tx, stage, outcome)
+
+        self._board.note(self._change(gather))
+
+    def _finish(self, tx: Transaction, stage: Stage, outcome: Outcome) -> Stage:
+        state: stages.State = "skipped" if outcome.state == "skipped" else "done"
+        if state == "done" and not outcome.succeeded:
+            # Nothing may go on past a write that might have happened.
+            unsure = any(write.state == "pending" for write in writes.of_run(tx, self._run.id))
+            state, outcome = "failed", replace(outcome, fatal=outcome.fatal or unsure)
+        outcome = replace(
+            outcome,
+            headline=outcome.headline and redact(outcome.headline),
+            details=outcome.details and redact(outcome.details),
+        )
+        stage = stages.finish(tx, stage, state, outcome)
+        write_back(tx, self._attempt.version, self._run, stage)
+        relay_stage(tx, self._run, stage)
+        return stage
+
+    def _go_back(self, failed: Stage) -> None:
+        board, target = self._board, str(self._graph.steps[failed.step].on_fail.back_to)
+        again = [board.current[id] for id in self._graph.onward_from(target) if id in board.current]
+        self._wind_down([stage for stage in board.spread if stage in again])
+
+        def go_back(tx: Transaction) -> list[Stage]:
+            ids = [stage.id for stage in again]
+            for stopped in stages.stop(tx, self._run.id, ids):
+                write_back(tx, self._attempt.version, self._run, stopped)
+            return stages.supersede(tx, ids, sent_back=failed.id)
+
+        for stage in self._change(go_back):
+            board.note(stage)
+
+    def _hand_to_a_person(self, failed: Stage) -> None:
+        def hand_over(tx: Transaction) -> list[Stage]:
+            stage = self._new_stage(tx, failed.step, "person", as_feedback(failed), quietly=True)
+            return [*stages.supersede(tx, [failed.id], sent_back=None), stage]
+
+        for stage in self._change(hand_over):
+            self._board.note(stage)
+
+    def _wind_down(self, spread: list[Stage]) -> None:
+        """Start nothing more in these stages. Returns only once none of their children is live."""
+
+        def wind_down(tx: Transaction) -> Outcome | None:
+            ids = [stage.id for stage in spread]
+            stages.close(tx, ids)
+            fleet = self._attempt.worker.fleet
+            family.cancel_children(tx, fleet, self._run, "Another step failed.", ids)
+            return self._wait(tx) if any(items.tally(tx, id).open for id in ids) else None
+
+        if spread and (wait := self._change(wind_down)):
+            raise Stop(wait)
+
+    def _take_up_after_retry(self) -> None:
+        """Steps and items that are done stay done."""
+
+        def take_up(tx: Transaction, old: Stage) -> Stage:
+            stage = stages.begin(tx, self._run, old.id, old.step, old.lap, old.kind, old.feedback)
+            write_back(tx, self._attempt.version, self._run, stage)
+            if stage.total is None:
+                return stage
+            items.put_back_failed(tx, stage.id)
+            return self._open(tx, stage, stage.total)
+
+        for stage in list(self._board.current.values()):
+            unhandled = stage.state == "failed" and self._board.remedy(stage) != "continue"
+            if stage.round < self._run.round and (unhandled or stage.state == "stopped"):
+                self._board.note(self._change(partial(take_up, old=stage)))
+
+    def _wait(self, tx: Transaction) -> Outcome:
+        """Only while this run has the lock name can it set its children going again."""
+        for child in runs.free_to_resume(tx, None, parent_id=self._run.id):
+            family.requeue(tx, child.id, "It no longer has to wait.")
+        return endings.wait(self._board.spread, items.live_children(tx, self._run.id))
+
+    def _change(self, change: Callable[[Transaction], T]) -> T:
+        def fenced(tx: Transaction) -> T:
+            turns.guard(tx, self._run.job, self._run.lock_name)
+            if leases.require(tx, self._run) not in ("running", "halted"):
+                raise Stop(Outcome.later(None))
+            return change(tx)
+
+        return self._attempt.atomically(fenced)

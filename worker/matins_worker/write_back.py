@@ -1,0 +1,33 @@
+"""Hands one message of a workflow's progress to the skill that the job named."""
+
+from matins.notify.channels.base import SendError
+from matins.store.upkeep.outbox import Delivery
+from matins.workflow.progress import FACTS
+from matins_worker.skills.host import HostError
+from matins_worker.skills.library import Library
+
+_LOAD_SECONDS = 20
+
+
+def call_with_progress(library: Library, name: str, delivery: Delivery) -> None:
+    """The skill gets those of the facts that it has a parameter for."""
+    body = delivery.body
+    context = {
+        "idempotency_key": delivery.id,
+        "run_id": body["run"],
+        "job": body["job"],
+        "trace_id": body["trace_id"],
+    }
+    try:
+        catalogue = library.catalogue([name], _LOAD_SECONDS)
+        if lack := catalogue.lacks(name):
+            raise SendError(lack)
+        if (skill := catalogue.skills[name]).policy != "resend":
+            raise SendError(f"{name} may be called twice, so it must be `idempotent=True`")
+        facts = {fact: body[fact] for fact in FACTS if fact in skill.parameters["properties"]}
+        with library.host_for(skill) as host:
+            reply = host.call(skill, facts | body["with"], context, skill.timeout)
+    except HostError as error:
+        raise SendError(str(error)) from None
+    if not reply.succeeded:
+        raise SendError(reply.message)
