@@ -10,6 +10,7 @@ from pathlib import Path
 
 from matins.embedded.scratch import scratch, server_folder, servers
 from matins.fleet import Fleet
+from matins.logs import configure_logs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.settings import load_settings
@@ -48,6 +49,7 @@ def seconds_for(fleet: Fleet, size: int) -> float:
 
 
 def main() -> None:
+    configure_logs("warning")
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         for path, text in (("skills/store.py", SKILL), ("jobs/fan.yaml", json.dumps(JOB))):

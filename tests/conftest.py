@@ -1,4 +1,5 @@
 import os
+import zlib
 from contextlib import closing
 
 import pytest
@@ -10,6 +11,7 @@ from matins.testing import ScriptedModel
 from matins.testing.sandbox import shared_servers
 from tests.support.room import Room
 from tests.support.site import Site
+from tests.support.store import Store
 from tests.support.world import World
 
 pytest.register_assert_rewrite("tests.support.queues")
@@ -26,6 +28,11 @@ SERVER_URLS = {
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_collection_modifyitems(items):
+    """Mixes tests that compute with tests that wait, in a fixed order, so that no core idles."""
+    items.sort(key=lambda item: zlib.crc32(item.nodeid.encode()))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,10 +62,16 @@ def urls():
         return shared_servers()
 
 
+@pytest.fixture(scope="session")
+def _store(urls):
+    with scratch(urls, Settings()) as settings:
+        yield Store(settings)
+
+
 @pytest.fixture
-def settings(urls, tmp_path):
-    with scratch(urls, Settings(workspace=tmp_path)) as settings:
-        yield settings
+def settings(_store, tmp_path):
+    with _store.lent() as settings:
+        yield settings.replace(workspace=tmp_path)
 
 
 @pytest.fixture

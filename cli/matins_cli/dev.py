@@ -111,15 +111,17 @@ def _changes(root: Path) -> Iterator[bool]:
     folders = [root / name for name in ("jobs", "skills", "calendars", "prompts")]
     for folder in folders:
         folder.mkdir(exist_ok=True)  # One that is made later would not be watched.
+    # No filter there: while it drops a busy file's changes, such as a log's, it yields nothing.
     batches = watchfiles.watch(
         *(root, *folders),
-        watch_filter=lambda _, path: Path(path).parent in folders or Path(path).name == CONFIG_FILE,
+        watch_filter=None,
         recursive=False,
         rust_timeout=300,
         yield_on_timeout=True,
     )
     for index, batch in enumerate(batches):
-        yield index == 0 or bool(batch)
+        paths = (Path(path) for _, path in batch)
+        yield index == 0 or any(p.parent in folders or p.name == CONFIG_FILE for p in paths)
 
 
 def _apply(fleet: Fleet) -> None:

@@ -4,6 +4,9 @@ import json
 import shutil
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import psutil
 import pytest
@@ -11,6 +14,7 @@ import pytest
 from matins.embedded.servers import free_port
 from matins.processes import Child
 from matins_cli.demo.stand_in import inspector
+from matins_cli.dev import _changes
 from tests.support.site import BIN, command
 from tests.support.waiting import still_running, wait_for
 
@@ -86,3 +90,18 @@ def test_the_stack_works_follows_files_keeps_its_data_and_leaves_nothing(dev):
     assert (
         "no `matins dev` is running" in command("matins", "runs", cwd=dev.root, check=False).stderr
     )
+
+
+def test_a_busy_file_in_the_workspace_neither_stalls_nor_restarts_it(tmp_path):
+    changes, done = _changes(tmp_path), threading.Event()
+
+    def keep_logging():
+        while not done.wait(0.1):
+            (tmp_path / "some.log").write_text("a line")
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(keep_logging)
+        try:
+            assert threads.submit(list, islice(changes, 2)).result(30) == [True, False]
+        finally:
+            done.set()

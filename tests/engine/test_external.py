@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi.testclient import TestClient
 
+from matins.testing import Sandbox
 from matins_cli.demo.jenkins import SampleJenkins
 from matins_console.app import create_app
 from tests.support.flows import texts, write
@@ -134,3 +135,10 @@ def test_a_build_that_jenkins_would_get_wrong_is_not_started(site, jenkins, argu
     run = site.run([])
 
     assert (run.reason, words in run.headline, jenkins.builds) == ("skill_error", True, [])
+
+
+def test_the_sandbox_plays_the_caller(site):
+    site.job(steps=[{"id": "out", "external": CALLED_BACK}])
+
+    with Sandbox(site.root) as sandbox:
+        assert sandbox.call_back(sandbox.run("job"), {"ok": False}).reason == "external"

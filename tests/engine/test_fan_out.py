@@ -223,3 +223,24 @@ def test_childrens_keys_and_memory_reach_the_verdict_and_pruning_takes_them_too(
     assert site.db.values(f"SELECT row_to_json(t)::text FROM ({left}) t (a, b)") == [
         '{"a":3,"b":0}'
     ]
+
+
+def test_items_that_have_not_begun_are_called_off_by_a_failure(site):
+    site.job(steps=[each("'abc' | list") | {"retries": 0}])
+    site.world.faults["a"] = ["refuse"]
+
+    assert (site.run([]).reason, dict(site.world.visits)) == ("skill_error", {"a": 1})
+
+
+def test_a_cancelled_childs_unknown_write_outlives_retention_and_counts_once(site):
+    step = write("work", "n{{ item }}", for_each={"items": "range(3)", "concurrency": 1})
+    site.job(steps=[step], limits={"writes": 3})
+    site.world.faults["after effect"] = ["raise"]
+    run = site.run([])
+    site.json("cancel", run.id)
+
+    history.prune_batch(site.db, timedelta(), 10)
+    site.json("resolve", run.id, "--happened")
+    site.json("retry", run.id)
+
+    assert (site.work(run).verdict, texts(site)) == ("acted", ["n0", "n1", "n2"])

@@ -310,3 +310,70 @@ def test_check_names_what_is_wrong_with_a_graph(site):
     ]:
         assert f"jobs/job.yaml:{line}: {words}" in errors
     assert len(errors.splitlines()) == 13
+
+
+def child_of(site, run, step):
+    found = [s for s in site.json("show", run.id)["stages"] if s["step"] == step]
+    return SimpleNamespace(**found[-1]["children"][0])
+
+
+def test_a_write_is_no_duplicate_if_a_child_wrote_in_between(site):
+    site.job(steps=[write("a", "on"), write("b", "off", timeout="1m"), write("c", "on")])
+
+    site.run([])
+
+    assert texts(site) == ["on", "off", "on"]
+
+
+def test_a_step_that_was_wound_down_for_nothing_goes_on(site):
+    roots = [{"id": id, "rule": True, "needs": []} for id in ("a", "b")]
+    shards = look("shards", needs="a", for_each={"items": "range(3)", "concurrency": 1})
+    near = look("near", needs="b", retries=0, on_fail={"back_to": "b"})
+    far = look("far", needs=["a", "b"], retries=0, on_fail={"back_to": "a"})
+    site.job(steps=[*roots, shards, near, far])
+    site.world.faults |= {"near": ["refuse"], "far": ["refuse"]}
+    run = site.claim(site.fire())
+    for step in ("shards", "near"):  # Both are under way when `far` fails.
+        site.db.execute(
+            "UPDATE runs SET attempt_open = true WHERE id = %(id)s", id=child_of(site, run, step).id
+        )
+
+    for step in ("far", "near"):
+        site.claim(child_of(site, run, step))
+        site.claim(run)
+
+    assert (site.work(run).verdict, site.world.visits["shards"]) == ("no-op", 3)
+
+
+def test_a_retry_does_not_skip_a_rework_that_never_happened(site):
+    review = look("review", retries=0, on_fail={"back_to": "review", "then": "continue"})
+    site.job(steps=[review, look("other", needs=[], retries=0)])
+    site.world.faults |= {"review": ["refuse"], "other": ["refuse"]}
+    run = site.run([])
+
+    site.json("retry", run.id)
+
+    assert site.work(run).headline == "Nothing needed changing."
+    assert site.world.visits["review"] == 2
+
+
+def test_a_retry_gives_an_ask_fresh_tries(site):
+    site.job(steps=[{"id": "plan", "ask": {"prompt": "Count.", "schema": TASKS}}])
+    run = site.run([*["no"] * 4, '{"n": 1}'])
+    assert run.reason == "bad_output"
+
+    site.json("retry", run.id)
+
+    assert site.work(run).output == {"n": 1}
+
+
+def test_only_a_notice_that_comes_last_stands_in_for_the_verdict(site, room):
+    for steps in (
+        [{"id": "say", "notify": "Hi."}, look("a")],
+        [look("a"), {"id": "say", "notify": "Bye."}],
+    ):
+        site.job(steps=steps, notify={"when": "always"})
+        site.run([])
+    site.deliver()
+
+    assert room.said("headline") == ["Hi.", "Called notify.", "Bye."]

@@ -148,10 +148,11 @@ def test_problems_and_their_end_can_go_elsewhere(site, room):
     assert room.said("verdict", path="/default") == []
 
 
-def test_the_verdict_the_memory_and_the_message_commit_together(site, room):
+def test_the_verdict_the_memory_and_the_message_commit_together(site, room, request):
     site.job()
     run = leases.claim(site.db, site.fire().id, "worker", timedelta(minutes=1))
-    site.db.execute("ALTER TABLE outbox ADD CHECK (false)")
+    site.db.execute("ALTER TABLE outbox ADD CONSTRAINT broken CHECK (false)")
+    request.addfinalizer(lambda: site.db.execute("ALTER TABLE outbox DROP CONSTRAINT broken"))
     outcome = Outcome(state="done", verdict="acted", headline="Done.", memory={"a": 1})
 
     with pytest.raises(psycopg.errors.CheckViolation):

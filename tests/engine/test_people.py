@@ -39,7 +39,7 @@ def sign_off(site, **asking):
     approval = {"message": "Ship {{ input.what }}?"} | asking
     after = write("ship", "{{ steps.ok.by }}: {{ steps.ok.comment }}")
     site.job(steps=[look("built"), {"id": "ok", "approval": approval}, after])
-    run = site.run([], input={"what": "<b>v2</b>"})
+    run = site.run([], input={"what": "<b>v2</b>", "card": "4242"})
     site.deliver()
     return run
 
@@ -64,6 +64,7 @@ def test_a_link_shows_the_question_and_only_a_post_decides_once(site, room, web)
     assert (run.state, run.reason, run.worker, run.has_turn) == ("waiting", "approval", None, False)
     assert (message["event"], message["run"]) == ("approval", run.id)
     assert '"saw": "built"' in message["details"]
+    assert "card" not in str(message)
     assert f"[Approve]({message['approve_url']})" in message["text"]
 
     shown = web.get(message["approve_url"])
@@ -243,7 +244,7 @@ def vote(site, room, answers, **voters):
     def script(request):
         voter = request.body["model"] if "models" in voters else request.messages[1]["content"][0]
         level = answers["abc".index(voter)]
-        return json.dumps({"level": level, "by": voter}) if level else HttpError(401)
+        return json.dumps({"level": level, "by": voter}) if isinstance(level, int) else level
 
     return site.run(script)
 
@@ -251,11 +252,14 @@ def vote(site, room, answers, **voters):
 @pytest.mark.parametrize("voters", [{"models": list("abc")}, {"prompts": list("abc")}])
 def test_a_majority_decides(site, room, voters):
     assert vote(site, room, [1, 2, 2], **voters).output == {"level": 2, "by": "b"}
-    assert vote(site, room, [3, None, 3], **voters).output == {"level": 3, "by": "a"}
+    assert vote(site, room, [3, HttpError(503, retry_after="60"), 3], **voters).output == {
+        "level": 3,
+        "by": "a",
+    }
 
 
 def test_no_majority_goes_to_a_person_who_picks_an_answer(site, room, web):
-    run = vote(site, room, [1, None, 3], models=list("abc"))
+    run = vote(site, room, [1, HttpError(401), 3], models=list("abc"))
     site.deliver()
     link = room.messages[0]["approve_url"]
 

@@ -11,6 +11,7 @@ from matins.runs.reports import list_jobs
 from matins.settings import Settings
 from matins.store import schema
 from matins.store.database import Database
+from matins.store.execution import runs, spend
 from tests.support.site import BIN
 from tests.support.waiting import wait_for
 
@@ -84,3 +85,28 @@ def test_a_database_from_the_first_revision_is_refused_then_upgraded_whole(empty
     with Fleet(empty) as fleet:
         (job,) = list_jobs(fleet)
     assert (job["name"], job["owner"], str(job["review_by"])) == ("old", "sre", "2030-01-02")
+
+
+def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monkeypatch):
+    with monkeypatch.context() as patch:
+        upgrade = command.upgrade
+        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0003"))
+        schema.migrate(empty)
+    with closing(Database(empty)) as db:
+        db.execute(
+            """INSERT INTO jobs (name, version) VALUES ('old', 1);
+               INSERT INTO job_versions VALUES ('old', 1, '', '{}');
+               INSERT INTO runs (id, job, version, key, trigger, input, lane, trace_id, state,
+                                 max_attempts, time_left, lost_tokens)
+               VALUES (gen_random_uuid(), 'old', 1, 'k', 'clock', '{}', '', '', 'queued',
+                       5, '1h', 7);
+               INSERT INTO steps (run_id, position, kind, name, status, tokens, attempt, round,
+                                  worker, started_at)
+               SELECT id, kind, kind, '', 'ok', 100, 1, 0, '', now()
+               FROM runs, unnest('{model,write}'::text[]) kind"""
+        )
+        schema.migrate(empty)
+
+        own, _ = spend.tallies(db, *runs.newest(db, "old", 1))
+
+    assert (own.spent.tokens, own.writes) == (207, 1)

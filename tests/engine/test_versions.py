@@ -52,7 +52,7 @@ def test_a_rollback_stands_until_the_file_changes_or_is_forced(site):
     assert "no earlier version" in site.command("matins", "rollback", "job", check=False).stderr
     assert site.json("apply", "--force")[0]["change"] == "updated"
     site.json("rollback", "job", "2")
-    assert prompt(site, "Four.") == ["updated"]
+    assert prompt(site, "Two.") + prompt(site, "Three.") == ["updated", "updated"]
 
 
 def test_a_rollback_brings_back_the_triggers_but_never_a_loop(site):

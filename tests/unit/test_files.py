@@ -90,6 +90,7 @@ def test_a_file_as_people_save_it_reads_the_same(load, variant):
         ("calendar: US-XX", "4: calendar.country: US has no region 'XX'"),
         ("calendar: {holidays: [1/5/2027]}", "4: calendar.holidays: expected a date"),
         ("business_date: yesterday", "4: business_date: expected 'same_day', "),
+        ("steps: [{id: a, rule: input, on_fail: {to: ops}}]", "add `then: person`"),
         ("overlap: wait", "4: overlap: expected 'skip' or 'queue', got 'wait'"),
         ("key: {{ input.id }}", "4: put quotes around a value that starts with {{"),
         ("key: '{{ inptu.id }}'", "4: key: unknown name 'inptu'; did you mean 'input'?"),

@@ -151,7 +151,7 @@ class Attempt:
             return None
         limit, own = self.version.job.limits.time, self.own_step and self.own_step.time_limit
         headline = f"Stopped at its time limit of {format_duration(min(own or limit, limit))}."
-        return replace(Outcome.blocked("time_limit", headline), fatal=not own)
+        return replace(Outcome.blocked("time_limit", headline), fatal=not own or own > limit)
 
     def allow(self, timeout: float) -> float:
         """A call's timeout, cut to the time the run has left."""

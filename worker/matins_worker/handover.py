@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,7 +10,9 @@ from matins.errors import TemplateError
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
 from matins.store.execution import events, leases, runs
+from matins.store.execution.steps import Step
 from matins.store.register import standings
+from matins.workspace.job import Job
 from matins.workspace.templates import evaluate, render
 from matins_worker.attempt import Attempt
 from matins_worker.calls.builtins import memory_changes
@@ -68,10 +71,15 @@ def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:
         outcome,
         fingerprint=_hash([found, outcome.fell_short] if outcome.fell_short else found),
         memory=memory_changes(calls) | evaluate("memory.save", job.memory.save, names),
-        # A report that came before the last write cannot have told of it.
-        reported=bool(wrote and not outcome.fell_short)
-        and (wrote[-1].name, wrote[-1].result) == ("notify", {"queued": True}),
+        reported=bool(wrote) and _is_the_report(wrote[-1], job) and not outcome.fell_short,
     )
+
+
+def _is_the_report(last_write: Step, job: Job) -> bool:
+    """One that came before the last write, or the last step, cannot have told of it."""
+    step_id = re.split(r"[@/]", last_write.position.rpartition(":")[2])[0]
+    sent = (last_write.name, last_write.result) == ("notify", {"queued": True})
+    return sent and step_id == list(job.graph.steps)[-1]
 
 
 def _hash(data: object) -> str:

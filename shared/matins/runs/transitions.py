@@ -58,7 +58,7 @@ def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: st
     events.add(tx, run.id, outcome.verdict or outcome.state, actor, outcome.headline)
     if run.parent_id:
         announce_wait_or_doubt(tx, fleet, run, outcome)
-        family.after_child_moves(tx, run, run.parent_id, outcome)
+        family.after_child_moves(tx, fleet, run, run.parent_id, outcome)
         return
     family.after_parent_moves(tx, fleet, run, outcome)
     if outcome.memory:

@@ -47,13 +47,17 @@ def requeue(tx: Transaction, run_id: str, why: str) -> None:
     events.add(tx, run_id, "queued", None, why)
 
 
-def after_child_moves(tx: Transaction, child: Run, parent_id: str, outcome: Outcome) -> None:
+def after_child_moves(
+    tx: Transaction, fleet: Fleet, child: Run, parent_id: str, outcome: Outcome
+) -> None:
     if outcome.final:
         # Nothing may go on past a write that might have happened.
         fatal = not outcome.succeeded and (outcome.fatal or bool(writes.unknown(tx, [child.id])))
-        stage_id = items.close(tx, child.id, succeeded=outcome.succeeded, fatal=fatal)
+        stage_id, stopped = items.close(tx, child.id, succeeded=outcome.succeeded, fatal=fatal)
         spend.hand_to_parent(tx, parent_id, [child.id])
         items.start_next(tx, parent_id, stage_id)
+        if stopped:
+            cancel_children(tx, fleet, parent_id, "Another item failed.", [stage_id])
         if not outcome.succeeded:
             questions.withdraw(tx, [child.id])
     if outcome.state != "queued" and items.is_at_rest(tx, parent_id, child.id):
@@ -64,7 +68,7 @@ def after_parent_moves(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome
     if outcome.final and not outcome.succeeded:
         questions.withdraw(tx, [run.id])
         if run.has_children:
-            cancel_children(tx, fleet, run, f"Its parent is {outcome.verdict or outcome.state}.")
+            cancel_children(tx, fleet, run.id, f"Its parent is {outcome.verdict or outcome.state}.")
         for stage in stages.stop(tx, run.id):
             if version := fleet.versions.readable(tx, run.job, run.version):
                 write_back(tx, version, run, stage)
@@ -73,12 +77,12 @@ def after_parent_moves(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome
 
 
 def cancel_children(
-    tx: Transaction, fleet: Fleet, run: Run, why: str, stage_ids: Sequence[str] | None = None
+    tx: Transaction, fleet: Fleet, parent_id: str, why: str, stage_ids: Sequence[str] | None = None
 ) -> None:
-    """All of them or, of these stages, the ones that wait for a person or for outside work."""
-    if children := items.cancel(tx, run.id, why, stage_ids):
+    """All of them or, of these stages, the ones that are in the middle of nothing."""
+    if children := items.cancel(tx, parent_id, why, stage_ids):
         ids = [child.id for child in children]
-        spend.hand_to_parent(tx, run.id, ids)
+        spend.hand_to_parent(tx, parent_id, ids)
         questions.withdraw(tx, ids)
         for child in children:
             announce_unknown_writes(tx, fleet, child)

@@ -145,6 +145,14 @@ class OnFail(Asking):
     times: int = Field(default=1, ge=1, le=100)
     then: Literal["stop", "continue", "person"] = "stop"
 
+    @model_validator(mode="after")
+    def _uses_its_keys(self) -> Self:
+        if self.then != "person" and (given := self.model_fields_set & {*Asking.model_fields}):
+            raise ValueError(f"`{min(given)}` is for asking a person, so add `then: person`")
+        if "times" in self.model_fields_set and not self.back_to:
+            raise ValueError("`times` goes with `back_to`; to try a step again, use `retries`")
+        return self
+
 
 class StepLimits(Section):
     turns: int | None = Field(default=None, ge=1)

@@ -36,7 +36,8 @@ def apply_jobs(
         stored = jobs.stored(tx)
         for file in files:
             old = stored.pop(file.name, None)
-            if old and old.matches(file):
+            # Files that have caught up with a rollback end it, as a version of their own.
+            if old and old.matches(file) and not old.restores:
                 changes.append(Change(file.name, old.version, "unchanged"))
                 continue
             if old and not force and _was_rolled_back(tx, old, file):

@@ -17,15 +17,17 @@ def as_repeat(attempt: Attempt, position: str, step: NewStep) -> NewStep | None:
     for made in reversed(attempt.journal.values()):
         if made.kind == "write" and made.status in ("ok", "unchanged"):
             same = (made.name, made.arguments) == (step.name, step.arguments)
-            if same and _lap(made.position) == _lap(position):
+            if same and _follows_directly(attempt, made.position, position):
                 return replace(step, status="duplicate", result=made.result)
             return None
     return None
 
 
-def _lap(position: str) -> str:
-    """Work that was sent back is meant to be done again."""
-    return position.partition("/")[0].partition("@")[2]
+def _follows_directly(attempt: Attempt, earlier: str, later: str) -> bool:
+    """Between two steps a child may have written, and work that is sent back is to be redone."""
+    scopes = {position.partition("/")[0] for position in (earlier, later)}
+    laps = {scope.partition("@")[2] for scope in scopes}
+    return len(scopes) == 1 or (len(laps) == 1 and not attempt.run.has_children)
 
 
 def reserve_write(tx: Transaction, attempt: Attempt, skill: str) -> None:
@@ -35,13 +37,14 @@ def reserve_write(tx: Transaction, attempt: Attempt, skill: str) -> None:
         tx.serialize("writes", run.parent_id)
     own, family = spend.tallies(tx, run)
     step_limit = attempt.own_step.limits.writes if attempt.own_step else None
-    if family.writes >= limit:
+    made = family.writes + (spend.writes_left_pending(tx, run.parent_id) if run.parent_id else 0)
+    if made >= limit:
         headline = f"Stopped before {skill}, at the run's limit of {limit} writes."
         raise Stop(replace(Outcome.blocked("write_limit", headline), fatal=True))
     if step_limit is not None and own.writes >= step_limit:
         headline = f"Stopped before {skill}, at the step's limit of {step_limit} writes."
         raise Stop(Outcome.blocked("write_limit", headline))
-    if family.writes + family.writes_held >= limit:  # Some of those may yet change nothing.
+    if made + family.writes_held >= limit:  # Some of those may yet change nothing.
         raise Stop(Outcome.later("Waiting for other items' writes to end.", _WAIT_FOR_HOLDERS))
     if run.parent_id:
         spend.hold_write(tx, run)

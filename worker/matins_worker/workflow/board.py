@@ -11,9 +11,8 @@ Remedy = Literal["stop", "back", "person", "continue"]
 
 
 class Board:
-    def __init__(self, graph: Graph, stages: Iterable[Stage], round: int) -> None:
+    def __init__(self, graph: Graph, stages: Iterable[Stage]) -> None:
         self._graph = graph
-        self._round = round
         self._all: dict[str, Stage] = {}
         self.current: dict[str, Stage] = {}  # By step.
         for stage in stages:
@@ -46,13 +45,9 @@ class Board:
         rule = self._graph.steps[failed.step].on_fail
         if failed.fatal or failed.kind == "person":
             return "stop"
-        # `matins retry` renews the allowance.
-        used = sum(s.sent_back and s.round == self._round for s in self._laps(failed.step))
-        return (
-            "back"
-            if rule.back_to and used < rule.times and not self._is_settled(failed)
-            else rule.then
-        )
+        # In its own round, so that `matins retry` renews the allowance.
+        used = sum(s.sent_back and s.round == failed.round for s in self._laps(failed.step))
+        return "back" if rule.back_to and used < rule.times else rule.then
 
     def next_lap(self, step: str) -> int:
         return len(self._laps(step)) + 1
@@ -67,10 +62,6 @@ class Board:
             if target and step in self._graph.onward_from(target):
                 return as_feedback(stage)
         return None
-
-    def _is_settled(self, failed: Stage) -> bool:
-        """The run carried on past it before it was retried, so it is too late to go back."""
-        return failed.round < self._round
 
     def _is_ready(self, id: str) -> bool:
         if stage := self.current.get(id):

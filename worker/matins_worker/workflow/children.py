@@ -7,7 +7,7 @@ from typing import Any
 
 from matins.runs.outcome import Outcome
 from matins.store.database import Database
-from matins.store.execution import runs
+from matins.store.execution import runs, spend
 from matins.store.execution.runs import Run
 from matins.store.workflow import items, stages
 from matins.store.workflow.stages import Stage
@@ -22,6 +22,11 @@ def perform_item(attempt: Attempt) -> Outcome:
     run = attempt.run
     item = attempt.durably(lambda db: items.of_child(db, run.id))
     attempt.root, stage, seen = attempt.durably(lambda db: _shared(db, run.root_id, item.stage_id))
+    if run.round:  # Its counts went to its parent when it ended.
+        attempt.spent = (
+            attempt.spent[0],
+            attempt.durably(lambda db: spend.tallies(db, run))[1].spent,
+        )
     step = attempt.own_step = attempt.version.job.graph.steps[stage.step]
     task = stage_task(attempt, step, stage, seen, skills_for(attempt, [step]))
     if step.for_each and stage.kind != "person":

@@ -40,7 +40,7 @@ class Coordinator:
         self._skills = skills
         self._graph = attempt.version.job.graph
         own = (s for s in attempt.stored(stages.of_run) if s.first_round == run.first_round)
-        self._board = Board(self._graph, own, run.round)
+        self._board = Board(self._graph, own)
 
     def run(self) -> Outcome:
         """Raises Stop wherever the run has to wait."""
@@ -60,7 +60,7 @@ class Coordinator:
                 case None if ready := board.ready():
                     self._advance(ready)
                 case None if board.spread:
-                    raise Stop(self._change(self._wait))
+                    raise Stop(self._change(self._keep_going))
                 case None:
                     ended = [board.current[id] for id in self._graph.steps]
                     self._attempt.outputs.update(outputs_of(ended))
@@ -157,11 +157,10 @@ class Coordinator:
         fleet, step = self._attempt.worker.fleet, self._graph.steps[stage.step]
 
         def gather(tx: Transaction) -> Stage:
+            if items.tally(tx, stage.id).stops(stage):  # Some have gone idle since it stopped.
+                family.cancel_children(tx, fleet, self._run.id, "Another item failed.", [stage.id])
             tally = items.tally(tx, stage.id)
-            if stopping := tally.fatal or (stage.stops and tally.failed):
-                family.cancel_children(tx, fleet, self._run, "Another item failed.", [stage.id])
-                tally = items.tally(tx, stage.id)
-            if tally.open or (tally.ready and not stopping):
+            if tally.open or (tally.ready and not tally.stops(stage)):
                 return stage
             outcome = fan_out.add_up(tx, step, stage, fleet.settings.max_result_bytes)
             return self._finish(tx, stage, outcome)
@@ -213,7 +212,7 @@ class Coordinator:
             ids = [stage.id for stage in spread]
             stages.close(tx, ids)
             fleet = self._attempt.worker.fleet
-            family.cancel_children(tx, fleet, self._run, "Another step failed.", ids)
+            family.cancel_children(tx, fleet, self._run.id, "Another step failed.", ids)
             return self._wait(tx) if any(items.tally(tx, id).open for id in ids) else None
 
         if spread and (wait := self._change(wind_down)):
@@ -234,6 +233,13 @@ class Coordinator:
             unhandled = stage.state == "failed" and self._board.remedy(stage) != "continue"
             if stage.round < self._run.round and (unhandled or stage.state == "stopped"):
                 self._board.note(self._change(partial(take_up, old=stage)))
+
+    def _keep_going(self, tx: Transaction) -> Outcome:
+        """A stage may have been wound down for a failure that going back has since undone."""
+        for stage in self._board.spread:
+            if not items.tally(tx, stage.id).stops(stage):
+                self._open(tx, stage, stage.total or 0)
+        return self._wait(tx)
 
     def _wait(self, tx: Transaction) -> Outcome:
         """Only while this run has the lock name can it set its children going again."""

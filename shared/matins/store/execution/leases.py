@@ -64,7 +64,10 @@ def renew(sql: Sql, runs: Sequence[Run], lease: timedelta) -> dict[tuple[str, in
         """UPDATE runs SET renewed_at = least(now(), hold_until),
                            lease_until = least(now() + %(lease)s, hold_until)
            FROM unnest(%(ids)s::uuid[], %(epochs)s::int[]) AS held (id, epoch)
-           WHERE (runs.id, runs.epoch) = (held.id, held.epoch)
+           WHERE (runs.id, runs.epoch) = (held.id, held.epoch) AND runs.id = ANY(ARRAY(
+               -- In the order that a cancel takes them: the parent, then its children by id.
+               SELECT id FROM runs WHERE id = ANY(%(ids)s::uuid[])
+               ORDER BY parent_id NULLS FIRST, id FOR NO KEY UPDATE))
            RETURNING runs.id, runs.epoch, lease_until - now() AS lasts""",
         ids=[run.id for run in runs],
         epochs=[run.epoch for run in runs],

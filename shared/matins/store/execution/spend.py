@@ -72,6 +72,17 @@ def tallies(sql: Sql, run: Run) -> tuple[Tally, Tally]:
     return own, family
 
 
+def writes_left_pending(sql: Sql, parent_id: str) -> int:
+    """By children that have ended. They may have happened, so they count."""
+    count: int = sql.value(
+        """SELECT count(*) FROM writes WHERE settled_at IS NULL
+           AND (SELECT parent_id = %(id)s AND finished_at IS NOT NULL
+                FROM runs WHERE id = run_id)""",
+        id=parent_id,
+    )
+    return count
+
+
 def hold_write(tx: Transaction, run: Run) -> None:
     """Until its step is recorded."""
     tx.execute("UPDATE runs SET write_held = true WHERE id = %(id)s", id=run.id)
@@ -83,8 +94,7 @@ def hand_to_parent(tx: Transaction, parent_id: str, child_ids: list[str]) -> Non
         """WITH ended AS (
                UPDATE runs SET spent_tokens = 0, spent_cost = 0, writes_made = 0, write_held = false
                FROM runs was WHERE runs.id = ANY(%(ids)s::uuid[]) AND was.id = runs.id
-               RETURNING was.spent_tokens, was.spent_cost,
-                         was.writes_made + was.write_held::int AS writes)
+               RETURNING was.spent_tokens, was.spent_cost, was.writes_made AS writes)
            UPDATE runs SET spent_tokens = spent_tokens + tokens_, spent_cost = spent_cost + cost_,
                            writes_made = writes_made + writes_
            FROM (SELECT sum(spent_tokens), sum(spent_cost), sum(writes) FROM ended)

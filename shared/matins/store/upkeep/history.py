@@ -27,6 +27,9 @@ _STATEMENTS = (
             WHERE id IN (
                 SELECT id FROM runs WHERE finished_at < {_OLD} AND pruned_at IS NULL
                 AND NOT ({_FORGETTABLE}) AND worker IS NULL AND parent_id IS NULL
+                AND NOT (has_children AND EXISTS (  -- A child's unknown write needs its row.
+                    SELECT FROM writes JOIN runs child ON child.id = run_id
+                    WHERE settled_at IS NULL AND child.parent_id = runs.id))
                 ORDER BY finished_at LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED)
             RETURNING id),
         steps AS (DELETE FROM steps WHERE run_id IN (SELECT id FROM pruned)),

@@ -12,8 +12,13 @@ from typing import Any
 
 from matins.store.database import Sql, Transaction
 from matins.store.execution.runs import COLUMNS, Ready, Run
+from matins.store.workflow.stages import Stage
 
 _LIVE = "runs.parent_id = %(parent)s AND runs.finished_at IS NULL"
+# It is in the middle of nothing: it waits for a person or for outside work, or for its next try.
+_IDLE = """(state = 'waiting' AND reason IN ('approval', 'external')
+    OR state = 'queued' AND NOT attempt_open
+        AND NOT EXISTS (SELECT FROM writes WHERE run_id = runs.id AND state = 'pending'))"""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,9 @@ class Tally:
     ready: int
     failed: int
     fatal: bool
+
+    def stops(self, stage: Stage) -> bool:
+        return self.fatal or (stage.stops and self.failed > 0)
 
 
 @dataclass(frozen=True)
@@ -139,9 +147,10 @@ def of_child(sql: Sql, run_id: str) -> Item:
     return item
 
 
-def close(tx: Transaction, child_id: str, *, succeeded: bool, fatal: bool) -> str:
-    """Returns the item's stage. A failure that stops the stage takes its cap away."""
-    stage_id: str = tx.value(
+def close(tx: Transaction, child_id: str, *, succeeded: bool, fatal: bool) -> tuple[str, bool]:
+    """The item's stage, and whether this has stopped it. That takes its cap away."""
+    (closed,) = tx.rows(
+        lambda stage_id, stopped: (stage_id, stopped),
         """WITH item AS (
                UPDATE items SET fatal = %(fatal)s,
                                 state = CASE WHEN %(succeeded)s THEN 'done' ELSE 'failed' END
@@ -152,13 +161,13 @@ def close(tx: Transaction, child_id: str, *, succeeded: bool, fatal: bool) -> st
                AND number = ANY((SELECT unblocks FROM item)::int[])),
            stopped AS (
                UPDATE stages SET cap = 0 FROM item
-               WHERE id = stage_id AND NOT %(succeeded)s AND (stops OR %(fatal)s))
-           SELECT stage_id FROM item""",
+               WHERE id = stage_id AND NOT %(succeeded)s AND (stops OR %(fatal)s) RETURNING 1)
+           SELECT stage_id, EXISTS (SELECT FROM stopped) AS stopped FROM item""",
         id=child_id,
         succeeded=succeeded,
         fatal=fatal,
     )
-    return stage_id
+    return closed
 
 
 def is_at_rest(tx: Transaction, parent_id: str, child_id: str) -> bool:
@@ -193,7 +202,7 @@ def live_children(sql: Sql, parent_id: str) -> list[Run]:
 def cancel(
     tx: Transaction, parent_id: str, headline: str, stage_ids: Sequence[str] | None = None
 ) -> list[Run]:
-    """Every live child or, of these stages, the ones that could wait for long.
+    """Every live child or, of these stages, the idle ones.
 
     Their items go back to `pending`, so that a retry takes them up.
     """
@@ -202,9 +211,11 @@ def cancel(
         f"""WITH cancelled AS (
                 UPDATE runs SET state = 'cancelled', reason = 'parent', headline = %(headline)s,
                                 published_at = NULL, finished_at = now()
-                WHERE {_LIVE} AND (%(stages)s::uuid[] IS NULL OR
-                    state = 'waiting' AND reason IN ('approval', 'external') AND
-                    (SELECT stage_id FROM items WHERE run_id = runs.id) = ANY(%(stages)s::uuid[]))
+                WHERE id IN (
+                    SELECT id FROM runs WHERE {_LIVE} AND (%(stages)s::uuid[] IS NULL OR {_IDLE}
+                    AND (SELECT stage_id FROM items WHERE run_id = runs.id)
+                        = ANY(%(stages)s::uuid[]))
+                    ORDER BY id FOR NO KEY UPDATE)
                 RETURNING {COLUMNS}),
             put_back AS (
                 UPDATE items SET state = 'pending' WHERE run_id IN (SELECT id FROM cancelled))

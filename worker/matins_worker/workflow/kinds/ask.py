@@ -32,10 +32,12 @@ def ask(task: Task, scope: str, model: str, template: str) -> Outcome:
         prompt.situation(task.names, seen_by(task, [spec.role, template]), attempt.settings),
     )
     conversation, fault, text = Conversation(opening, []), "", ""
-    for number in range(min(_MOST_ANSWERS, attempt.turn_limit(task.step))):
-        bad_outputs = number if spec.output_schema else None
+    tries = 0  # Since it was last retried.
+    while tries < min(_MOST_ANSWERS, attempt.turn_limit(task.step)):
+        bad_outputs = tries if spec.output_schema else None
         complete = partial(gateway.complete, attempt, model, conversation, bad_outputs=bad_outputs)
-        reply = attempt.step(attempt.position(scope, number + 1), complete)
+        reply = attempt.step(attempt.position(scope, len(conversation.turns) + 1), complete)
+        tries += reply.round == attempt.run.round
         budget.stop_if_overspent(attempt)
         text = (reply.result["content"] or "").strip()
         if text.startswith(prompt.MISSING) and not reply.error:

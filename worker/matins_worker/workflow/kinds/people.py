@@ -15,7 +15,7 @@ def approve(task: Task) -> Outcome:
     parts = [task.render("approval.details", spec.details)]
     if task.step.sees is not None or not spec.details:
         # The latest first, since a message is cut at its end.
-        seen = reversed(seen_by(task, []).items())
+        seen = reversed(seen_by(task, spec.message).items())
         parts += (f"{title}:\n{shown(value, most, indent=2)}" for title, value in seen)
     new = NewQuestion(
         step=task.label,

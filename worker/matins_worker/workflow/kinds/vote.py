@@ -8,7 +8,9 @@ from typing import Any
 from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep
 from matins.store.workflow.questions import NewQuestion
-from matins_worker.model.errors import ModelRefused
+from matins_worker.attempt import Stop
+from matins_worker.failures import try_again
+from matins_worker.model.errors import ModelError, ModelRefused
 from matins_worker.workflow.kinds.ask import ask, summary
 from matins_worker.workflow.kinds.people import decided
 from matins_worker.workflow.task import Task
@@ -17,22 +19,24 @@ from matins_worker.workflow.task import Task
 def perform(task: Task) -> Outcome:
     vote, spec = task.step.vote, task.step.ask
     assert vote and spec  # noqa: PT018
-    voters = list(zip_longest(vote.models, vote.prompts))
+    voters = [
+        (m or spec.model, p or spec.prompt) for m, p in zip_longest(vote.models, vote.prompts)
+    ]
+    ballots = [_ballot(task, n, model, prompt) for n, (model, prompt) in enumerate(voters, 1)]
     camps: defaultdict[str, list[Any]] = defaultdict(list)
-    lines = []
-    for number, (model, prompt) in enumerate(voters, 1):
-        ballot = _ballot(
-            task, f"{task.scope}/voter{number}", model or spec.model, prompt or spec.prompt
-        )
+    for ballot in ballots:
         if ballot.succeeded and isinstance(ballot.output, dict) and vote.field in ballot.output:
             camps[_as_key(ballot.output[vote.field])].append(ballot.output)
-        lines.append(f"- Voter {number} ({model or spec.model}): {ballot.headline}")
-    for value, ballots in camps.items():
-        if len(ballots) * 2 > len(voters):
-            headline = f"{len(ballots)} of {len(voters)} voted {vote.field} = {summary(value)}."
-            return Outcome.done(headline, ballots[0])
+    for value, answers in camps.items():
+        if len(answers) * 2 > len(voters):
+            headline = f"{len(answers)} of {len(voters)} voted {vote.field} = {summary(value)}."
+            return Outcome.done(headline, answers[0])
+    for ballot in ballots:
+        if not ballot.final:  # Its model is down for now, and its vote could decide.
+            raise Stop(ballot)
 
-    options = [ballots[0] for ballots in camps.values()]
+    options = [answers[0] for answers in camps.values()]
+    lines = [f"- Voter {n + 1} ({voters[n][0]}): {b.headline}" for n, b in enumerate(ballots)]
     lines += ["", *(f"Choice {n}: {summary(option)}" for n, option in enumerate(options, 1))]
     question = NewQuestion(
         step=task.label,
@@ -44,17 +48,20 @@ def perform(task: Task) -> Outcome:
     return decided(task.put_question(task.position("person"), question))
 
 
-def _ballot(task: Task, scope: str, model: str, prompt: str) -> Outcome:
-    """A refusal is recorded, so that the count is the same when the run resumes."""
-    attempt = task.attempt
-    position = attempt.position(scope, f"refused{attempt.run.round}")
+def _ballot(task: Task, number: int, model: str, prompt: str) -> Outcome:
+    """An abstention is recorded, so that the count is the same when the run resumes."""
+    attempt, scope = task.attempt, f"{task.scope}/voter{number}"
+    position = attempt.position(scope, f"abstained{attempt.run.round}")
     if position not in attempt.journal:
         try:
             return ask(task, scope, model, prompt)
-        except ModelRefused as error:
-            refusal = NewStep(kind="call", name=model, status="error", error=str(error))
-            attempt.step(position, lambda: refusal)
-    return Outcome.failed("model_refused", str(attempt.journal[position].error))
+        except ModelError as error:
+            again = try_again(attempt, "model_error", str(error), error.wait)
+            if not (again.final or isinstance(error, ModelRefused)):
+                return again
+            failure = NewStep(kind="call", name=model, status="error", error=str(error))
+            attempt.step(position, lambda: failure)
+    return Outcome.failed("model_error", str(attempt.journal[position].error))
 
 
 def _as_key(value: Any) -> str:
