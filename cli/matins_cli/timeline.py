@@ -148,7 +148,7 @@ def _messages(run: Report) -> Iterator[Row]:
 def _call(name: str, arguments: Any) -> str:
     if isinstance(arguments, dict):
         return f"{name}({', '.join(f'{key}={_brief(value)}' for key, value in arguments.items())})"
-    return f"{name}({_brief(arguments)})"
+    return name if arguments is None else f"{name}({_brief(arguments)})"
 
 
 def _brief(value: Any) -> str:

@@ -110,7 +110,7 @@ def test_a_worker_serves_only_its_lanes(site):
         assert site.wait(quick).verdict == "no-op"
         assert site.get(slow).state == "queued"
         worker.kill("SIGTERM")
-        assert worker.child.process.wait(30) == 0
+        assert worker.process.wait(30) == 0
     finally:
         worker.teardown()
 

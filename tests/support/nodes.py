@@ -3,12 +3,11 @@
 import json
 import os
 import signal as signals
-import subprocess
 from contextlib import suppress
 
 from pytest_celery import CeleryTestContainer, CeleryTestNode, CeleryTestWorker
 
-from matins.processes import Child
+from tests.support.forked import Forked
 from tests.support.site import BIN
 from tests.support.waiting import wait_for
 
@@ -23,13 +22,12 @@ class LocalProcess(CeleryTestContainer):
         self._start()
 
     def _start(self):
-        with self._log.open("wb") as log:
-            self.child = Child(
-                [BIN / self._arguments[0], *self._arguments[1:]],
-                env=os.environ | self._settings.environment(),
-                stdout=log,
-                stderr=subprocess.STDOUT,
-            )
+        command = [BIN / self._arguments[0], *self._arguments[1:]]
+        self.process = Forked(command, os.environ | self._settings.environment(), self._log)
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
 
     @property
     def name(self):
@@ -39,11 +37,11 @@ class LocalProcess(CeleryTestContainer):
 
     @property
     def status(self):
-        return "running" if self.child.alive else "exited"
+        return "running" if self.alive else "exited"
 
     def ready(self):
-        wait_for(lambda: self._ready_prompt in self.logs() or not self.child.alive, self.logs)
-        assert self.child.alive, self.logs()
+        wait_for(lambda: self._ready_prompt in self.logs() or not self.alive, self.logs)
+        assert self.alive, self.logs()
         return True
 
     def logs(self):
@@ -51,18 +49,18 @@ class LocalProcess(CeleryTestContainer):
 
     def kill(self, signal="SIGKILL"):
         """The process alone, as the kernel or Kubernetes would: its children are its own affair."""
-        self.child.process.send_signal(signals.Signals[signal])
+        self.process.send_signal(signals.Signals[signal])
 
     def reload(self):
         pass
 
     def restart(self, timeout=None):
-        self.child.kill()
+        self.process.kill_group()
         self._start()
         self.ready()
 
     def teardown(self):
-        self.child.kill()
+        self.process.kill_group()
         print(f"--- {self._name}\n{self.logs()[-20_000:]}")
 
 
@@ -118,7 +116,7 @@ class JsonLogs:
 
     @property
     def process(self):
-        return self.container.child.process
+        return self.container.process
 
 
 class WorkerNode(JsonLogs, CeleryTestWorker):

@@ -126,15 +126,17 @@ def _warnings(file: JobFile, config: Config, settings: Settings) -> Iterator[str
     routes = config.notify if job.notify.to is None else job.notify
     if not (routes.to or routes.problems_to or job.notify.problems_to):
         yield f"{path} has no channel, so nobody will hear if it fails: set `notify.to`"
+    in_dev = settings.dev.urls.exists()  # It sets both variables for its own processes.
     for _, asking in _questions(job):
-        if not (settings.console_url and settings.link_secret):
+        if not (in_dev or (settings.console_url and settings.link_secret)):
             yield (
                 f"{path} asks people, and its messages will have no links to answer with unless "
                 "MATINS_CONSOLE_URL and MATINS_LINK_SECRET are set"
             )
         elif not any(may_answer(c.person, asking.approvers) for c in config.channels.values()):
             yield f"{path}: its approvers get no links unless a channel has one as its `person`"
-    if not settings.console_url and any(s.external and s.external.callback for s in job.steps):
+    calls_back = any(step.external and step.external.callback for step in job.steps)
+    if calls_back and not (in_dev or settings.console_url):
         yield f"{path} has no `callback.url` to give out unless MATINS_CONSOLE_URL is set"
     now = datetime.now(UTC)
     for schedule in job.schedules(file.name):

@@ -135,7 +135,8 @@ def _output(fleet: Fleet, question: Question, given: Answer) -> Any:
         raise MatinsError(f"the output was refused: {error}") from None
     if (schema := question.wants.get("schema")) and (faults := faults_against(schema, output)):
         how = "choose an answer, or give an output" if options else "give an output"
-        raise MatinsError(f"{how} that fits the step's schema ({faults})")
+        why = "" if output is None else f" ({faults})"
+        raise MatinsError(f"{how} that fits the step's schema{why}")
     return redact_data(output)
 
 

@@ -36,7 +36,7 @@ def success(attempt: Attempt, ended: Sequence[Stage]) -> Outcome:
     details = None
     if (
         done
-        and done[-1].kind == "agent"
+        and done[-1].kind in ("agent", "ask")
         and not attempt.version.job.graph.steps[done[-1].step].for_each
     ):
         headline, details = str(done[-1].summary), done[-1].details
