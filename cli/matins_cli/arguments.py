@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from matins.fleet import Fleet
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
+EmbeddedFlag = Annotated[
+    bool, typer.Option("--embedded", help="Rehearse on embedded servers, not in a scratch schema.")
+]
 
 
 def connect() -> "Fleet":

@@ -32,8 +32,7 @@ _DRAIN_SECONDS = 5
 def run_dev(base: Settings, port: int) -> None:
     services = {"worker": [], "beat": [], "console": [f"--port={port}"]}
     load_jobs(base)  # Outside a workspace, say so before making anything.
-    unwind_on_signals()
-    with suppress(KeyboardInterrupt), ExitStack() as stack:
+    with unwind_on_signals(), suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.enter_context(_only_one(base.dev))
         urls = stack.enter_context(servers(base, _data_folder(base.dev)))
         settings = base.replace(

@@ -10,6 +10,7 @@ from matins_cli.commands import (
     controls,
     look,
     people,
+    replay,
     runs,
     services,
     skills,
@@ -33,7 +34,7 @@ for command in (
     *(look.audit, look.doctor, controls.memory),
     *(controls.pause, controls.resume, controls.halt, controls.unhalt),
     *(runs.retry, runs.cancel, runs.resolve, people.approve, people.reject),
-    *(versions.versions, versions.rollback),
+    *(versions.versions, versions.rollback, replay.replay, replay.pin, replay.unpin),
 ):
     app.command()(command)
 app.command("next")(slots.next_slots)

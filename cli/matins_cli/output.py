@@ -19,7 +19,8 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STYLES = {
     **dict.fromkeys(
-        ("acted", "ok", "sent", "created", "updated", "restored", "done", "approved"), "green"
+        ("acted", "ok", "sent", "created", "updated", "restored", "passed", "done", "approved"),
+        "green",
     ),
     **dict.fromkeys(
         (
@@ -32,6 +33,8 @@ _STYLES = {
             "held",
             "kept",
             "rejected",
+            "diverged",
+            "unfinished",
         ),
         "yellow",
     ),

@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from matins.processes import Child
@@ -20,7 +21,13 @@ def start_service(
     )
 
 
-def unwind_on_signals() -> None:
+@contextmanager
+def unwind_on_signals() -> Iterator[None]:
     """Treat a closed terminal or a `kill` like Ctrl-C, so that clean-up runs."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

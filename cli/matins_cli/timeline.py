@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -27,7 +28,12 @@ def _left_unknown(run: Report) -> bool:
 
 
 def print_run(run: Report) -> None:
-    say(text(run["id"], "bold"), f"  {run['job']} v{run['version']}  ", outcome(run))
+    say(
+        text(run["id"], "bold"),
+        f"  {run['job']} v{run['version']}  ",
+        outcome(run),
+        " pinned" * run["pinned"],
+    )
     if run["headline"]:
         say(run["headline"])
     if run["reason"] == "approval":
@@ -47,7 +53,7 @@ def print_timeline(run: Report) -> None:
         facts["event"] = " ".join(filter(None, (event["type"], "from", event.get("source"))))
     facts["parent"] = run["parent"]
     facts["pruned_at"] = run["pruned_at"]
-    facts["input"] = _brief(run["input"]) if run["input"] != {} else None
+    facts["input"] = brief(run["input"]) if run["input"] != {} else None
     say()
     rows = [(text(name, "dim"), value) for name, value in facts.items() if value is not None]
     table(("name", "value"), rows, header=False)
@@ -109,15 +115,15 @@ def _steps(run: Report) -> Iterator[Row]:
         took = (step["finished_at"] - step["started_at"]).total_seconds()
         if step["kind"] == "model":
             calls = [call["function"]["name"] for call in step["result"].get("tool_calls", [])]
-            said = f"calls {', '.join(calls)}" if calls else _brief(step["result"]["content"])
+            said = f"calls {', '.join(calls)}" if calls else brief(step["result"]["content"])
             detail = text(step["error"] or said) + text(
                 f"  {'about ' * step['estimated']}{step['tokens']} tokens, {took:.1f}s", "dim"
             )
         else:
             detail = Text.assemble(
-                text(f"{_call(step['name'], step['arguments'])} "),
+                text(f"{call_text(step['name'], step['arguments'])} "),
                 status(step["status"]),
-                text(f" {step['error'] or _brief(step['result'])}  {took:.1f}s", "dim"),
+                text(f" {step['error'] or brief(step['result'])}  {took:.1f}s", "dim"),
             )
         yield step["started_at"], text(f"  {step['kind']}"), detail
 
@@ -128,7 +134,7 @@ def _unsettled(run: Report) -> Iterator[Row]:
     for write in run["writes"]:
         recorded = started.get(write["position"]) if write["run_id"] == run["id"] else None
         if recorded is None or write["created_at"] < recorded:
-            detail = text(f"{_call(write['skill'], write['arguments'])} ")
+            detail = text(f"{call_text(write['skill'], write['arguments'])} ")
             if write["run_id"] != run["id"]:
                 detail += text(f"of run {write['run_id'][:8]} ", "dim")
             if write["state"] == "pending":
@@ -145,12 +151,13 @@ def _messages(run: Report) -> Iterator[Row]:
         yield sent["created_at"], text("notified"), to + status(sent["state"]) + text(trouble)
 
 
-def _call(name: str, arguments: Any) -> str:
+def call_text(name: str, arguments: Any, *, whole: bool = False) -> str:
+    show = partial(json.dumps, ensure_ascii=False) if whole else brief
     if isinstance(arguments, dict):
-        return f"{name}({', '.join(f'{key}={_brief(value)}' for key, value in arguments.items())})"
-    return name if arguments is None else f"{name}({_brief(arguments)})"
+        return f"{name}({', '.join(f'{key}={show(value)}' for key, value in arguments.items())})"
+    return name if arguments is None else f"{name}({show(arguments)})"
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     shown = json.dumps(value, ensure_ascii=False)
     return shown if len(shown) <= _MOST_CHARS else f"{shown[:_MOST_CHARS]}…"

@@ -24,6 +24,7 @@ from matins.store.execution.spend import Amount
 from matins.store.execution.steps import NewStep, Step
 from matins.store.execution.writes import Write
 from matins.store.register.jobs import Version
+from matins.store.workflow.questions import NewQuestion, Question
 from matins.workflow.steps import Step as WorkflowStep
 from matins_worker.skills.host import Host
 from matins_worker.skills.library import Library
@@ -45,6 +46,19 @@ class Workplace(Protocol):
     draining: threading.Event
 
 
+class StandIn(Protocol):
+    """Plays the outside world, in a replay or a dry run. Any of these may raise Stop."""
+
+    def call(
+        self, attempt: "Attempt", position: str, skill: SkillSpec, arguments: dict[str, Any]
+    ) -> NewStep | None:
+        """None lets the call be made."""
+
+    def answer(self, attempt: "Attempt", position: str, new: NewQuestion) -> Question: ...
+    def outside_result(self, attempt: "Attempt", position: str) -> Any: ...
+    def prompted(self, opening: list[dict[str, Any]]) -> None: ...
+
+
 class Stop(BaseException):
     """Leave the run here. Not an Exception, so nothing on the way up swallows it."""
 
@@ -53,6 +67,8 @@ class Stop(BaseException):
 
 
 class Attempt:
+    stand_in: StandIn | None = None
+
     def __init__(self, worker: Workplace, run: Run, claimed_at: float) -> None:
         self.worker = worker
         self.run = run

@@ -3,13 +3,14 @@
 import contextlib
 import time
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins_cli import output
 from matins_cli.arguments import (
+    EmbeddedFlag,
     RunId,
     connect,
     json_argument,
@@ -18,6 +19,7 @@ from matins_cli.arguments import (
     time_argument,
 )
 from matins_cli.output import JsonFlag
+from matins_cli.rehearsals import print_dry_run
 from matins_cli.timeline import print_run
 
 if TYPE_CHECKING:
@@ -38,6 +40,10 @@ def run(
         bool,
         typer.Option("--wait", help="Exit 0 for acted or no-op, 3 for blocked or waiting, else 1."),
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Try the file on disk, and write nothing.")
+    ] = False,
+    embedded: EmbeddedFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Fire a job by hand."""
@@ -45,6 +51,10 @@ def run(
     from matins.runs.firing import Firing
 
     data = json_argument("--input", input)
+    if at if dry_run else embedded:
+        raise MatinsError("--embedded goes with --dry-run, and --at does not")
+    if dry_run:
+        raise typer.Exit(_dry_run(job, data, key, slot, embedded, as_json))
     with connect() as fleet:
         zone = fleet.versions.current(fleet.db, job).job.zone
         moment = None if slot is None else time_argument("--slot", slot, zone)
@@ -140,6 +150,22 @@ def resolve(
             repair.resolve(fleet, run_id, happened=happened, result=value, by=operator()),
             as_json,
         )
+
+
+def _dry_run(
+    job: str, input: Any, key: str | None, slot: str | None, embedded: bool, as_json: bool
+) -> int:
+    from matins_cli.stack import unwind_on_signals
+    from matins_worker.rehearsal import studio, understudies, ways
+
+    with connect() as fleet, unwind_on_signals():
+        file = studio.job_on_disk(fleet.settings, job)
+        moment = None if slot is None else time_argument("--slot", slot, file.job.zone)
+        report = ways.dry_run(fleet, file, input, key, moment, embedded=embedded)
+    (output.print_json if as_json else print_dry_run)(report)
+    if report["verdict"] == "blocked" and report["reason"] != understudies.SIMULATED:
+        return 3
+    return 0 if report["verdict"] else 1
 
 
 def _wait_for(fleet: "Fleet", run: "Run") -> "Run":

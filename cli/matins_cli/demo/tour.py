@@ -20,8 +20,8 @@ _JOB = "inspection"
 _QUIET_RUNS = 2
 
 
+@unwind_on_signals()
 def run_demo() -> bool:
-    unwind_on_signals()
     model = model_from_environment()
     if model:
         say(f"Model: {model.name}, a real one, from your environment.")

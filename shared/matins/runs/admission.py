@@ -57,7 +57,7 @@ class Admission:
 
 def fire(fleet: Fleet, job: str, firing: Firing, *, by: str | None = None) -> Run:
     """Admit a firing in a transaction of its own, and tell the workers. `by` is its operator."""
-    _check(firing, fleet.settings)
+    check_firing(firing, fleet.settings)
     broker = fleet.broker  # If it is not set up, say so before there is a run.
     with fleet.db.transaction() as tx:
         admission = admit(tx, fleet, fleet.versions.current(tx, job), firing)
@@ -139,7 +139,7 @@ def _place(
     return replace(new, has_turn=holder is None)
 
 
-def _check(firing: Firing, settings: Settings) -> None:
+def check_firing(firing: Firing, settings: Settings) -> None:
     try:
         check_payload(
             firing.input, max_bytes=settings.max_input_bytes, max_depth=settings.max_depth

@@ -126,6 +126,18 @@ def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by
     return runs.get(fleet.db, run.id)
 
 
+def set_pinned(fleet: Fleet, run_id: str, pinned: bool, *, by: str) -> Run:
+    """A pinned run is never pruned, and is part of every replay of its job."""
+    with changing(fleet, _whole_run(fleet, run_id)) as (tx, run):
+        if pinned and run.pruned_at:
+            raise _refusal(run, "its journal is past the retention time, and has been pruned")
+        if pinned and run.state != "done":
+            raise _refusal(run, "only a run with a verdict can be replayed")
+        runs.set_pinned(tx, run.id, pinned)
+        audit.add(tx, by, "pin" if pinned else "unpin", run.job, run_id=run.id)
+    return runs.get(fleet.db, run.id)
+
+
 def _whole_run(fleet: Fleet, run_id: str) -> Run:
     if (run := runs.find(fleet.db, run_id)).parent_id:
         raise MatinsError(f"run {run.id[:8]} is a part of {run.root_id[:8]}. Name that one.")

@@ -16,7 +16,7 @@ from matins.store.database import Database
 
 # The newest migration. Revisions are numbers, so that a process can tell older from newer without
 # loading Alembic. It accepts newer: during a rolling deploy the schema moves first.
-REVISION = 5
+REVISION = 6
 VERSION_TABLE = "matins_schema"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -75,7 +75,8 @@ def temporary_schema(url: str) -> Iterator[str]:
         except psycopg.errors.InsufficientPrivilege:
             raise MatinsError(
                 "the user in MATINS_DATABASE_URL may not create a schema to work in. "
-                "Grant it CREATE on the database, or unset the variable to use an embedded server."
+                "Grant it CREATE on the database, or use an embedded server: give --embedded where "
+                "the command has it, or else unset the variable."
             ) from None
         try:
             yield f"{base}?{urlencode(params, quote_via=quote)}"

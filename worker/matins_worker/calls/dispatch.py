@@ -15,6 +15,8 @@ from matins_worker.skills.protocol import SkillSpec
 def call_skill(
     attempt: Attempt, position: str, skill: SkillSpec, arguments: dict[str, Any]
 ) -> NewStep:
+    if attempt.stand_in and (played := attempt.stand_in.call(attempt, position, skill, arguments)):
+        return played
     if skill.file is None:
         return call_builtin(attempt, position, skill, arguments)
     if wait := attempt.worker.traffic.closed_in(f"skill:{skill.name}", skill.timeout):

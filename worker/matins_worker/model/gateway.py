@@ -34,6 +34,8 @@ def complete(
 ) -> NewStep:
     """`bad_outputs` is given where output is structured: each one so far raises the temperature."""
     config, traffic = attempt.worker.fleet.config(), attempt.worker.traffic
+    if attempt.stand_in:
+        attempt.stand_in.prompted(conversation.task)
     errors: list[ModelError] = []
     closed_in: list[timedelta] = []
     for model in config.chain(name):

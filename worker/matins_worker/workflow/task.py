@@ -67,7 +67,10 @@ class Task:
             self.note_wait(tx, new.message)
             return approvals.put(tx, attempt.worker.fleet, run, position, new)
 
-        question = attempt.atomically(find_or_put)
+        stand_in = attempt.stand_in
+        question = (
+            stand_in.answer(attempt, position, new) if stand_in else attempt.atomically(find_or_put)
+        )
         if question.state == "expired":
             raise Stop(Outcome.blocked("expired", f"Nobody answered in time: {question.message}"))
         if question.state not in ("approved", "rejected"):

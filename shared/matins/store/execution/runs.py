@@ -52,6 +52,7 @@ class Run(NewRun):
     parent_id: str | None
     has_children: bool
     stirred: bool
+    pinned: bool
     errors: int
     spent_tokens: int
     spent_cost: float
@@ -318,3 +319,34 @@ def slots_that_ran(sql: Sql, job: str, start: datetime, end: datetime) -> set[da
         end=end,
     )
     return set(found)
+
+
+def covered_until(sql: Sql, job: str, moment: datetime) -> datetime | None:
+    """Where the window of a run for this moment would start."""
+    end: datetime | None = sql.value(
+        """SELECT max(coalesce(slot, created_at)) FROM runs
+           WHERE job = %(job)s AND verdict IN ('acted', 'no-op') AND parent_id IS NULL
+           AND coalesce(slot, created_at) < %(moment)s""",
+        job=job,
+        moment=moment,
+    )
+    return end
+
+
+def replayable(sql: Sql, job: str, last: int) -> list[Run]:
+    """The latest runs that have a verdict and a journal, and the pinned ones. Newest first."""
+    return sql.rows(
+        Run,
+        f"""SELECT {COLUMNS} FROM runs WHERE state = 'done' AND id = ANY(ARRAY(
+                (SELECT id FROM runs WHERE job = %(job)s AND parent_id IS NULL AND state = 'done'
+                 AND pruned_at IS NULL AND reason IS DISTINCT FROM 'daily_limit'
+                 ORDER BY created_at DESC LIMIT %(last)s)
+                UNION SELECT id FROM runs WHERE job = %(job)s AND pinned))
+            ORDER BY created_at DESC""",
+        job=job,
+        last=last,
+    )
+
+
+def set_pinned(tx: Transaction, run_id: str, pinned: bool) -> None:
+    tx.execute("UPDATE runs SET pinned = %(pinned)s WHERE id = %(id)s", id=run_id, pinned=pinned)

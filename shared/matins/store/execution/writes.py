@@ -68,6 +68,18 @@ def of_run(sql: Sql, run_id: str) -> list[Write]:
     )
 
 
+def holding_key(sql: Sql, job: str, skill: str, key: str) -> Write | None:
+    return sql.row(
+        Write,
+        f"""SELECT {_COLUMNS} FROM writes
+            WHERE reserved AND job = %(job)s AND key = %(key)s AND skill = %(skill)s
+            AND coalesce(settled_at + key_ttl >= now(), true)""",
+        job=job,
+        skill=skill,
+        key=key,
+    )
+
+
 def unknown_in_family(sql: Sql, run_id: str) -> list[Write]:
     """Of this run, and of its children."""
     return sql.rows(

@@ -26,7 +26,7 @@ _STATEMENTS = (
                             output = NULL, event = NULL, memory = NULL, skill_changes = NULL
             WHERE id IN (
                 SELECT id FROM runs WHERE finished_at < {_OLD} AND pruned_at IS NULL
-                AND NOT ({_FORGETTABLE}) AND worker IS NULL AND parent_id IS NULL
+                AND NOT ({_FORGETTABLE}) AND worker IS NULL AND parent_id IS NULL AND NOT pinned
                 AND NOT (has_children AND EXISTS (  -- A child's unknown write needs its row.
                     SELECT FROM writes JOIN runs child ON child.id = run_id
                     WHERE settled_at IS NULL AND child.parent_id = runs.id))

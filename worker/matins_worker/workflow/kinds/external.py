@@ -63,7 +63,9 @@ def _wait(task: Task, spec: External, id: str, position: str, started: Any) -> N
     expect = partial(externals.expect, calls_back=not spec.poll, timeout=timeout)
     wait = attempt.durably(lambda db: expect(db, attempt.run, id, task.step.id))
     ended, result, trouble = wait.received, wait.result, ""
-    if spec.poll:  # Only the last look is recorded, so a long wait costs no journal.
+    if attempt.stand_in:
+        ended, result = True, attempt.stand_in.outside_result(attempt, position)
+    elif spec.poll:  # Only the last look is recorded, so a long wait costs no journal.
         look = _look(task, spec.poll, position, started)
         result, trouble = look.result, f" The last look failed: {look.error}" if look.error else ""
         ended = not look.error and task.holds(

@@ -1,0 +1,99 @@
+"""Trying a change on recorded history, and choosing the runs to try it on."""
+
+import re
+from collections import Counter
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from matins.errors import MatinsError
+from matins_cli import output
+from matins_cli.arguments import EmbeddedFlag, RunId, connect, operator
+from matins_cli.commands.runs import print_brief
+from matins_cli.output import JsonFlag
+from matins_cli.rehearsals import print_replay
+
+if TYPE_CHECKING:
+    from matins_worker.rehearsal.compare import Comparison
+
+
+def replay(
+    job: str,
+    last: Annotated[
+        int, typer.Option(min=0, max=10_000, help="The newest runs. Pinned ones are always added.")
+    ] = 20,
+    model: Annotated[str | None, typer.Option(help="Use this model for every step.")] = None,
+    budget: Annotated[int, typer.Option(min=1, help="Tokens, for the whole replay.")] = 2_000_000,
+    tolerance: Annotated[
+        str, typer.Option(metavar="N|N%", help="How many runs may change before it exits 1.")
+    ] = "0",
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also count changed writes and output structure.")
+    ] = False,
+    concurrency: Annotated[int, typer.Option(min=1, max=64, help="Runs at once.")] = 4,
+    embedded: EmbeddedFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the job file on disk against past runs, and compare. Nothing real is touched."""
+    from rich.console import Console
+    from rich.progress import track
+
+    from matins_cli.stack import unwind_on_signals
+    from matins_worker.rehearsal import ways
+    from matins_worker.rehearsal.studio import job_on_disk, studio
+
+    if not (allowed := re.fullmatch(r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%", tolerance.strip())):
+        raise MatinsError(
+            f"--tolerance: expected a count or a share, such as 2 or 5%, got {tolerance!r}"
+        )
+    with connect() as fleet, unwind_on_signals():
+        file, past = job_on_disk(fleet.settings, job), ways.runs_to_replay(fleet, job, last)
+        with studio(fleet.settings, file, model=model, budget=budget, embedded=embedded) as room:
+            console = Console(stderr=True)
+            with closing(ways.replay(fleet, room, past, concurrency)) as done:
+                bar = track(
+                    done,
+                    "Replaying",
+                    len(past),
+                    console=console,
+                    transient=True,
+                    disable=not console.is_terminal,
+                )
+                found = list(bar)
+
+    most = int(allowed[1]) if allowed[1] else int(len(found) * float(allowed[2]) / 100)
+    report = _summary(found, most, strict)
+    (output.print_json if as_json else print_replay)(report)
+    if not report["passed"]:
+        raise typer.Exit(1)
+
+
+def pin(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Keep a run past the retention time, and put it in every replay of its job."""
+    _set_pinned(run_id, True, as_json)
+
+
+def unpin(run_id: RunId, as_json: JsonFlag = False) -> None:
+    """Take a run out of its job's regression set."""
+    _set_pinned(run_id, False, as_json)
+
+
+def _set_pinned(run_id: str, pinned: bool, as_json: bool) -> None:
+    from matins.runs.repair import set_pinned
+
+    with connect() as fleet:
+        print_brief(fleet, set_pinned(fleet, run_id, pinned, by=operator()), as_json)
+
+
+def _summary(found: "list[Comparison]", most: int, strict: bool) -> dict[str, Any]:
+    """A run that diverged, or did not finish, has shown nothing, so it counts as changed."""
+    counts = Counter(each.result for each in found)
+    against = len(found) - counts["same"] - (0 if strict else counts["differs"])
+    return {
+        "passed": against <= most,
+        "against": against,
+        "tolerated": most,
+        "counts": counts,
+        "runs": found,
+    }
