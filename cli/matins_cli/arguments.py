@@ -45,12 +45,9 @@ def json_argument(option: str, value: str) -> Any:
 
 def time_argument(option: str, value: str, zone: ZoneInfo) -> datetime:
     """A time with no offset is in `zone`."""
-    from matins.timing.clocks import in_zone, parse_time
+    from matins.timing.clocks import read_time
 
-    try:
-        return in_zone(parse_time(value), zone)
-    except ValueError as error:
-        raise MatinsError(f"{option}: {error}") from None
+    return read_time(option, value, zone)
 
 
 def past_time_argument(option: str, value: str | None, now: datetime) -> datetime | None:

@@ -1,18 +1,19 @@
 """Printing. Whatever came from a model, a skill or a user is shown as text, never as markup."""
 
 import io
-import json
 import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from matins.payloads import report_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -99,11 +100,7 @@ def table(
 
 
 def print_json(data: Any) -> None:
-    print(json.dumps(data, indent=2, default=_plain))
-
-
-def _plain(value: object) -> Any:
-    return value.isoformat() if isinstance(value, date) else vars(value)
+    print(report_json(data, indent=2))
 
 
 def _complain(label: str, style: str, message: str) -> None:

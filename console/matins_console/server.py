@@ -16,14 +16,14 @@ log = structlog.get_logger()
 _DRAIN_SECONDS = 10
 
 
-def serve(settings: Settings, host: str, port: int) -> None:
+def serve(settings: Settings, host: str, port: int, *, public_only: bool) -> None:
     configure_logs(settings.log_level)
     with Fleet(settings) as fleet, _listen(host, port) as listener:
         fleet.broker  # noqa: B018  If it is not set up, say so now.
         fleet.config()  # Its secrets must be known, to be masked in what arrives.
         # No access log: a query may hold a token.
         config = uvicorn.Config(
-            create_app(fleet),
+            create_app(fleet, public_only=public_only),
             log_config=None,
             access_log=False,
             server_header=False,

@@ -11,6 +11,10 @@ class MatinsError(Exception):
     """Something the user can put right."""
 
 
+class NotFound(MatinsError):
+    """There is no job, run or version by that name."""
+
+
 class DatabaseUnavailable(MatinsError):
     """Postgres did not answer. A statement that was on its way may still have committed."""
 

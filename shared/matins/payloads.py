@@ -1,6 +1,7 @@
 """The limits on JSON that comes from outside: a run's input, a model's arguments, a result."""
 
 import json
+from datetime import date
 from typing import Any, NoReturn
 
 
@@ -17,6 +18,15 @@ def parse_json(text: str | bytes, *, max_bytes: int | None = None) -> Any:
 def encode_json(data: Any) -> bytes:
     """As it is sent. A lone surrogate from a skill or a model must not make it unsendable."""
     return json.dumps(data, ensure_ascii=False).encode(errors="replace")
+
+
+def report_json(data: Any, indent: int | None = None) -> str:
+    """For what Matins reports, which has times and dataclasses in it."""
+    return json.dumps(data, indent=indent, default=_plain)
+
+
+def _plain(value: object) -> Any:
+    return value.isoformat() if isinstance(value, date) else vars(value)
 
 
 def check_payload(value: Any, *, max_bytes: int, max_depth: int) -> None:

@@ -10,8 +10,8 @@ import pytest
 from matins.errors import InvalidWorkspace
 from matins.testing import HttpError, ScriptedModel, call, finish
 from matins.testing.model import Call
+from matins.traffic import Traffic
 from matins.workspace.config import Breaker, load_config
-from matins_worker.traffic import Traffic
 from tests.support.room import Room
 from tests.support.scripts import using
 from tests.support.waiting import wait_for

@@ -91,10 +91,19 @@ class TestWithServersOfItsOwn:
 
         celery_broker.container.kill()
         assert post("a").status_code == 202
+        token = {"Authorization": f"Bearer {site.json('tokens', 'create', 'scraper')['token']}"}
+        metrics = httpx2.get(f"{console.url}/metrics", headers=token).text
+        assert {"matins_redis_up 0.0", 'matins_lane_slots{lane="batch"} 32.0'} < {
+            *metrics.split("\n")
+        }
         postgres.container.kill()
         refused = post("b")
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "10")
         assert "127.0.0.1" not in refused.text
+        probes = [
+            httpx2.get(f"{console.url}/{probe}").status_code for probe in ("healthz", "readyz")
+        ]
+        assert probes == [200, 503]
 
         postgres.container.restart()
         celery_broker.container.restart()

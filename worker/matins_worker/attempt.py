@@ -25,11 +25,11 @@ from matins.store.execution.steps import NewStep, Step
 from matins.store.execution.writes import Write
 from matins.store.register.jobs import Version
 from matins.store.workflow.questions import NewQuestion, Question
+from matins.traffic import Traffic
 from matins.workflow.steps import Step as WorkflowStep
 from matins_worker.skills.host import Host
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import Reply, SkillSpec
-from matins_worker.traffic import Traffic
 
 log = structlog.get_logger()
 T = TypeVar("T")

@@ -32,7 +32,8 @@ class Service(bootsteps.StartStopStep):
             name = f"{controller.hostname} (pid {os.getpid()})"
             self._worker = Worker(fleet, controller.hostname)
             write_back = partial(call_with_progress, self._worker.library)
-            self._keeper = Keeper(fleet, Process(name, "worker", lanes), write_back)
+            process = Process(name, "worker", lanes, slots=controller.concurrency)
+            self._keeper = Keeper(fleet, process, write_back)
         except MatinsError as error:
             sys.exit(f"error: {error}")
         tasks.register(controller.app, self._worker)

@@ -12,10 +12,10 @@ from matins.runs.lock import Locks, RunLock
 from matins.runs.transitions import release
 from matins.store.execution import leases
 from matins.store.execution.runs import Ready
+from matins.traffic import Traffic
 from matins_worker import engine
 from matins_worker.attempt import Attempt
 from matins_worker.skills.library import Library
-from matins_worker.traffic import Traffic
 from matins_worker.watchdog import Watchdog
 
 log = structlog.get_logger()

@@ -92,17 +92,14 @@ def try_channel(name: str, as_json: JsonFlag = False) -> None:
 def _switch(
     kind: "Kind", job: str | None, as_json: bool, *, on: bool, note: str | None = None
 ) -> None:
-    from matins.runs.controls import switch_off, switch_on
-    from matins.store.register.switches import EVERY_JOB, all_on
+    from matins.runs.controls import switch as turn
+    from matins.store.register.switches import EVERY_JOB
 
     with connect() as fleet:
-        if on:
-            changed = switch_on(fleet, kind, job, note=note, by=operator())
-        else:
-            changed = switch_off(fleet, kind, job, by=operator())
-        still_on = [s for s in all_on(fleet.db) if job is None or s.job in (job, EVERY_JOB)]
+        report = turn(fleet, kind, job, on=on, note=note, by=operator())
     if as_json:
-        return output.print_json({"changed": changed, "switches": still_on})
+        return output.print_json(report)
+    changed, still_on = report["changed"], report["switches"]
     word = {"halt": "halted", "pause": "paused"}[kind]
     state = ("now" if changed else "already") if on else ("no longer" if changed else "not")
     output.say(f"{job or 'The whole fleet'} is {state} {word}.")

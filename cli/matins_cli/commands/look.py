@@ -36,17 +36,21 @@ def jobs(as_json: JsonFlag = False) -> None:
 def runs(
     job: Annotated[str | None, typer.Argument()] = None,
     limit: Annotated[int, typer.Option(min=1, max=1_000_000)] = 20,
+    verdict: Annotated[str | None, typer.Option(help="A verdict, or a state.")] = None,
+    key: Annotated[str | None, typer.Option()] = None,
+    trace_id: Annotated[str | None, typer.Option()] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List runs, newest first."""
     from matins.runs.reports import list_runs
+    from matins.store.execution.runs import Search
 
     with connect() as fleet:
-        found = list_runs(fleet, job, limit)
+        found = list_runs(fleet, job, limit, Search(verdict, key, trace_id))
     if as_json:
         return output.print_json(found)
     if not found:
-        return output.say("No runs yet.")
+        return output.say("No run matches." if verdict or key or trace_id else "No runs yet.")
     return output.table(
         ("RUN", "JOB", "FIRED", "OUTCOME", "HEADLINE"),
         run_rows(found),
@@ -67,13 +71,10 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """List what operators have done, newest first."""
-    from matins.store.register.jobs import require_known
-    from matins.store.upkeep.audit import newest
+    from matins.runs.reports import list_actions
 
     with connect() as fleet:
-        if job:
-            require_known(fleet.db, job)
-        found = newest(fleet.db, job, limit)
+        found = list_actions(fleet, job, limit)
     if as_json:
         return output.print_json(found)
     return output.table(

@@ -37,10 +37,7 @@ def reject(
 
 
 def _answer(run_id: str, step: str | None, as_json: bool, **answer: Any) -> None:
-    from matins.store.execution import runs
-    from matins.workflow import approvals
+    from matins.workflow.approvals import answer_run
 
     with connect() as fleet:
-        question = approvals.find_open(fleet.db, run_id, step)
-        approvals.answer(fleet, question.id, approvals.Answer(by=operator(), **answer))
-        print_brief(fleet, runs.get(fleet.db, question.root_id), as_json)
+        print_brief(fleet, answer_run(fleet, run_id, step, by=operator(), **answer), as_json)

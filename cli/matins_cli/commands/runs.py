@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
     from matins.store.execution.runs import Run
 
 _HINT_AFTER_SECONDS = 10
-_JUST_NOW = timedelta(minutes=1)
 
 
 def run(
@@ -47,8 +45,7 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Fire a job by hand."""
-    from matins.runs.admission import fire
-    from matins.runs.firing import Firing
+    from matins.runs.controls import fire_by_hand
 
     data = json_argument("--input", input)
     if at if dry_run else embedded:
@@ -56,16 +53,7 @@ def run(
     if dry_run:
         raise typer.Exit(_dry_run(job, data, key, slot, embedded, as_json))
     with connect() as fleet:
-        zone = fleet.versions.current(fleet.db, job).job.zone
-        moment = None if slot is None else time_argument("--slot", slot, zone)
-        due = None if at is None else time_argument("--at", at, zone)
-        if due and due < fleet.db.now() - _JUST_NOW:
-            raise MatinsError(
-                f"--at: {due.astimezone(zone).isoformat()} has passed. "
-                "To run it now as of that time, use --slot."
-            )
-        firing = Firing(trigger="manual", input=data, key=key, slot=moment or due, not_before=due)
-        fired = fire(fleet, job, firing, by=operator())
+        fired = fire_by_hand(fleet, job, input=data, key=key, slot=slot, at=at, by=operator())
         if wait:
             fired = _wait_for(fleet, fired)
         print_brief(fleet, fired, as_json)
@@ -141,8 +129,6 @@ def resolve(
 
     if happened == did_not:
         raise MatinsError("give one of --happened and --did-not-happen")
-    if did_not and result is not None:
-        raise MatinsError("--result goes with --happened")
     value = None if result is None else json_argument("--result", result)
     with connect() as fleet:
         print_brief(
@@ -186,6 +172,6 @@ def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
 
 
 def print_brief(fleet: "Fleet", run: "Run", as_json: bool) -> None:
-    from matins.runs.reports import briefs
+    from matins.runs.reports import brief
 
-    (output.print_json if as_json else print_run)(briefs(fleet, [run])[0])
+    (output.print_json if as_json else print_run)(brief(fleet, run))

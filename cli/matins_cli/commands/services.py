@@ -34,12 +34,15 @@ def dev(
 def console(
     host: Annotated[str, typer.Option(help="0.0.0.0 serves other machines.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = CONSOLE_PORT,
+    public_only: Annotated[
+        bool, typer.Option("--public-only", help="Only webhooks, callbacks and approval links.")
+    ] = False,
 ) -> None:
-    """Receive webhooks."""
+    """Serve webhooks, approval links, the API and metrics."""
     from matins.settings import load_settings
     from matins_console.server import serve
 
-    serve(load_settings(), host, port)
+    serve(load_settings(), host, port, public_only=public_only)
 
 
 def worker(

@@ -1,7 +1,7 @@
 """Commands about a job's slots: those to come, and those that have gone by."""
 
 import heapq
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -82,9 +82,8 @@ def backfill(
 
     failed = []
     with connect() as fleet:
-        zone = fleet.versions.current(fleet.db, job).job.zone
-        first = time_argument("--from", start, zone)
-        plan = backfill.plan_backfill(fleet, job, first, _just_after(end, zone))
+        plan = backfill.plan_backfill(fleet, job, start, end)
+        zone = plan.version.job.zone
         if dry_run:
             slots = [firing.slot.astimezone(zone) for firing in plan.firings if firing.slot]
             found, lines = list[object](slots), [slot.isoformat() for slot in slots]
@@ -102,16 +101,6 @@ def backfill(
         output.say("\n".join([*lines, summary]))
     if failed:
         raise MatinsError(f"{len(failed)} of the slots failed at once: {failed[0].headline}")
-
-
-def _just_after(end: str, zone: ZoneInfo) -> datetime:
-    from matins.timing.clocks import TICK, midnight
-
-    moment = time_argument("--to", end, zone)
-    try:
-        return midnight(date.fromisoformat(end.strip()) + timedelta(days=1), zone)
-    except ValueError:
-        return moment + TICK
 
 
 def _find_job(name: str) -> "Job":

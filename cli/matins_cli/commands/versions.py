@@ -21,32 +21,22 @@ def versions(
     as_json: JsonFlag = False,
 ) -> None:
     """List a job's versions, or compare two."""
-    from matins.store.register.jobs import history
-    from matins.workspace.versions import compare
+    from matins.workspace.versions import compare, listed
 
     if len(numbers or ()) > 2:
         raise MatinsError("give at most two versions to compare")
     with connect() as fleet:
         if numbers:
             return _print_diff(compare(fleet, job, *numbers), as_json)
-        found = history(fleet.db, job)[::-1]
-    rows = [
-        {"version": v.version, "created_at": v.created_at, "by": v.actor, "restores": v.restores}
-        | {"files": [f"jobs/{job}.yaml", *v.includes]}
-        for v in found
-    ]
+        found = listed(fleet, job)
     if as_json:
-        return output.print_json(rows)
+        return output.print_json(found)
+    origins = (f"a rollback to v{v['restores']}" if v["restores"] else "apply" for v in found)
     return output.table(
         ("VERSION", "STORED", "BY", "FROM"),
         (
-            (
-                v.version,
-                v.created_at,
-                v.actor,
-                f"a rollback to v{v.restores}" if v.restores else "apply",
-            )
-            for v in found
+            (v["version"], v["created_at"], v["by"], it)
+            for v, it in zip(found, origins, strict=True)
         ),
     )
 

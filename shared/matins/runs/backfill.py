@@ -1,8 +1,9 @@
 """Runs a job for slots in the past."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from itertools import islice
+from zoneinfo import ZoneInfo
 
 from matins.errors import MatinsError
 from matins.fleet import Fleet
@@ -12,6 +13,7 @@ from matins.store.execution import runs
 from matins.store.execution.runs import Run
 from matins.store.register.jobs import Version
 from matins.store.upkeep import audit
+from matins.timing.clocks import TICK, midnight, read_time
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,12 @@ class Backfill:
     already_ran: int
 
 
-def plan_backfill(fleet: Fleet, job: str, start: datetime, end: datetime) -> Backfill:
-    """The slots from `start` up to `end` that have no run, or only a skipped one."""
+def plan_backfill(fleet: Fleet, job: str, first: str, last: str) -> Backfill:
+    """The slots from `first` to `last`, as typed, that have no run or only a skipped one."""
     version, most = fleet.versions.current(fleet.db, job), fleet.settings.max_backlog
     if not (schedules := version.job.schedules(job)):
         raise MatinsError(f"{job} has no clock, so it has no slots. Fire it with `matins run`.")
+    start, end = read_time("--from", first, version.job.zone), _just_after(last, version.job.zone)
     if start >= end:
         raise MatinsError("--from must not be later than --to")
     end = min(end, fleet.db.now())
@@ -60,3 +63,12 @@ def backfill(fleet: Fleet, plan: Backfill, *, by: str) -> list[Run]:
         if admission.new or admission.run.lock_name is None:  # Or it has failed again.
             made.append(admission.run)
     return made
+
+
+def _just_after(last: str, zone: ZoneInfo) -> datetime:
+    """A date means all of that day."""
+    moment = read_time("--to", last, zone)
+    try:
+        return midnight(date.fromisoformat(last.strip()) + timedelta(days=1), zone)
+    except ValueError:
+        return moment + TICK

@@ -1,12 +1,55 @@
-"""The kill switch and the pause. The rules live here, not in whatever calls them."""
+"""Firing by hand, the kill switch and the pause. Their rules live here, not in the callers."""
 
+from datetime import timedelta
+from typing import Any
+
+from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.redaction import redact
+from matins.runs.admission import fire
+from matins.runs.firing import Firing
+from matins.store.execution.runs import Run
 from matins.store.register import jobs, standings, switches
 from matins.store.register.switches import EVERY_JOB, Kind
 from matins.store.upkeep import audit
+from matins.timing.clocks import read_time
 
+_JUST_NOW = timedelta(minutes=1)
 _OPPOSITES = {"halt": "unhalt", "pause": "resume"}
+
+
+def fire_by_hand(
+    fleet: Fleet,
+    job: str,
+    *,
+    input: Any = None,
+    key: str | None = None,
+    slot: str | None = None,
+    at: str | None = None,
+    by: str,
+) -> Run:
+    zone = fleet.versions.current(fleet.db, job).job.zone
+    moment = None if slot is None else read_time("--slot", slot, zone)
+    due = None if at is None else read_time("--at", at, zone)
+    if due and due < fleet.db.now() - _JUST_NOW:
+        raise MatinsError(
+            f"--at: {due.astimezone(zone).isoformat()} has passed. "
+            "To run it now as of that time, use --slot."
+        )
+    input = {} if input is None else input
+    firing = Firing(trigger="manual", input=input, key=key, slot=moment or due, not_before=due)
+    return fire(fleet, job, firing, by=by)
+
+
+def switch(
+    fleet: Fleet, kind: Kind, job: str | None, *, on: bool, note: str | None = None, by: str
+) -> dict[str, Any]:
+    """Whether that changed anything, and the switches that now bear on the job."""
+    changed = (
+        switch_on(fleet, kind, job, note=note, by=by) if on else switch_off(fleet, kind, job, by=by)
+    )
+    still_on = [s for s in switches.all_on(fleet.db) if job is None or s.job in (job, EVERY_JOB)]
+    return {"changed": changed, "switches": still_on}
 
 
 def switch_on(

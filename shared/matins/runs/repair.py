@@ -98,6 +98,8 @@ def cancel(fleet: Fleet, run_id: str, *, by: str) -> Run:
 
 def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by: str) -> Run:
     """Say what became of a write whose outcome is unknown."""
+    if result is not None and not happened:
+        raise MatinsError("--result goes with --happened")
     settings = fleet.settings
     try:
         check_payload(result, max_bytes=settings.max_result_bytes, max_depth=settings.max_depth)

@@ -1,13 +1,15 @@
 """Runs and jobs in their public JSON form."""
 
-from typing import Any
+from typing import Any, get_args
 
+from matins.errors import MatinsError, suggest
 from matins.fleet import Fleet
 from matins.notify.messages import PLACEHOLDERS
+from matins.runs.outcome import State, Verdict
 from matins.store.execution import events, runs, steps, writes
-from matins.store.execution.runs import Run
+from matins.store.execution.runs import Run, Search
 from matins.store.register import jobs, summaries
-from matins.store.upkeep import outbox
+from matins.store.upkeep import audit, outbox
 from matins.store.workflow import items, questions, stages
 
 Report = dict[str, Any]
@@ -45,10 +47,22 @@ def briefs(fleet: Fleet, found: list[Run]) -> list[Report]:
     return [_pick(run, _RUN_FIELDS) | {"unknown_write": unknown.get(run.id)} for run in found]
 
 
-def list_runs(fleet: Fleet, job: str | None, limit: int) -> list[Report]:
+def brief(fleet: Fleet, run: Run) -> Report:
+    return briefs(fleet, [run])[0]
+
+
+def list_runs(fleet: Fleet, job: str | None, limit: int, search: Search) -> list[Report]:
     if job:
         jobs.require_known(fleet.db, job)
-    return briefs(fleet, runs.newest(fleet.db, job, limit))
+    if search.outcome and search.outcome not in (known := (*get_args(Verdict), *get_args(State))):
+        raise MatinsError(f"unknown verdict {search.outcome!r}; {suggest(search.outcome, known)}")
+    return briefs(fleet, runs.newest(fleet.db, job, limit, search))
+
+
+def list_actions(fleet: Fleet, job: str | None, limit: int) -> list[audit.Action]:
+    if job:
+        jobs.require_known(fleet.db, job)
+    return audit.newest(fleet.db, job, limit)
 
 
 def show_run(fleet: Fleet, run_id: str) -> Report:
@@ -59,7 +73,7 @@ def show_run(fleet: Fleet, run_id: str) -> Report:
     if run.waits_for:
         intents[run.waits_for] = writes.get(db, run.waits_for)
     return (
-        briefs(fleet, [run])[0]
+        brief(fleet, run)
         | _pick(
             run,
             (

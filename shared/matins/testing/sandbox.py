@@ -24,7 +24,6 @@ from matins.testing.crashes import CrashPlan
 from matins.testing.driving import drive
 from matins.testing.model import Request, Script, ScriptedModel
 from matins.workflow import approvals, callbacks
-from matins.workflow.approvals import Answer
 from matins.workspace.apply import apply_jobs
 from matins.workspace.config import Breaker, Config, Model, Price, Routes
 from matins_worker.check import check_workspace
@@ -129,7 +128,7 @@ class Sandbox:
         self, run: Result, step: str | None = None, *, by: str = "tester", **answer: Any
     ) -> Result:
         """Answer the run's question and take it on. It takes `comment`, `output` and `choice`."""
-        return self._answer(run, step, Answer(approved=True, by=by, **answer))
+        return self._answer(run, step, approved=True, by=by, **answer)
 
     def reject(
         self,
@@ -139,7 +138,7 @@ class Sandbox:
         by: str = "tester",
         comment: str | None = None,
     ) -> Result:
-        return self._answer(run, step, Answer(approved=False, by=by, comment=comment))
+        return self._answer(run, step, approved=False, by=by, comment=comment)
 
     def call_back(self, run: Result, body: Any) -> Result:
         """Send the callback that the run has waited longest for, and take it on."""
@@ -148,8 +147,8 @@ class Sandbox:
         callbacks.receive(self._fleet, waits[0], body)
         return self._drive(run.id, self._model.script, CrashPlan(None, None))
 
-    def _answer(self, run: Result, step: str | None, answer: Answer) -> Result:
-        approvals.answer(self._fleet, approvals.find_open(self._fleet.db, run.id, step).id, answer)
+    def _answer(self, run: Result, step: str | None, **answer: Any) -> Result:
+        approvals.answer_run(self._fleet, run.id, step, **answer)
         return self._drive(run.id, self._model.script, CrashPlan(None, None))
 
     def _drive(self, run_id: str, script: Script, crashes: CrashPlan) -> Result:

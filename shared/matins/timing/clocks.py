@@ -10,7 +10,7 @@ from itertools import takewhile, tee
 from zoneinfo import ZoneInfo, available_timezones
 
 from matins.durations import format_duration
-from matins.errors import suggest
+from matins.errors import MatinsError, suggest
 from matins.timing.calendars import Calendar
 from matins.timing.cron import Rule
 
@@ -225,6 +225,14 @@ def parse_time(value: object) -> datetime:
 def in_zone(moment: datetime, zone: ZoneInfo) -> datetime:
     """In UTC. A time with no offset is read in `zone`."""
     return moment.astimezone(UTC) if moment.tzinfo else instant_of(moment, zone)
+
+
+def read_time(name: str, text: str, zone: ZoneInfo) -> datetime:
+    """One that a person has typed. `name` is the option that an error blames."""
+    try:
+        return in_zone(parse_time(text), zone)
+    except ValueError as error:
+        raise MatinsError(f"{name}: {error}") from None
 
 
 def check_zone(name: str) -> str:

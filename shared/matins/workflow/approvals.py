@@ -30,6 +30,10 @@ class AlreadyClosed(MatinsError):
     """The question has its answer, or no longer needs one."""
 
 
+class NotAnApprover(MatinsError):
+    """The question is for others to answer."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Answer:
     approved: bool
@@ -63,7 +67,13 @@ def follow_up(fleet: Fleet, seen: Question) -> None:
         _schedule(tx, question, now)
 
 
-def find_open(sql: Sql, run_id: str, step: str | None) -> Question:
+def answer_run(fleet: Fleet, run_id: str, step: str | None = None, **given: Any) -> Run:
+    """`given` are the fields of an Answer."""
+    question = answer(fleet, _find_open(fleet.db, run_id, step).id, Answer(**given))
+    return runs.get(fleet.db, question.root_id)
+
+
+def _find_open(sql: Sql, run_id: str, step: str | None) -> Question:
     """`step` is a step's id, or one item of it, such as `work[2]`."""
     run = runs.find(sql, run_id)
     asked = questions.of_run(sql, run.id)
@@ -95,7 +105,7 @@ def answer(fleet: Fleet, question_id: str, given: Answer) -> Question:
         require_open(question, tx.clock())
         allowed = ladder.approvers(question.asking, tx.now() - question.asked_at)
         if not ladder.may_answer(given.by, allowed):
-            raise MatinsError(
+            raise NotAnApprover(
                 f"{given.by} may not answer this; only {', '.join(allowed or ())} may."
             )
         output = _output(fleet, question, given) if given.approved else None

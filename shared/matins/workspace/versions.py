@@ -1,14 +1,24 @@
 """Comparing a job's versions, and going back to one."""
 
 from difflib import unified_diff
+from typing import Any
 
-from matins.errors import MatinsError
+from matins.errors import MatinsError, NotFound
 from matins.fleet import Fleet
 from matins.store.register import jobs, standings
 from matins.store.register.jobs import Stored
 from matins.store.upkeep import audit
 from matins.workspace.apply import Change, set_triggers
 from matins.workspace.chains import chain_faults
+
+
+def listed(fleet: Fleet, job: str) -> list[dict[str, Any]]:
+    """Newest first."""
+    return [
+        {"version": v.version, "created_at": v.created_at, "by": v.actor, "restores": v.restores}
+        | {"files": [f"jobs/{job}.yaml", *v.includes]}
+        for v in reversed(jobs.history(fleet.db, job))
+    ]
 
 
 def compare(fleet: Fleet, job: str, old: int, new: int | None = None) -> str:
@@ -60,5 +70,5 @@ def rollback(fleet: Fleet, job: str, number: int | None, *, by: str) -> Change:
 
 def _numbered(history: list[Stored], number: int) -> Stored:
     if not 1 <= number <= len(history):
-        raise MatinsError(f"{history[0].name} has versions 1 to {len(history)}, and no {number}.")
+        raise NotFound(f"{history[0].name} has versions 1 to {len(history)}, and no {number}.")
     return history[number - 1]

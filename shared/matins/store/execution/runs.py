@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from matins.errors import MatinsError
+from matins.errors import MatinsError, NotFound
 from matins.runs.outcome import Outcome, State, Verdict
 from matins.store.database import Sql, Transaction, as_json
 from matins.store.register.switches import RUN_IS_HALTED
@@ -81,6 +81,14 @@ class Run(NewRun):
     def root_id(self) -> str:
         """The run that people know of: this one, or its parent."""
         return self.parent_id or self.id
+
+
+@dataclass(frozen=True)
+class Search:
+    outcome: str | None = None  # A verdict or a state.
+    key: str | None = None
+    trace_id: str | None = None
+    before: datetime | None = None
 
 
 # Never `*`: a newer schema may have columns that this process does not know.
@@ -162,19 +170,31 @@ def find(sql: Sql, prefix: str) -> Run:
             high=digits.ljust(32, "f"),
         )
     if not found:
-        raise MatinsError(f"there is no run {prefix!r}. `matins runs` lists their ids.")
+        raise NotFound(f"there is no run {prefix!r}. `matins runs` lists their ids.")
     if len(found) > 1:
         raise MatinsError(f"more than one run starts with {prefix!r}. Give more of the id.")
     return found[0]
 
 
-def newest(sql: Sql, job: str | None, limit: int) -> list[Run]:
+def newest(sql: Sql, job: str | None, limit: int, search: Search | None = None) -> list[Run]:
+    wanted = vars(search or Search()) | {"job": job}
+    conditions = {name: f"{name} = %({name})s" for name in ("job", "key", "trace_id")}
+    conditions["before"] = "created_at < %(before)s"
+    # Each in the form that has an index.
+    conditions["outcome"] = {
+        "running": "worker IS NOT NULL AND state = 'running'",
+        "queued": "state = 'queued'",
+        "waiting": "state = 'waiting'",
+        "done": "state = 'done'",
+    }.get(
+        str(wanted["outcome"]), "finished_at IS NOT NULL AND coalesce(verdict, state) = %(outcome)s"
+    )
+    chosen = "".join(f" AND {conditions[name]}" for name, value in wanted.items() if value)
     return sql.rows(
         Run,
-        f"""SELECT {COLUMNS} FROM runs
-            WHERE pruned_at IS NULL AND parent_id IS NULL {"AND job = %(job)s" if job else ""}
+        f"""SELECT {COLUMNS} FROM runs WHERE pruned_at IS NULL AND parent_id IS NULL {chosen}
             ORDER BY created_at DESC, slot DESC LIMIT %(limit)s""",
-        job=job,
+        **wanted,
         limit=limit,
     )
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
-from matins.errors import DatabaseUnavailable, MatinsError, suggest
+from matins.errors import DatabaseUnavailable, MatinsError, NotFound, suggest
 from matins.store.database import Sql, Transaction, as_json
 from matins.workspace.job import Job
 from matins.workspace.job_files import JobFile
@@ -95,7 +95,7 @@ def require_known(sql: Sql, name: str) -> None:
 def _unknown(sql: Sql, name: str) -> MatinsError:
     hint = suggest(name, sql.values("SELECT name FROM jobs WHERE removed_at IS NULL"))
     stop = "" if hint.endswith("?") else "."
-    return MatinsError(f"unknown job {name!r}; {hint}{stop} A new job file needs `matins apply`.")
+    return NotFound(f"unknown job {name!r}; {hint}{stop} A new job file needs `matins apply`.")
 
 
 _STORED = """SELECT name, v.version, source, includes, removed_at IS NOT NULL AS removed,

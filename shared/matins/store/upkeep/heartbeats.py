@@ -12,14 +12,16 @@ class Process:
     name: str
     role: Literal["worker", "beat"]
     lanes: list[str]
+    slots: int = 0
 
 
 def renew(sql: Sql, process: Process, lasts: timedelta) -> None:
     sql.execute(
-        """INSERT INTO processes (name, role, lanes, alive_until)
-           VALUES (%(name)s, %(role)s, %(lanes)s, now() + %(lasts)s)
+        """INSERT INTO processes (name, role, lanes, slots, alive_until)
+           VALUES (%(name)s, %(role)s, %(lanes)s, %(slots)s, now() + %(lasts)s)
            ON CONFLICT (name) DO UPDATE
-           SET lanes = excluded.lanes, alive_until = excluded.alive_until""",
+           SET lanes = excluded.lanes, slots = excluded.slots,
+               alive_until = excluded.alive_until""",
         lasts=lasts,
         **vars(process),
     )
@@ -27,5 +29,6 @@ def renew(sql: Sql, process: Process, lasts: timedelta) -> None:
 
 def alive(sql: Sql) -> list[Process]:
     return sql.rows(
-        Process, "SELECT name, role, lanes FROM processes WHERE alive_until > now() ORDER BY name"
+        Process,
+        "SELECT name, role, lanes, slots FROM processes WHERE alive_until > now() ORDER BY name",
     )

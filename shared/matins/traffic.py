@@ -3,10 +3,12 @@
 They protect other people's services and hold no work, so with Redis down every call is let through.
 """
 
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from typing import Any
 
 import redis
 import structlog
@@ -96,6 +98,20 @@ class Traffic:
         except redis.RedisError:
             wait = 0
         return timedelta(milliseconds=wait)
+
+    def breakers(self) -> dict[str, str] | None:
+        """The state of each that has seen a failure lately. None while Redis is down."""
+        start, states = f"{self._prefix}breaker:", {}
+        try:
+            now = self._client.time()[0] * 1000
+            pattern = re.sub(r"[][*?\\]", r"\\\g<0>", start) + "*"
+            for key in self._client.scan_iter(pattern, count=1000, _type="hash"):
+                until: Any = self._client.hget(key, "open_until")
+                state = "closed" if until is None else "open" if float(until) > now else "half-open"
+                states[key.decode().removeprefix(start)] = state
+        except redis.RedisError:
+            return None
+        return dict(sorted(states.items()))
 
     def record(self, name: str, rule: Breaker, *, failed: bool) -> None:
         keys = [f"{self._prefix}breaker:{name}{part}" for part in ("", ":calls", ":failures")]

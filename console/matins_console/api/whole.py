@@ -1,0 +1,31 @@
+"""The routes that are about the whole fleet."""
+
+from fastapi import APIRouter
+
+from matins.runs import controls, reports
+from matins.runs.overview import show_fleet
+from matins_console.api.jobs import Note
+from matins_console.api.wire import Json, Limit
+from matins_console.guard import Admin, TheFleet
+
+router = APIRouter(tags=["fleet"])
+
+
+@router.get("/fleet")
+def fleet(fleet: TheFleet) -> Json:
+    return Json(show_fleet(fleet))
+
+
+@router.get("/audit")
+def audit(fleet: TheFleet, job: str | None = None, limit: Limit = 50) -> Json:
+    return Json(reports.list_actions(fleet, job, limit))
+
+
+@router.post("/halt")
+def halt(fleet: TheFleet, by: Admin, body: Note | None = None) -> Json:
+    return Json(controls.switch(fleet, "halt", None, on=True, note=(body or Note()).note, by=by))
+
+
+@router.post("/unhalt")
+def unhalt(fleet: TheFleet, by: Admin) -> Json:
+    return Json(controls.switch(fleet, "halt", None, on=False, by=by))

@@ -1,0 +1,117 @@
+"""GET /metrics. The figures are the whole fleet's, so any one console can be scraped for them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
+from itertools import accumulate
+from math import inf
+from typing import Any
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from matins.fleet import Fleet
+from matins.runs.overview import show_fleet
+from matins.store.upkeep import measures
+from matins.store.upkeep.measures import Counter
+from matins_console.guard import VIEWER, TheFleet
+
+router = APIRouter()
+
+_COUNTERS = {
+    "runs": ("Runs that have ended, by verdict or else by state.", ("job", "verdict")),
+    "tokens": ("Tokens used by recorded steps.", ("job",)),
+    "cost": ("The cost of recorded steps, in the currency of the models' prices.", ("job",)),
+}
+_HISTOGRAMS = {
+    "lag": ("trigger_lag_seconds", "From a run's slot or firing to its first start.", "lane"),
+    "step": ("step_seconds", "How long recorded steps took.", "kind"),
+}
+_OF_LANES = {
+    "ready": ("queue_depth", "Runs that are ready for a worker."),
+    "oldest_seconds": ("queue_age_seconds", "How long the oldest of those has been ready."),
+    "in_line": ("runs_in_line", "Runs that are behind a lock name, or between attempts."),
+    "running": ("lane_running", "Runs that a worker has."),
+    "slots": ("lane_slots", "The concurrency of the workers that serve the lane."),
+}
+_OF_CHANNELS = {
+    "messages": ("outbox_backlog", "Messages that have yet to be delivered."),
+    "oldest_seconds": ("outbox_age_seconds", "The age of the oldest of those."),
+}
+
+
+@router.get("/metrics", dependencies=[VIEWER])
+def metrics(fleet: TheFleet) -> Response:
+    return Response(generate_latest(_Figures(fleet)), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Figures(Collector):
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+
+    def collect(self) -> Iterator[Metric]:
+        with self._fleet.db.transaction() as tx:
+            counted = measures.count_up(tx, timedelta(seconds=self._fleet.settings.lease_seconds))
+        yield from _counters(counted)
+        yield from _histograms(counted)
+        yield from self._gauges()
+
+    def _gauges(self) -> Iterator[Metric]:
+        db, now = self._fleet.db, show_fleet(self._fleet)
+        for part, label, figures in (
+            ("lanes", "lane", _OF_LANES),
+            ("outbox", "channel", _OF_CHANNELS),
+        ):
+            for field, (name, meaning) in figures.items():
+                yield _gauge(
+                    name, meaning, [label], ((row[label], row[field]) for row in now[part])
+                )
+        roles = [process["role"] for process in now["processes"]]
+        alive = ((role, roles.count(role)) for role in ("worker", "beat"))
+        yield _gauge("processes", "Workers and beats that are alive.", ["role"], alive)
+        yield _gauge("redis_up", "Whether Redis answers.", [], [(now["breakers"] is not None,)])
+        tripped = ((name, state != "closed") for name, state in (now["breakers"] or {}).items())
+        yield _gauge("breaker_open", "1 while a breaker is open or half-open.", ["name"], tripped)
+        yield _gauge("runs_waiting", "Runs that wait.", ["job", "reason"], measures.waiting(db))
+        silences = measures.silences(db)
+        meaning = "Since the job last started a run, or else since it was applied."
+        yield _gauge("job_silence_seconds", meaning, ["job"], (row[:2] for row in silences))
+        overdue = ((job, is_overdue) for job, _, is_overdue in silences)
+        yield _gauge("job_overdue", "1 while its dead-man alert stands.", ["job"], overdue)
+
+
+def _gauge(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> Metric:
+    family = GaugeMetricFamily(f"matins_{name}", meaning, labels=labels)
+    for *values, value in rows:
+        family.add_metric(values, value)
+    return family
+
+
+def _counters(counted: list[Counter]) -> Iterator[Metric]:
+    for name, (meaning, labels) in _COUNTERS.items():
+        family = CounterMetricFamily(f"matins_{name}", meaning, labels=labels)
+        for counter in (counter for counter in counted if counter.name == name):
+            family.add_metric(counter.labels, counter.value)
+        yield family
+
+
+def _histograms(counted: list[Counter]) -> Iterator[Metric]:
+    bounds = (*measures.BOUNDS, inf)
+    for stored, (name, meaning, label) in _HISTOGRAMS.items():
+        family = HistogramMetricFamily(f"matins_{name}", meaning, labels=[label])
+        counts: defaultdict[tuple[str, float], float] = defaultdict(float)
+        for counter in (counter for counter in counted if counter.name == f"{stored}_bucket"):
+            counts[counter.labels[0], float(counter.labels[1])] = counter.value
+        for total in (counter for counter in counted if counter.name == f"{stored}_sum"):
+            so_far = accumulate(counts[total.labels[0], bound] for bound in bounds)
+            buckets = list(zip(map(floatToGoString, bounds), so_far, strict=True))
+            family.add_metric(total.labels, buckets, total.value)
+        yield family

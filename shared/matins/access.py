@@ -1,0 +1,49 @@
+"""Named tokens for the console, each with a role."""
+
+import hashlib
+import re
+import secrets
+from typing import get_args
+
+from matins.errors import MatinsError, NotFound, suggest
+from matins.fleet import Fleet
+from matins.store.upkeep import audit, tokens
+from matins.store.upkeep.tokens import Role, Token
+
+# Each may do all that the one before it may.
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+def create_token(fleet: Fleet, name: str, role: Role, *, by: str) -> str:
+    """Its secret, which cannot be had again."""
+    # No spaces or brackets, so that it cannot pass for someone who answered by a link.
+    if not re.fullmatch(r"\w[\w.@+-]{0,99}", name):
+        raise MatinsError("a token's name has up to 100 letters, digits and . @ + - _")
+    secret = f"matins_{secrets.token_urlsafe(32)}"
+    with fleet.db.transaction() as tx:
+        if tokens.add(tx, name, role, _digest(secret), by) is None:
+            raise MatinsError(f"there is already a token named {name}. Revoke it first.")
+        audit.add(tx, by, "token", None, note=f"created {name}, as {role}")
+    return secret
+
+
+def revoke_token(fleet: Fleet, name: str, *, by: str) -> Token:
+    with fleet.db.transaction() as tx:
+        if (token := tokens.remove(tx, name)) is None:
+            known = suggest(name, [each.name for each in tokens.listed(tx)])
+            raise NotFound(f"there is no token {name!r}; {known}")
+        audit.add(tx, by, "token", None, note=f"revoked {name}")
+    return token
+
+
+def identify(fleet: Fleet, secret: str) -> Token | None:
+    return tokens.with_digest(fleet.db, _digest(secret))
+
+
+def may(token: Token, needs: Role) -> bool:
+    return ROLES.index(token.role) >= ROLES.index(needs)
+
+
+def _digest(secret: str) -> str:
+    """A plain hash will do: the secret is 256 random bits, not a password."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
