@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 import redis
 
+from matins.runs.repair import retry
 from matins.store.upkeep import history
 from matins.store.workflow import externals
 from matins.testing import HttpError, call, finish
@@ -212,3 +213,89 @@ def test_a_dry_run_needs_no_apply_assumes_a_yes_and_ends_at_outside_work(site):
     assert report["questions"] == [{"step": "ok", "message": "Go k7?"}]
     assert (report["reason"], len(report["writes"])) == ("simulated", 1)
     assert (site.world.visits, site.json("jobs")) == ({}, [])
+
+
+def rewrite(site, old, new, path="jobs/job.yaml"):
+    text = (site.root / path).read_text()
+    assert old in text
+    (site.root / path).write_text(text.replace(old, new))
+
+
+def polled(id, **fields):
+    poll = {"skill": "look", "with": {"at": "status"}, "until": "result.saw"}
+    return {"id": id, "external": {"skill": "ask", "poll": poll} | fields}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "result"),
+    [
+        ('"status"', '"another"', "diverged"),
+        ("result.saw", "not result.saw", "diverged"),
+        ("staging", "production", "differs"),
+        ('{"id": "last", "rule": true}', '{"id": "other", "rule": true}', "differs"),
+    ],
+)
+def test_a_change_to_a_workflow_is_never_the_same(site, old, new, result):
+    site.fleet.settings = site.settings = site.settings.replace(console_url="http://console")
+    url = {"text": "https://ci/staging?to={{ callback.url }}"}
+    called = {"id": "a", "external": {"skill": "ask", "with": url, "callback": {"unsigned": True}}}
+    site.job(steps=[called, polled("b"), {"id": "last", "rule": True}])
+    run = site.run([])
+    callbacks.receive(site.fleet, *externals.awaited(site.db, run.id), {})
+    site.work(run)
+
+    rewrite(site, old, new)
+
+    assert results(replay(site)) == [result]
+
+
+def test_a_skills_new_key_changes_a_verdict_and_its_new_default_nothing(site, past):
+    rewrite(
+        site, "topic: str, text", "topic: str, tag: str | None = None, text", "skills/probes.py"
+    )
+    assert results(replay(site)) == ["same"] * 3
+
+    rewrite(site, "topic:{topic}", "subject:{topic}", "skills/probes.py")
+    assert results(replay(site)) == ["same", "same", "changed"]
+
+
+def test_an_agent_meets_its_errors_and_duplicates_again_in_order(site):
+    site.job()
+    site.world.faults |= {"look": ["refuse"], "before effect": ["refuse"]}
+    calls = [call("look"), call("look"), *(call("ask", text=text) for text in "aaaba")]
+    site.run([*calls, finish("acted")])
+    sent = site.model.requests[-1].messages
+
+    assert results(replay(site)) == ["same"]
+    assert site.model.requests[-1].messages == sent
+
+
+def test_runs_that_were_retried_refused_or_timed_out_replay_as_they_ended(site):
+    site.job(steps=[{"id": "a", "skill": "keyed", "with": {"topic": "t"}}, look("b", retries=0)])
+    site.world.faults["b"] = ["refuse"]
+    assert site.work(retry(site.fleet, site.run([]).id, afresh=True, by="me")).verdict == "acted"
+    assert results(replay(site, "--last", "1")) == ["same"]
+
+    site.job(steps=[{"id": id, "needs": [], "approval": "Go?"} for id in "ab"])
+    run = site.run([])
+    site.json("reject", run.id, "--step", "b")
+    assert site.work(run).reason == "rejected"
+    assert results(replay(site, "--last", "1")) == ["same"]
+
+    slow = polled("a", timeout="1ms")
+    slow["external"]["poll"]["until"] = False
+    site.job(steps=[slow | {"on_fail": "continue"}])
+    assert site.run([]).verdict == "acted"
+    assert results(replay(site, "--last", "1")) == ["same"]
+
+
+def test_leave_to_make_one_call_is_not_replayed_for_another(site):
+    site.job(agent={"approval": {"skills": "ask"}})
+    run = site.run([call("ask", text="this"), finish("acted")])
+    site.json("approve", run.id)
+    site.work(run)
+    assert results(replay(site)) == ["same"]
+
+    site.model.script = [call("ask", text="that"), finish("acted")]
+
+    assert results(replay(site)) == ["diverged"]

@@ -55,7 +55,9 @@ class StandIn(Protocol):
         """None lets the call be made."""
 
     def answer(self, attempt: "Attempt", position: str, new: NewQuestion) -> Question: ...
-    def outside_result(self, attempt: "Attempt", position: str) -> Any: ...
+    def outside_result(
+        self, attempt: "Attempt", position: str, look: Any, ends: Callable[[Any], bool]
+    ) -> Any: ...
     def prompted(self, opening: list[dict[str, Any]]) -> None: ...
 
 
@@ -72,9 +74,10 @@ class Attempt:
     def __init__(self, worker: Workplace, run: Run, claimed_at: float) -> None:
         self.worker = worker
         self.run = run
-        # A child sets these two once it has read them: its parent, and the step that it runs.
+        # A child sets these once it has read them: its parent, its step, and its item's number.
         self.root = run
         self.own_step: WorkflowStep | None = None
+        self.item = 0
         # As of the last model call: what the run has spent, and its whole family.
         self.spent = (spent := Amount(run.spent_tokens, run.spent_cost), spent)
         self.settings = worker.fleet.settings

@@ -51,7 +51,7 @@ def replay(
         file, past = job_on_disk(fleet.settings, job), ways.runs_to_replay(fleet, job, last)
         with studio(fleet.settings, file, model=model, budget=budget, embedded=embedded) as room:
             console = Console(stderr=True)
-            with closing(ways.replay(fleet, room, past, concurrency)) as done:
+            with closing(ways.replay(fleet, room, past, concurrency, _say_why_it_lingers)) as done:
                 bar = track(
                     done,
                     "Replaying",
@@ -77,6 +77,10 @@ def pin(run_id: RunId, as_json: JsonFlag = False) -> None:
 def unpin(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Take a run out of its job's regression set."""
     _set_pinned(run_id, False, as_json)
+
+
+def _say_why_it_lingers() -> None:
+    output.warn("stopping once the model calls in flight have ended")
 
 
 def _set_pinned(run_id: str, pinned: bool, as_json: bool) -> None:

@@ -51,7 +51,10 @@ def brief(fleet: Fleet, run: Run) -> Report:
     return briefs(fleet, [run])[0]
 
 
-def list_runs(fleet: Fleet, job: str | None, limit: int, search: Search) -> list[Report]:
+def list_runs(
+    fleet: Fleet, job: str | None, limit: int, search: Search | None = None
+) -> list[Report]:
+    search = search or Search()
     if job:
         jobs.require_known(fleet.db, job)
     if search.outcome and search.outcome not in (known := (*get_args(Verdict), *get_args(State))):

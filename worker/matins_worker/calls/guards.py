@@ -1,8 +1,10 @@
-"""The two rules that every write obeys, whoever carries it out."""
+"""The rules that every write obeys, whoever carries it out."""
 
 from dataclasses import replace
 from datetime import timedelta
 
+from matins.redaction import MASK
+from matins.runs.firing import MAX_KEY_CHARS
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
 from matins.store.execution import spend
@@ -10,6 +12,17 @@ from matins.store.execution.steps import NewStep
 from matins_worker.attempt import Attempt, Stop
 
 _WAIT_FOR_HOLDERS = timedelta(milliseconds=500)
+
+
+def as_unsendable(step: NewStep) -> NewStep | None:
+    """The step as an error, if its call must not be made as it stands."""
+    if MASK in str(step.arguments):
+        error = f"Nothing was done: the arguments hold {MASK}, which would be written as it is."
+        return replace(step, status="error", error=error)
+    if len(step.key or "") > MAX_KEY_CHARS:
+        error = f"Nothing was done: its key is over the limit of {MAX_KEY_CHARS} characters."
+        return replace(step, status="error", error=error, key=None)
+    return None
 
 
 def as_repeat(attempt: Attempt, position: str, step: NewStep) -> NewStep | None:

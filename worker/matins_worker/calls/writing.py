@@ -12,15 +12,13 @@ from typing import Any, NoReturn, TypeVar
 
 import structlog
 
-from matins.redaction import MASK
-from matins.runs.firing import MAX_KEY_CHARS
 from matins.runs.outcome import Outcome, backoff
 from matins.store.database import Transaction
 from matins.store.execution import writes
 from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import NewWrite, Write
 from matins_worker.attempt import Attempt, Stop
-from matins_worker.calls.guards import as_repeat, reserve_write
+from matins_worker.calls.guards import as_repeat, as_unsendable, reserve_write
 from matins_worker.skills.host import Host
 from matins_worker.skills.protocol import Reply, SkillSpec
 
@@ -57,12 +55,8 @@ class Writer:
             if prepared.status == "error":
                 self._attempt.note_health(self._skill, failed=True)
             return replace(step, status="error", error=prepared.message)
-        if MASK in str(arguments):
-            error = f"Nothing was done: the arguments hold {MASK}, which would be written as it is."
-            return replace(step, status="error", error=error)
-        if len(key or "") > MAX_KEY_CHARS:
-            error = f"Nothing was done: its key is over the limit of {MAX_KEY_CHARS} characters."
-            return replace(step, status="error", error=error, key=None)
+        if refusal := as_unsendable(step):
+            return refusal
         repeat = as_repeat(self._attempt, position, step)
         if repeat := repeat or self._as_made_before_fresh_start(step):
             return repeat

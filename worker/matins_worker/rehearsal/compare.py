@@ -1,20 +1,16 @@
 """How a replayed run differs from the run on record. Pure."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from matins.store.execution.runs import Run
 from matins.store.execution.steps import NewStep
-from matins.workflow import callbacks
-from matins_worker.rehearsal.cases import Record
+from matins_worker.rehearsal.records import Record
 from matins_worker.rehearsal.understudies import DIVERGED
 
 # `differs` has the same verdict, but other writes or another structure.
 Result = Literal["same", "differs", "changed", "diverged", "unfinished"]
-
-_CALLBACK_URL = re.compile(rf"https?://\S*{callbacks.PATH}/[0-9a-f-]{{36}}")
 
 
 @dataclass(frozen=True)
@@ -57,12 +53,9 @@ def compare(old: Record, new: Record) -> Comparison:
         result = "unfinished"
     else:
         writes = write_changes(old.writes, new.writes)
-        both = old.outputs.keys() & new.outputs.keys()
+        in_steps = old.outputs and new.outputs
         before, after = (
-            {"steps": {id: side.outputs[id] for id in both}}
-            if both
-            else {"output": side.run.output}
-            for side in (old, new)
+            {"steps": s.outputs} if in_steps else {"output": s.run.output} for s in (old, new)
         )
         succeeded = "blocked" not in (old.run.verdict, new.run.verdict)
         structure = sorted(set(structure_changes(before, after))) if succeeded else []
@@ -76,11 +69,13 @@ def compare(old: Record, new: Record) -> Comparison:
 
 def write_changes(old: Sequence[NewStep], new: Sequence[NewStep]) -> list[WriteChange]:
     """In whatever order they were made. Of a changed write, only the arguments that differ."""
-    gone, added = ([(step.name, _steady(step.arguments)) for step in side] for side in (old, new))
+    gone, added = ([(step.name, step.arguments) for step in side] for side in (old, new))
     for call in list(gone):
-        if call in added:
+        if same := next(
+            (c for c in added if c[0] == call[0] and not _differing(call[1], c[1])), None
+        ):
             gone.remove(call)
-            added.remove(call)
+            added.remove(same)
     changes = []
     for skill, was in gone:
         if not (candidates := [given for name, given in added if name == skill]):
@@ -118,15 +113,6 @@ def _type(value: Any) -> str:
 
 def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [name for name in old | new if old.get(name) != new.get(name)]
-
-
-def _steady(value: Any) -> Any:
-    """Each run has callback URLs of its own."""
-    if isinstance(value, dict):
-        return {key: _steady(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [*map(_steady, value)]
-    return _CALLBACK_URL.sub("(its callback)", value) if isinstance(value, str) else value
 
 
 def _side(record: Record) -> Side:

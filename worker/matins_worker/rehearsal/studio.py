@@ -13,6 +13,8 @@ from matins.errors import MatinsError, suggest
 from matins.fleet import Fleet
 from matins.keeper.recovery import resume_waiting
 from matins.runs.names import run_names
+from matins.runs.outcome import Outcome
+from matins.runs.transitions import changing, move
 from matins.settings import Settings
 from matins.store.execution import runs
 from matins.store.execution.runs import NewRun, Run
@@ -24,8 +26,9 @@ from matins.workspace.job_files import JobFile
 from matins.workspace.templates import render
 from matins_worker.attempt import Attempt
 from matins_worker.check import check_workspace
-from matins_worker.rehearsal.cases import Case, Record, record_of
-from matins_worker.rehearsal.understudies import Understudy
+from matins_worker.rehearsal.cases import Case
+from matins_worker.rehearsal.records import Record, record_of
+from matins_worker.rehearsal.understudies import DIVERGED, Understudy
 from matins_worker.worker import Worker
 
 _NO_LIMIT = 10**15
@@ -60,7 +63,16 @@ class Studio:
             due = [each for each in family if each.state == "queued" and each.ready_at <= db.now()]
             for each in due:
                 self._worker.perform(each.id)
-            if not due:  # A model has asked for time.
+            if run.reason == "approval":  # For an answer that is not on record.
+                with changing(self._fleet, run) as (tx, stuck):
+                    move(
+                        tx,
+                        self._fleet,
+                        stuck,
+                        Outcome.blocked(DIVERGED, str(run.headline)),
+                        actor=None,
+                    )
+            elif not due:  # A model has asked for time.
                 self._worker.draining.wait(0.1)
                 resume_waiting(self._fleet)
         del self._understudies[new.id]

@@ -1,6 +1,6 @@
 """The two ways to rehearse a job. The real database is only ever read."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
@@ -17,8 +17,10 @@ from matins.store.register.jobs import require_known
 from matins.workspace.job_files import JobFile
 from matins_worker.rehearsal.cases import past_case, present_case
 from matins_worker.rehearsal.compare import Comparison, compare
+from matins_worker.rehearsal.records import record_of
+from matins_worker.rehearsal.replaying import Replay
 from matins_worker.rehearsal.studio import Studio, studio
-from matins_worker.rehearsal.understudies import DryRun, Replay
+from matins_worker.rehearsal.understudies import DryRun
 
 
 def runs_to_replay(fleet: Fleet, job: str, last: int) -> list[Run]:
@@ -30,16 +32,18 @@ def runs_to_replay(fleet: Fleet, job: str, last: int) -> list[Run]:
 
 
 def replay(
-    fleet: Fleet, room: Studio, past: Sequence[Run], at_once: int
+    fleet: Fleet, room: Studio, past: Sequence[Run], at_once: int, on_interrupt: Callable[[], None]
 ) -> Generator[Comparison, None, None]:
     def one(run: Run) -> Comparison:
-        case = past_case(fleet.db, run)
-        assert case.past
-        return compare(case.past, room.perform(Replay(case, case.past)))
+        record = record_of(fleet.db, run)
+        return compare(record, room.perform(Replay(past_case(run), record)))
 
     threads = ThreadPoolExecutor(at_once)
     try:
         yield from threads.map(one, past)
+    except KeyboardInterrupt:
+        on_interrupt()
+        raise
     finally:
         room.stop()
         threads.shutdown(cancel_futures=True)

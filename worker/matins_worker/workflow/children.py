@@ -27,6 +27,7 @@ def perform_item(attempt: Attempt) -> Outcome:
             attempt.spent[0],
             attempt.durably(lambda db: spend.tallies(db, run))[1].spent,
         )
+    attempt.item = item.number
     step = attempt.own_step = attempt.version.job.graph.steps[stage.step]
     task = stage_task(attempt, step, stage, seen, skills_for(attempt, [step]))
     if step.for_each and stage.kind != "person":

@@ -28,6 +28,7 @@ class Question(NewQuestion):
     id: str
     run_id: str
     root_id: str
+    position: str
     round: int
     state: State
     asked_at: datetime

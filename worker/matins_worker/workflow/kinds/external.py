@@ -13,7 +13,7 @@ from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import call_id
 from matins.store.workflow import externals
 from matins.workflow import callbacks
-from matins.workflow.steps import External, Polling
+from matins.workflow.steps import External
 from matins_worker.agent.prompt import shown
 from matins_worker.attempt import Stop
 from matins_worker.calls.dispatch import call_skill
@@ -63,16 +63,24 @@ def _wait(task: Task, spec: External, id: str, position: str, started: Any) -> N
     expect = partial(externals.expect, calls_back=not spec.poll, timeout=timeout)
     wait = attempt.durably(lambda db: expect(db, attempt.run, id, task.step.id))
     ended, result, trouble = wait.received, wait.result, ""
-    if attempt.stand_in:
-        ended, result = True, attempt.stand_in.outside_result(attempt, position)
-    elif spec.poll:  # Only the last look is recorded, so a long wait costs no journal.
-        look = _look(task, spec.poll, position, started)
-        result, trouble = look.result, f" The last look failed: {look.error}" if look.error else ""
-        ended = not look.error and task.holds(
-            "external.poll.until", spec.poll.until, started=started, result=result
+    poll = spec.poll
+    look = poll and {
+        poll.skill: task.evaluate("external.poll.with", poll.arguments, started=started)
+    }
+
+    def ends(found: Any) -> bool:
+        return not poll or task.holds(
+            "external.poll.until", poll.until, started=started, result=found
         )
+
+    if attempt.stand_in:
+        ended, result = True, attempt.stand_in.outside_result(attempt, position, look, ends)
+    elif poll and look:  # Only the last look is recorded, so a long wait costs no journal.
+        seen = _look(task, poll.skill, position, look[poll.skill])
+        result, trouble = seen.result, f" The last look failed: {seen.error}" if seen.error else ""
+        ended = not seen.error and ends(result)
     if ended:
-        step = NewStep(kind="external", name=spec.skill, result=result)
+        step = NewStep(kind="external", name=spec.skill, arguments=look, result=result)
         if not spec.succeeded or task.holds(
             "external.succeeded", spec.succeeded, started=started, result=result
         ):
@@ -88,8 +96,7 @@ def _wait(task: Task, spec: External, id: str, position: str, started: Any) -> N
     raise Stop(Outcome.waiting("external", f"Waiting for {what}.{trouble}", at_most))
 
 
-def _look(task: Task, poll: Polling, position: str, started: Any) -> NewStep:
-    if (skill := task.skills[poll.skill]).kind != "read":
-        raise MatinsError(f"{poll.skill} is called again and again, so it must be a read")
-    arguments = task.evaluate("external.poll.with", poll.arguments, started=started)
+def _look(task: Task, name: str, position: str, arguments: dict[str, Any]) -> NewStep:
+    if (skill := task.skills[name]).kind != "read":
+        raise MatinsError(f"{name} is called again and again, so it must be a read")
     return call_skill(task.attempt, position, skill, arguments)
