@@ -11,11 +11,11 @@ from pathlib import Path
 from matins.embedded.scratch import scratch, server_folder, servers
 from matins.fleet import Fleet
 from matins.logs import configure_logs
+from matins.revisions.apply import apply_jobs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.settings import load_settings
 from matins.store.execution import runs
-from matins.workspace.apply import apply_jobs
 from matins.workspace.job_files import load_jobs
 from matins_cli.stack import start_service
 

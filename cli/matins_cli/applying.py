@@ -1,21 +1,38 @@
 """Check, then apply: shared by `matins apply` and `matins dev`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from matins.errors import MatinsError, suggest
 from matins.fleet import Fleet
-from matins.workspace.apply import Change, apply_jobs
+from matins.revisions.apply import Change, apply_jobs
+from matins.store.register import jobs
 from matins_cli import output
 from matins_cli.arguments import operator
 from matins_worker.check import check_workspace
 
 
-def apply_workspace(fleet: Fleet, *, force: bool = False) -> list[Change]:
+def apply_workspace(
+    fleet: Fleet, *, force: bool = False, overwrite: Collection[str] = ()
+) -> list[Change]:
     found = check_workspace(fleet.settings)
-    changes = apply_jobs(fleet, found.sound_jobs(), by=operator(), force=force)
+    names = [file.name for file in found.sound_jobs()]
+    for name in set(overwrite) - set(names):
+        raise MatinsError(f"--overwrite: there is no job {name!r}; {suggest(name, names)}")
+    changes = apply_jobs(
+        fleet,
+        found.jobs,
+        by=operator(),
+        overwrite=names if force else overwrite,
+        catalogue=found.catalogue,
+    )
     for warning in (*found.catalogue.problems, *found.warnings):
         output.warn(str(warning))
     for job in (change.job for change in changes if change.change == "kept"):
-        output.warn(f"{job} stays rolled back until its file changes, or `matins apply --force`")
+        how = "as it was edited" if jobs.latest(fleet.db, job).edited else "rolled back"
+        output.warn(
+            f"{job} stays {how}. `matins export {job}` writes that to its files, "
+            f"and `matins apply --overwrite {job}` undoes it."
+        )
     return changes
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import watchfiles
 from filelock import Timeout
 
+from matins import access
 from matins.embedded.scratch import servers
 from matins.embedded.servers import within_reach
 from matins.errors import MatinsError
@@ -22,11 +23,13 @@ from matins.workspace.config import CONFIG_FILE
 from matins.workspace.job_files import load_jobs
 from matins_cli import output
 from matins_cli.applying import apply_workspace, print_changes
+from matins_cli.arguments import operator
 from matins_cli.demo.jenkins import SampleJenkins
 from matins_cli.demo.sample import SampleService
 from matins_cli.stack import start_service, unwind_on_signals
 
 _DRAIN_SECONDS = 5
+_TOKEN = "matins-dev"
 
 
 def run_dev(base: Settings, port: int) -> None:
@@ -43,6 +46,7 @@ def run_dev(base: Settings, port: int) -> None:
         )
         migrate(settings)
         fleet = stack.enter_context(Fleet(settings))
+        token = stack.enter_context(_admin_token(fleet))
         env = {}
         if "SERVICES_URL" not in os.environ and (base.root / "skills/_api.py").exists():
             env["SERVICES_URL"] = address = stack.enter_context(SampleService()).address
@@ -63,6 +67,7 @@ def run_dev(base: Settings, port: int) -> None:
                 children[name] = start_service(settings, name, *services[name], env=env)
             if not base.dev.urls.exists():
                 _publish(base.dev, settings)
+                output.say(f"The console: http://127.0.0.1:{port}/sign-in?token={token}")
                 output.say(f"Webhooks go to http://127.0.0.1:{port}/hooks/JOB")
                 output.say("Ready. In another terminal here, try `matins jobs`. Ctrl-C stops.")
 
@@ -81,6 +86,21 @@ def _only_one(files: DevFiles) -> Iterator[None]:
             yield
         finally:
             files.urls.unlink(missing_ok=True)
+
+
+@contextmanager
+def _admin_token(fleet: Fleet) -> Iterator[str]:
+    """It is printed, so it lasts only as long as this process."""
+
+    def revoke() -> None:
+        with suppress(MatinsError):
+            access.revoke_token(fleet, _TOKEN, by=operator())
+
+    revoke()
+    try:
+        yield access.create_token(fleet, _TOKEN, "admin", by=operator())
+    finally:
+        revoke()
 
 
 def _link_secret(files: DevFiles) -> str:

@@ -35,7 +35,8 @@ for command in (
     *(look.audit, look.doctor, controls.memory),
     *(controls.pause, controls.resume, controls.halt, controls.unhalt),
     *(runs.retry, runs.cancel, runs.resolve, people.approve, people.reject),
-    *(versions.versions, versions.rollback, replay.replay, replay.pin, replay.unpin),
+    *(versions.versions, versions.rollback, versions.export),
+    *(replay.replay, replay.pin, replay.unpin),
 ):
     app.command()(command)
 app.command("next")(slots.next_slots)

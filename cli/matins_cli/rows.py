@@ -10,7 +10,7 @@ from matins_cli.output import status, text
 from matins_cli.timeline import Report, outcome
 
 if TYPE_CHECKING:
-    from matins_worker.skills.protocol import SkillSpec
+    from matins.workspace.catalogue import SkillSpec
 
 Row = Sequence[object]
 

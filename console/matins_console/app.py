@@ -9,8 +9,10 @@ from starlette.exceptions import HTTPException
 
 from matins.errors import MatinsError
 from matins.fleet import Fleet
-from matins_console import answers, callbacks, health, hooks, metrics
+from matins_console import metrics
 from matins_console.api import create_api
+from matins_console.pages import create_pages
+from matins_console.public import answers, callbacks, health, hooks
 from matins_console.refusals import put_off, refuse
 
 
@@ -29,6 +31,7 @@ def create_app(fleet: Fleet, *, public_only: bool = False) -> FastAPI:
     if not public_only:
         app.include_router(metrics.router)
         app.mount("/api", create_api(fleet))
+        app.mount("/", create_pages(fleet))
     app.exception_handler(HTTPException)(refuse)
     app.exception_handler(MatinsError)(put_off)
     return app

@@ -1,11 +1,16 @@
-"""Reading a request's body from someone who is not yet known."""
+"""Reading a request's body, within limits, and the fields of a form."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from matins.payloads import format_bytes
+from matins.errors import MatinsError
+from matins.payloads import format_bytes, parse_json
+from matins.workflow.approvals import Answer
 
 _SECONDS = 30
 
@@ -24,3 +29,32 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The body did not arrive within {_SECONDS} s.") from None
     return bytes(body)
+
+
+async def read_form(request: Request, max_bytes: int) -> dict[str, str]:
+    body = await read_body(request, max_bytes)
+    return dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+
+
+def json_field(form: Mapping[str, str], name: str) -> Any:
+    """None if it was left empty."""
+    try:
+        return parse_json(form[name]) if form.get(name, "").strip() else None
+    except ValueError as error:
+        raise MatinsError(f"the {name} is not valid JSON: {error}") from None
+
+
+def number_field(form: Mapping[str, str], name: str) -> int | None:
+    try:
+        return int(form[name]) if form.get(name) else None
+    except ValueError:
+        raise MatinsError(f"the {name} must be a whole number") from None
+
+
+def answer_in(form: Mapping[str, str], *, approved: bool, by: str) -> Answer:
+    """To a question, from the fields in `answer.html`."""
+    choice = number_field(form, "choice") if approved else None
+    output = json_field(form, "output") if approved and choice is None else None
+    return Answer(
+        approved=approved, by=by, comment=form.get("comment"), output=output, choice=choice
+    )

@@ -7,7 +7,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from matins import access
 from matins.fleet import Fleet
-from matins.store.upkeep.tokens import Role
+from matins.store.upkeep.tokens import Role, Token
 
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -20,6 +20,11 @@ def _fleet(request: Request) -> Fleet:
 TheFleet = Annotated[Fleet, Depends(_fleet)]
 
 
+def require(token: Token, role: Role) -> None:
+    if not access.may(token, role):
+        raise HTTPException(403, f"This needs the role {role}, and {token.name} is {token.role}.")
+
+
 def needs(role: Role) -> Any:
     """A dependency that gives the token's name, which is who the audit log says has acted."""
 
@@ -27,10 +32,7 @@ def needs(role: Role) -> Any:
         if not (token := given and access.identify(fleet, given.credentials)):
             why = "Send a token from `matins tokens create`, as `Authorization: Bearer TOKEN`."
             raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
-        if not access.may(token, role):
-            raise HTTPException(
-                403, f"This needs the role {role}, and {token.name} is {token.role}."
-            )
+        require(token, role)
         return token.name
 
     return Depends(caller)

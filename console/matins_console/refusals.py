@@ -5,10 +5,30 @@ from fastapi import Request
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from matins.errors import BacklogFull, MatinsError
+from matins.errors import (
+    BacklogFull,
+    BrokerUnavailable,
+    DatabaseUnavailable,
+    MatinsError,
+    NotFound,
+    Outdated,
+)
 from matins.workflow import links
+from matins.workflow.approvals import NotAnApprover
 
 log = structlog.get_logger()
+
+_STATUSES = {
+    NotAnApprover: 403,
+    NotFound: 404,
+    Outdated: 409,
+    DatabaseUnavailable: 503,
+    BrokerUnavailable: 503,
+}
+
+
+def status_of(error: MatinsError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
 
 
 async def refuse(request: Request, error: HTTPException) -> JSONResponse:

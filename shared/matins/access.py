@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from datetime import timedelta
 from typing import get_args
 
 from matins.errors import MatinsError, NotFound, suggest
@@ -12,6 +13,7 @@ from matins.store.upkeep.tokens import Role, Token
 
 # Each may do all that the one before it may.
 ROLES: tuple[Role, ...] = get_args(Role)
+SESSION_LASTS = timedelta(days=7)
 
 
 def create_token(fleet: Fleet, name: str, role: Role, *, by: str) -> str:
@@ -38,6 +40,21 @@ def revoke_token(fleet: Fleet, name: str, *, by: str) -> Token:
 
 def identify(fleet: Fleet, secret: str) -> Token | None:
     return tokens.with_digest(fleet.db, _digest(secret))
+
+
+def open_session(fleet: Fleet, token: Token) -> str:
+    """A secret for a browser to hold in the token's place. It ends when the token does."""
+    secret = secrets.token_urlsafe(32)
+    tokens.add_session(fleet.db, _digest(secret), token.name, SESSION_LASTS)
+    return secret
+
+
+def identify_session(fleet: Fleet, secret: str) -> Token | None:
+    return tokens.of_session(fleet.db, _digest(secret))
+
+
+def close_session(fleet: Fleet, secret: str) -> None:
+    tokens.remove_session(fleet.db, _digest(secret))
 
 
 def may(token: Token, needs: Role) -> bool:

@@ -15,6 +15,10 @@ class NotFound(MatinsError):
     """There is no job, run or version by that name."""
 
 
+class Outdated(MatinsError):
+    """Someone else got there first, so what was asked no longer applies."""
+
+
 class DatabaseUnavailable(MatinsError):
     """Postgres did not answer. A statement that was on its way may still have committed."""
 

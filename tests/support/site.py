@@ -16,13 +16,13 @@ from unittest.mock import patch
 from matins.fleet import Fleet
 from matins.keeper import recovery
 from matins.notify.courier import Courier
+from matins.revisions.apply import apply_jobs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.store.execution import events, runs, steps, writes
 from matins.store.execution.shortcuts import skip_waits
 from matins.testing.crashes import Crash, CrashPlan
 from matins.testing.driving import drive
-from matins.workspace.apply import apply_jobs
 from matins.workspace.job_files import load_jobs
 from matins_cli.main import main
 from matins_worker.worker import Worker

@@ -18,7 +18,7 @@ from matins.fleet import Fleet
 from matins.runs.names import run_names
 from matins.runs.outcome import Outcome
 from matins.store.database import Database, Transaction
-from matins.store.execution import leases, steps, writes
+from matins.store.execution import leases, logs, steps, writes
 from matins.store.execution.runs import Run
 from matins.store.execution.spend import Amount
 from matins.store.execution.steps import NewStep, Step
@@ -27,9 +27,10 @@ from matins.store.register.jobs import Version
 from matins.store.workflow.questions import NewQuestion, Question
 from matins.traffic import Traffic
 from matins.workflow.steps import Step as WorkflowStep
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.skills.host import Host
 from matins_worker.skills.library import Library
-from matins_worker.skills.protocol import Reply, SkillSpec
+from matins_worker.skills.protocol import Reply
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -197,12 +198,19 @@ class Attempt:
         with structlog.contextvars.bound_contextvars(skill=skill.name):
             log.info("reading back" if reconcile else "calling skill")
             reply = host.call(skill, arguments, context, timeout, since=since, reconcile=reconcile)
+        self.keep_log(skill.name, host.logged)
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
         self.note_health(skill, failed=reply.status == "error")
         if reply.forget:
             with suppress(leases.LeaseLost):  # A late sender must still report its write.
                 self.atomically(lambda tx: writes.forget(tx, run, reply.forget))
         return reply
+
+    def keep_log(self, source: str, lines: list[logs.Line]) -> None:
+        """No call's result waits out an outage for the sake of its log."""
+        if lines:
+            with suppress(DatabaseUnavailable):
+                logs.add(self.worker.fleet.db, self.run.id, source, lines)
 
     def note_health(self, skill: SkillSpec, *, failed: bool) -> None:
         rule = self.worker.fleet.config().breaker

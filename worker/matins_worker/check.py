@@ -4,18 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
+from matins.errors import InvalidWorkspace, MatinsError, Problem
 from matins.notify.channels import KINDS
 from matins.settings import Settings
 from matins.workflow.ladder import may_answer
-from matins.workflow.steps import Asking
+from matins.workspace.catalogue import Catalogue
 from matins.workspace.config import CONFIG_FILE, Config, read_config
-from matins.workspace.documents import Faults, Location
-from matins.workspace.job import Job
+from matins.workspace.documents import Faults
 from matins.workspace.job_files import JobFile, load_jobs
-from matins_worker.skills.catalogue import Catalogue, source_name
+from matins.workspace.references import config_faults, questions_in, skill_faults
+from matins_worker.skills.catalogue import source_name
 from matins_worker.skills.library import Library
-from matins_worker.skills.usage import skill_faults
 
 _THIN_BYTES = 20
 
@@ -45,7 +44,7 @@ def check_workspace(settings: Settings, *, instead_of_config: Config | None = No
     for file in jobs:
         faults = list(skill_faults(file.job, catalogue))
         if config and not flaws:  # Or what it lacks would make the jobs look wrong too.
-            faults += [*_model_faults(file.job, config), *_channel_faults(file.job, config)]
+            faults += config_faults(file.job, config)
             warnings += _warnings(file, config, settings)
         problems += [file.document.problem(*fault) for fault in faults]
     problems.sort(key=lambda problem: (problem.file, problem.line or 0))
@@ -78,44 +77,6 @@ def _url_faults(config: Config) -> Faults:
             yield ("channels", name), f"channels.{name}: {error}"
 
 
-def _model_faults(job: Job, config: Config) -> Faults:
-    limits = (job.limits.cost, job.limits.daily_cost, config.limits.daily_cost)
-    for at, step in job.placed_steps():
-        for name in step.models:
-            if name not in config.models and name != "default":
-                known = suggest(name, {*config.models, "default"})
-                place = (
-                    ("vote", "models") if step.vote and step.vote.models else (step.kind, "model")
-                )
-                yield (*at, *place), f"{CONFIG_FILE} has no model {name!r}; {known}"
-            elif any(limit is not None for limit in (*limits, step.limits.cost)):
-                chain = config.chain(name) if name in config.models else []
-                for unpriced in [m.name for m in chain if not m.price] if chain else [name]:
-                    why = f"a cost limit needs a `price` for {unpriced!r} in {CONFIG_FILE}"
-                    yield (*(at if step.limits.cost is not None else ()), "limits"), why
-
-
-def _questions(job: Job) -> Iterator[tuple[Location, Asking]]:
-    for at, step in job.placed_steps():
-        places: dict[Location, Asking | None] = {
-            ("approval",): step.approval,
-            ("vote",): step.vote,
-            ("agent", "approval"): step.agent.approval if step.agent else None,
-            ("on_fail",): step.on_fail if step.on_fail.then == "person" else None,
-        }
-        yield from (((*at, *place), asking) for place, asking in places.items() if asking)
-
-
-def _channel_faults(job: Job, config: Config) -> Faults:
-    yield from config.unknown_channels(job.notify)
-    named = {(*at, "notify", "to"): s.notify.to for at, s in job.placed_steps() if s.notify}
-    for at, asking in _questions(job):
-        named[*at, "to"] = asking.to
-        named |= {(*at, "escalate", n, "to"): rung.to for n, rung in enumerate(asking.escalate)}
-    for at, names in named.items():
-        yield from config.channel_faults(at, names)
-
-
 def _warnings(file: JobFile, config: Config, settings: Settings) -> Iterator[str]:
     job, path = file.job, file.document.file
     if "default" in job.models:
@@ -127,7 +88,7 @@ def _warnings(file: JobFile, config: Config, settings: Settings) -> Iterator[str
     if not (routes.to or routes.problems_to or job.notify.problems_to):
         yield f"{path} has no channel, so nobody will hear if it fails: set `notify.to`"
     in_dev = settings.dev.urls.exists()  # It sets both variables for its own processes.
-    for _, asking in _questions(job):
+    for _, asking in questions_in(job):
         if not (in_dev or (settings.console_url and settings.link_secret)):
             yield (
                 f"{path} asks people, and its messages will have no links to answer with unless "

@@ -12,11 +12,11 @@ from matins.store.database import Transaction
 from matins.store.execution import events, leases, runs
 from matins.store.execution.steps import Step
 from matins.store.register import standings
+from matins.workspace.catalogue import SkillSpec
 from matins.workspace.job import Job
 from matins.workspace.templates import evaluate, render
 from matins_worker.attempt import Attempt
 from matins_worker.calls.builtins import memory_changes
-from matins_worker.skills.protocol import SkillSpec
 
 
 def note_skills(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:

@@ -11,7 +11,7 @@ from matins_cli.arguments import connect, json_argument, operator
 from matins_cli.output import JsonFlag
 
 if TYPE_CHECKING:
-    from matins.store.register.switches import Kind
+    from matins.runs.controls import Flip
 
 AnyJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Default: every job.")]
 Note = Annotated[str | None, typer.Option(help="Why, for the audit log and for skipped runs.")]
@@ -21,22 +21,22 @@ channels = typer.Typer(help="Work with the channels in matins.yaml.", no_args_is
 
 def pause(job: str, note: Note = None, as_json: JsonFlag = False) -> None:
     """Skip a job's slots. It can still be fired by hand."""
-    _switch("pause", job, as_json, on=True, note=note)
+    _switch("pause", job, as_json, note)
 
 
 def resume(job: str, as_json: JsonFlag = False) -> None:
     """End a pause."""
-    _switch("pause", job, as_json, on=False)
+    _switch("resume", job, as_json)
 
 
 def halt(job: AnyJob = None, note: Note = None, as_json: JsonFlag = False) -> None:
     """The kill switch: no new runs, and no further call from runs in flight."""
-    _switch("halt", job, as_json, on=True, note=note)
+    _switch("halt", job, as_json, note)
 
 
 def unhalt(job: AnyJob = None, as_json: JsonFlag = False) -> None:
     """End a halt. The runs that it stopped carry on."""
-    _switch("halt", job, as_json, on=False)
+    _switch("unhalt", job, as_json)
 
 
 def memory(
@@ -89,18 +89,16 @@ def try_channel(name: str, as_json: JsonFlag = False) -> None:
         output.say(output.status("sent"), f" a test message to {name}")
 
 
-def _switch(
-    kind: "Kind", job: str | None, as_json: bool, *, on: bool, note: str | None = None
-) -> None:
-    from matins.runs.controls import switch as turn
+def _switch(how: "Flip", job: str | None, as_json: bool, note: str | None = None) -> None:
+    from matins.runs.controls import flip
     from matins.store.register.switches import EVERY_JOB
 
     with connect() as fleet:
-        report = turn(fleet, kind, job, on=on, note=note, by=operator())
+        report = flip(fleet, how, job, note=note, by=operator())
     if as_json:
         return output.print_json(report)
     changed, still_on = report["changed"], report["switches"]
-    word = {"halt": "halted", "pause": "paused"}[kind]
+    on, word = how in ("halt", "pause"), "halted" if "halt" in how else "paused"
     state = ("now" if changed else "already") if on else ("no longer" if changed else "not")
     output.say(f"{job or 'The whole fleet'} is {state} {word}.")
     for switch in [] if on else still_on:

@@ -21,7 +21,7 @@ def versions(
     as_json: JsonFlag = False,
 ) -> None:
     """List a job's versions, or compare two."""
-    from matins.workspace.versions import compare, listed
+    from matins.revisions.versions import compare, listed, origin
 
     if len(numbers or ()) > 2:
         raise MatinsError("give at most two versions to compare")
@@ -31,14 +31,8 @@ def versions(
         found = listed(fleet, job)
     if as_json:
         return output.print_json(found)
-    origins = (f"a rollback to v{v['restores']}" if v["restores"] else "apply" for v in found)
-    return output.table(
-        ("VERSION", "STORED", "BY", "FROM"),
-        (
-            (v["version"], v["created_at"], v["by"], it)
-            for v, it in zip(found, origins, strict=True)
-        ),
-    )
+    rows = ((v["version"], v["created_at"], v["by"], origin(v)) for v in found)
+    return output.table(("VERSION", "STORED", "BY", "FROM"), rows)
 
 
 def rollback(
@@ -47,7 +41,7 @@ def rollback(
     as_json: JsonFlag = False,
 ) -> None:
     """Put an earlier version back in use. Runs in flight keep theirs."""
-    from matins.workspace.versions import rollback
+    from matins.revisions.versions import rollback
     from matins_cli.applying import print_changes
 
     with connect() as fleet:
@@ -56,6 +50,28 @@ def rollback(
         output.print_json(change)
     else:
         print_changes([change])
+
+
+def export(
+    jobs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[JOB]...", help="Default: all that were edited or rolled back."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also replace changes that were never applied.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the versions in use back to the workspace's files."""
+    from matins.revisions.export import export_jobs
+
+    with connect() as fleet:
+        written = export_jobs(fleet, jobs or [], force=force)
+    if as_json:
+        return output.print_json(written)
+    for path in written:
+        output.say(output.status("updated"), f" {path}")
+    return output.say("Commit that, then run `matins apply`." if written else "Nothing to write.")
 
 
 def _print_diff(diff: str, as_json: bool) -> None:

@@ -62,14 +62,18 @@ def check(as_json: JsonFlag = False) -> None:
 
 
 def apply(
-    force: Annotated[bool, typer.Option("--force", help="Also undo rollbacks.")] = False,
+    overwrite: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JOB", help="Undo this job's edit or rollback; may be repeated."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Undo those of every job.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Store each changed job file as a new version."""
     from matins_cli.applying import apply_workspace, print_changes
 
     with connect() as fleet:
-        changes = apply_workspace(fleet, force=force)
+        changes = apply_workspace(fleet, force=force, overwrite=overwrite or ())
     if as_json:
         output.print_json(changes)
     else:

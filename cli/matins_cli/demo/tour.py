@@ -4,11 +4,11 @@ from collections import Counter
 from datetime import datetime
 
 from matins.embedded.loopback import HttpRequest
+from matins.revisions.apply import apply_jobs
 from matins.runs.reports import show_run
 from matins.store.execution import runs, steps
 from matins.store.execution.runs import Run
 from matins.store.upkeep import outbox
-from matins.workspace.apply import apply_jobs
 from matins.workspace.config import model_from_environment
 from matins.workspace.job_files import load_jobs
 from matins_cli.demo.stage import LEASE_SECONDS, PERIOD, Stage, set_stage

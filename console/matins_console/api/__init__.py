@@ -9,15 +9,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from matins.errors import BrokerUnavailable, DatabaseUnavailable, MatinsError, NotFound
+from matins.errors import BrokerUnavailable, DatabaseUnavailable, MatinsError
 from matins.fleet import Fleet
-from matins.workflow.approvals import AlreadyClosed, NotAnApprover
 from matins_console.api import jobs, runs, whole
 from matins_console.api.wire import Json
 from matins_console.guard import VIEWER
-from matins_console.refusals import put_off, refuse
-
-_STATUSES = {NotAnApprover: 403, NotFound: 404, AlreadyClosed: 409}
+from matins_console.refusals import put_off, refuse, status_of
 
 
 def create_api(fleet: Fleet) -> FastAPI:
@@ -57,7 +54,7 @@ def create_api(fleet: Fleet) -> FastAPI:
 async def _explain(request: Request, error: MatinsError) -> Response:
     if isinstance(error, DatabaseUnavailable | BrokerUnavailable):
         return await put_off(request, error)
-    return Json({"error": str(error)}, _STATUSES.get(type(error), 400))
+    return Json({"error": str(error)}, status_of(error))
 
 
 async def _explain_fields(request: Request, error: RequestValidationError) -> Response:

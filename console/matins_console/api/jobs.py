@@ -1,25 +1,18 @@
 """/api/jobs"""
 
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import APIRouter
 
+from matins.revisions import drafts, edits, versions
+from matins.revisions.drafts import StepFields, Timetable
+from matins.revisions.edits import Draft
 from matins.runs import backfill as backfills
 from matins.runs import controls, memory, reports
-from matins.store.register.switches import Kind
-from matins.workspace import versions
 from matins_console.api.wire import Body, Json
 from matins_console.guard import Admin, TheFleet
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
-
-Switch = Literal["pause", "resume", "halt", "unhalt"]
-_SWITCHES: dict[Switch, tuple[Kind, bool]] = {
-    "pause": ("pause", True),
-    "resume": ("pause", False),
-    "halt": ("halt", True),
-    "unhalt": ("halt", False),
-}
 
 
 class Fire(Body):
@@ -57,6 +50,29 @@ def compare_versions(fleet: TheFleet, job: str, old: int, new: int | None = None
     return Json({"diff": versions.compare(fleet, job, old, new)})
 
 
+@router.get("/{job}/source")
+def read_source(fleet: TheFleet, job: str) -> Json:
+    return Json(edits.draft_of(fleet, job))
+
+
+@router.put("/{job}/source")
+def edit_source(fleet: TheFleet, by: Admin, job: str, draft: Draft) -> Json:
+    """Stores a version, unless another has been stored since `base`."""
+    return Json(edits.save(fleet, job, draft, by=by))
+
+
+@router.patch("/{job}/steps/{step}")
+def edit_step(fleet: TheFleet, by: Admin, job: str, step: str, fields: StepFields) -> Json:
+    draft = drafts.change_step(edits.draft_of(fleet, job), step, fields)
+    return Json(edits.save(fleet, job, draft, by=by))
+
+
+@router.put("/{job}/schedule")
+def edit_schedule(fleet: TheFleet, by: Admin, job: str, timetable: Timetable) -> Json:
+    draft = drafts.change_timetable(edits.draft_of(fleet, job), timetable)
+    return Json(edits.save(fleet, job, draft, by=by))
+
+
 @router.get("/{job}/memory")
 def read_memory(fleet: TheFleet, job: str) -> Json:
     return Json(memory.read_memory(fleet, job).value)
@@ -88,6 +104,7 @@ def rollback(fleet: TheFleet, by: Admin, job: str, body: Rollback | None = None)
 
 
 @router.post("/{job}/{switch}")
-def switch(fleet: TheFleet, by: Admin, job: str, switch: Switch, body: Note | None = None) -> Json:
-    kind, on = _SWITCHES[switch]
-    return Json(controls.switch(fleet, kind, job, on=on, note=(body or Note()).note, by=by))
+def switch(
+    fleet: TheFleet, by: Admin, job: str, switch: controls.Flip, body: Note | None = None
+) -> Json:
+    return Json(controls.flip(fleet, switch, job, note=(body or Note()).note, by=by))

@@ -21,6 +21,7 @@ class Retry(Body):
 class Resolve(Body):
     happened: bool
     result: Any = None
+    write_id: str | None = None
 
 
 class Reject(Body):

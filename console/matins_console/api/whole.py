@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from matins.runs import controls, reports
+from matins.runs.attention import concerns
 from matins.runs.overview import show_fleet
 from matins_console.api.jobs import Note
 from matins_console.api.wire import Json, Limit
@@ -16,6 +17,12 @@ def fleet(fleet: TheFleet) -> Json:
     return Json(show_fleet(fleet))
 
 
+@router.get("/attention")
+def attention(fleet: TheFleet) -> Json:
+    """What needs a person, the most pressing first."""
+    return Json(concerns(fleet, reports.list_jobs(fleet)))
+
+
 @router.get("/audit")
 def audit(fleet: TheFleet, job: str | None = None, limit: Limit = 50) -> Json:
     return Json(reports.list_actions(fleet, job, limit))
@@ -23,9 +30,9 @@ def audit(fleet: TheFleet, job: str | None = None, limit: Limit = 50) -> Json:
 
 @router.post("/halt")
 def halt(fleet: TheFleet, by: Admin, body: Note | None = None) -> Json:
-    return Json(controls.switch(fleet, "halt", None, on=True, note=(body or Note()).note, by=by))
+    return Json(controls.flip(fleet, "halt", None, note=(body or Note()).note, by=by))
 
 
 @router.post("/unhalt")
 def unhalt(fleet: TheFleet, by: Admin) -> Json:
-    return Json(controls.switch(fleet, "halt", None, on=False, by=by))
+    return Json(controls.flip(fleet, "unhalt", None, by=by))

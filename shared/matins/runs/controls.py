@@ -1,7 +1,7 @@
 """Firing by hand, the kill switch and the pause. Their rules live here, not in the callers."""
 
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from matins.errors import MatinsError
 from matins.fleet import Fleet
@@ -13,6 +13,8 @@ from matins.store.register import jobs, standings, switches
 from matins.store.register.switches import EVERY_JOB, Kind
 from matins.store.upkeep import audit
 from matins.timing.clocks import read_time
+
+Flip = Literal["pause", "resume", "halt", "unhalt"]
 
 _JUST_NOW = timedelta(minutes=1)
 _OPPOSITES = {"halt": "unhalt", "pause": "resume"}
@@ -41,12 +43,15 @@ def fire_by_hand(
     return fire(fleet, job, firing, by=by)
 
 
-def switch(
-    fleet: Fleet, kind: Kind, job: str | None, *, on: bool, note: str | None = None, by: str
+def flip(
+    fleet: Fleet, how: Flip, job: str | None, *, note: str | None = None, by: str
 ) -> dict[str, Any]:
     """Whether that changed anything, and the switches that now bear on the job."""
+    kind: Kind = "pause" if how in ("pause", "resume") else "halt"
     changed = (
-        switch_on(fleet, kind, job, note=note, by=by) if on else switch_off(fleet, kind, job, by=by)
+        switch_on(fleet, kind, job, note=note, by=by)
+        if how == kind
+        else switch_off(fleet, kind, job, by=by)
     )
     still_on = [s for s in switches.all_on(fleet.db) if job is None or s.job in (job, EVERY_JOB)]
     return {"changed": changed, "switches": still_on}

@@ -28,3 +28,18 @@ def show_fleet(fleet: Fleet) -> dict[str, Any]:
         "outbox": [vars(backlog) for backlog in measures.outbox_backlog(fleet.db)],
         "switches": [vars(switch) for switch in switches.all_on(fleet.db)],
     }
+
+
+def absences(alive: list[heartbeats.Process], jobs: list[dict[str, Any]]) -> list[str]:
+    """The processes that these jobs need and that are not alive, each in a sentence."""
+    served = {lane for process in alive for lane in process.lanes}
+    missing = []
+    if not any(process.role == "worker" for process in alive):
+        missing.append("No worker is alive, so nothing runs.")
+    else:
+        lanes = sorted({job["lane"] for job in jobs} - served)
+        missing += (f"No worker serves the lane {lane}." for lane in lanes)
+    needs_beat = any(job["next_slot"] or job["sources"] for job in jobs)
+    if needs_beat and not any(process.role == "beat" for process in alive):
+        missing.append("No beat is alive, so no clock fires and nothing is polled.")
+    return missing

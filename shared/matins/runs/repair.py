@@ -96,8 +96,19 @@ def cancel(fleet: Fleet, run_id: str, *, by: str) -> Run:
     return runs.get(fleet.db, run.id)
 
 
-def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by: str) -> Run:
-    """Say what became of a write whose outcome is unknown."""
+def resolve(
+    fleet: Fleet,
+    run_id: str,
+    *,
+    happened: bool,
+    result: Any = None,
+    write_id: str | None = None,
+    by: str,
+) -> Run:
+    """Say what became of a write whose outcome is unknown.
+
+    `write_id` keeps an answer that comes late from being taken for the run's next such write.
+    """
     if result is not None and not happened:
         raise MatinsError("--result goes with --happened")
     settings = fleet.settings
@@ -109,11 +120,16 @@ def resolve(fleet: Fleet, run_id: str, *, happened: bool, result: Any = None, by
         # A run can be parked on another run's write, when they share a key.
         candidates = [writes.get(tx, run.waits_for)] if run.waits_for else writes.of_run(tx, run.id)
         candidates += writes.unknown_in_family(tx, run.id) if not run.waits_for else []
-        if len({write.run_id for write in writes.unknown_in_family(tx, run.id)}) > 1:
+        if write_id:
+            candidates = [write for write in candidates if write.id == write_id]
+        elif len({write.run_id for write in writes.unknown_in_family(tx, run.id)}) > 1:
             raise _refusal(run, "several children have unknown writes. Name one: see `matins show`")
         write = next((write for write in candidates if write.state == "pending"), None)
         if write is None:
-            raise _refusal(run, "it has no write whose outcome is unknown")
+            which = (
+                "that write is settled" if write_id else "it has no write whose outcome is unknown"
+            )
+            raise _refusal(run, which)
         state: writes.State = "done" if happened else "void"
         if (
             write.in_flight

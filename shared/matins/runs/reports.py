@@ -6,7 +6,7 @@ from matins.errors import MatinsError, suggest
 from matins.fleet import Fleet
 from matins.notify.messages import PLACEHOLDERS
 from matins.runs.outcome import State, Verdict
-from matins.store.execution import events, runs, steps, writes
+from matins.store.execution import events, logs, runs, steps, writes
 from matins.store.execution.runs import Run, Search
 from matins.store.register import jobs, summaries
 from matins.store.upkeep import audit, outbox
@@ -30,7 +30,7 @@ _CHILD_FIELDS = (
     *("started_at", "finished_at"),
 )
 _QUESTION_FIELDS = (
-    *("id", "step", "message", "details", "state", "asked_at"),
+    *("id", "step", "message", "details", "wants", "state", "asked_at"),
     *("decided_by", "decided_at", "comment", "output"),
 )
 _WRITE_FIELDS = (
@@ -62,10 +62,12 @@ def list_runs(
     return briefs(fleet, runs.newest(fleet.db, job, limit, search))
 
 
-def list_actions(fleet: Fleet, job: str | None, limit: int) -> list[audit.Action]:
+def list_actions(
+    fleet: Fleet, job: str | None, limit: int, before: int | None = None
+) -> list[audit.Action]:
     if job:
         jobs.require_known(fleet.db, job)
-    return audit.newest(fleet.db, job, limit)
+    return audit.newest(fleet.db, job, limit, before)
 
 
 def show_run(fleet: Fleet, run_id: str) -> Report:
@@ -98,6 +100,7 @@ def show_run(fleet: Fleet, run_id: str) -> Report:
             "steps": [vars(step) for step in steps.of_run(db, run.id)],
             "writes": [_pick(write, _WRITE_FIELDS) for write in intents.values()],
             "events": [vars(event) for event in events.of_run(db, run.id)],
+            "logs": [vars(line) for line in logs.of_run(db, run.id)],
             "notifications": [_delivery(each) for each in outbox.of_run(db, run.id)],
         }
     )
@@ -111,9 +114,9 @@ def _stages(fleet: Fleet, run: Run) -> list[Report]:
     return [_pick(stage, _STAGE_FIELDS) | {"children": children[stage.id]} for stage in found]
 
 
-def list_jobs(fleet: Fleet) -> list[Report]:
+def list_jobs(fleet: Fleet, only: str | None = None) -> list[Report]:
     listed = []
-    for job in summaries.of_all_jobs(fleet.db, _VERDICTS_SAMPLED):
+    for job in summaries.of_all_jobs(fleet.db, _VERDICTS_SAMPLED, only):
         facts = dict(vars(job))
         ratio, trend = no_op_ratio(facts.pop("recent_verdicts"))
         listed.append(facts | {"no_op_ratio": ratio, "no_op_trend": trend})

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from matins.store.execution.steps import NewStep, Step
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.attempt import Attempt
 from matins_worker.skills.host import Host
-from matins_worker.skills.protocol import Reply, SkillSpec
+from matins_worker.skills.protocol import Reply
 
 
 class Crash(BaseException):

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.fleet import Fleet
+from matins.revisions.apply import apply_jobs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.runs.memory import read_memory
@@ -24,7 +25,6 @@ from matins.testing.crashes import CrashPlan
 from matins.testing.driving import drive
 from matins.testing.model import Request, Script, ScriptedModel
 from matins.workflow import approvals, callbacks
-from matins.workspace.apply import apply_jobs
 from matins.workspace.config import Breaker, Config, Model, Price, Routes
 from matins_worker.check import check_workspace
 from matins_worker.worker import Worker

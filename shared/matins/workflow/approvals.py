@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from matins.durations import format_duration
-from matins.errors import MatinsError, suggest
+from matins.errors import MatinsError, Outdated, suggest
 from matins.fleet import Fleet
 from matins.notify.messages import Message, channels_for
 from matins.payloads import check_payload
@@ -26,7 +26,7 @@ _LONGEST_COMMENT = 2000
 _SHOWN_IN_A_MESSAGE = 3000
 
 
-class AlreadyClosed(MatinsError):
+class AlreadyClosed(Outdated):
     """The question has its answer, or no longer needs one."""
 
 

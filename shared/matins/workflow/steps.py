@@ -20,6 +20,12 @@ from matins.workspace.triggers import Webhook
 
 Kind = Literal["skill", "rule", "ask", "agent", "approval", "notify", "external"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+ONLY_WITH: dict[str, tuple[str, ...]] = {
+    "with": ("skill",),
+    "message": ("rule",),
+    "vote": ("ask",),
+    "sees": ("ask", "agent", "approval"),
+}
 
 Names = Annotated[list[Text], one_or_more(str)]
 SkillName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
@@ -188,13 +194,9 @@ class Step(Section):
         kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
         if len(kinds) != 1:
             raise ValueError(f"give each step one of {', '.join(KINDS)}")
-        for key, given, allowed in (
-            ("with", self.arguments, ("skill",)),
-            ("message", self.message, ("rule",)),
-            ("vote", self.vote, ("ask",)),
-            ("sees", self.sees is not None, ("ask", "agent", "approval")),
-        ):
-            if given and self.kind not in allowed:
+        given = self.model_dump(include={"arguments", "message", "vote", "sees"})
+        for key, allowed in ONLY_WITH.items():
+            if given[key] not in (None, {}) and self.kind not in allowed:
                 raise ValueError(f"`{key}` goes with {' or '.join(allowed)}, not with {self.kind}")
         if self.approval and self.timeout:
             raise ValueError("to limit how long an approval waits, put `expire` inside it")

@@ -111,15 +111,15 @@ def read_text(path: Path, settings: Settings) -> str:
 
 
 class Document:
-    """One parsed file. Its constructor raises InvalidWorkspace."""
+    """One parsed file, or `text` in its place. Its constructor raises InvalidWorkspace."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, text: str | None = None) -> None:
         self.file = str(path.relative_to(settings.root))
         self._settings = settings
         # The top-level keys under which `read` found a mistake.
         self.flawed: set[str | int] = set()
         self._lines: dict[Location, int] = {(): 1}
-        self.text = read_text(path, settings)
+        self.text = read_text(path, settings) if text is None else text
         self._data = self._load()
 
     def problem(self, at: Location, message: str) -> Problem:

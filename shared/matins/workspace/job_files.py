@@ -1,7 +1,7 @@
 """The jobs/ folder, and the files in calendars/ and prompts/ that its jobs include."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +11,9 @@ from matins.timing.calendars import Calendar
 from matins.workspace.chains import chain_faults
 from matins.workspace.documents import Document, read_text
 from matins.workspace.job import Job
+
+# By name. None for one that has a mistake.
+Calendars = dict[str, tuple[Document, Calendar] | None]
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
@@ -31,22 +34,21 @@ class Includer:
     """Lets a job's fields name other files while it is parsed."""
 
     settings: Settings
-    calendars: dict[str, tuple[Document, Calendar] | None]
+    calendars: Calendars
+    held: Mapping[str, str] = field(default_factory=dict)  # In place of the files on disk.
     used: dict[str, str] = field(default_factory=dict)
 
     def prompt(self, name: str) -> str:
-        root = self.settings.root
-        file = PurePosixPath("prompts", name.strip().removeprefix("./").removeprefix("prompts/"))
-        if file.is_absolute() or ".." in file.parts:
-            raise ValueError("a prompt's file must be inside prompts/")
-        if not (root / file).is_file():
+        root, file = self.settings.root, prompt_path(name)
+        if file not in self.held and not (root / file).is_file():
             known = (str(path.relative_to(root)) for path in (root / "prompts").rglob("*.*"))
-            raise ValueError(f"there is no file {file}; {suggest(str(file), known)}")
+            raise ValueError(f"there is no file {file}; {suggest(file, known)}")
         try:
-            self.used[str(file)] = read_text(root / file, self.settings)
+            held = self.held.get(file)
+            self.used[file] = read_text(root / file, self.settings) if held is None else held
         except InvalidWorkspace as error:
             raise ValueError(str(error)) from None
-        return self.used[str(file)]
+        return self.used[file]
 
     def calendar(self, name: str) -> Calendar | dict[str, str]:
         if name not in self.calendars:
@@ -63,20 +65,26 @@ class Includer:
         return calendar
 
 
-def load_jobs(settings: Settings, *, parts: bool = False) -> tuple[list[JobFile], list[Problem]]:
-    """Every job that loads, and what is wrong with the rest. `parts` adds those not `whole`."""
+def prompt_path(name: object) -> str:
+    file = PurePosixPath("prompts", str(name).strip().removeprefix("./").removeprefix("prompts/"))
+    if file.is_absolute() or ".." in file.parts:
+        raise ValueError("a prompt's file must be inside prompts/")
+    return str(file)
+
+
+def require_workspace(settings: Settings) -> None:
     if not (settings.root / "jobs").is_dir():
         raise MatinsError(
             f"there is no jobs/ folder in {settings.root}. "
             "Change to your workspace, set MATINS_WORKSPACE, or make one with `matins init`."
         )
-    problems: list[Problem] = []
-    calendars: dict[str, tuple[Document, Calendar] | None] = {}
-    for name, document in _documents(settings, "calendars", problems).items():
-        calendar, faults = document.read(Calendar) if document else (None, [])
-        calendars[name] = (document, calendar) if document and calendar and not faults else None
-        problems += faults
 
+
+def load_jobs(settings: Settings, *, parts: bool = False) -> tuple[list[JobFile], list[Problem]]:
+    """Every job that loads, and what is wrong with the rest. `parts` adds those not `whole`."""
+    require_workspace(settings)
+    problems: list[Problem] = []
+    calendars = _calendars(_documents(settings, "calendars", problems), problems)
     files = []
     documents = _documents(settings, "jobs", problems)
     for name, document in documents.items():
@@ -93,6 +101,37 @@ def load_jobs(settings: Settings, *, parts: bool = False) -> tuple[list[JobFile]
         files[index] = replace(file, whole=file.whole and not faults)
     problems.sort(key=lambda problem: problem.file)
     return [file for file in files if file.whole or parts], problems
+
+
+def read_job(settings: Settings, name: str, text: str, held: Mapping[str, str]) -> JobFile:
+    """A job that is in no file. It includes what is `held`, or else what is on disk."""
+    document = Document(settings.root / f"jobs/{name}.yaml", settings, text)
+    documents = _documents(settings, "calendars", []) | {
+        Path(file).stem: Document(settings.root / file, settings, held[file])
+        for file in held
+        if file.startswith("calendars/")
+    }
+    includer = Includer(settings, _calendars(documents, []), held)
+    job, problems = document.read(Job, context=includer)
+    problems += (document.problem(*fault) for fault in (job.faults() if job else ()))
+    if problems or not job:
+        raise InvalidWorkspace(*problems)
+    return JobFile(name, job, document, includer.used)
+
+
+def path_of(settings: Settings, name: str) -> Path:
+    """Where a job's file is, or would be."""
+    folder = settings.root / "jobs"
+    return next((p for p in _yaml_files(folder) if p.stem == name), folder / f"{name}.yaml")
+
+
+def _calendars(documents: Mapping[str, Document | None], problems: list[Problem]) -> Calendars:
+    calendars: Calendars = {}
+    for name, document in documents.items():
+        calendar, faults = document.read(Calendar) if document else (None, [])
+        calendars[name] = (document, calendar) if document and calendar and not faults else None
+        problems += faults
+    return calendars
 
 
 def _documents(

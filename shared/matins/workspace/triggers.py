@@ -36,7 +36,7 @@ from matins.workspace.templates import FIRING_NAMES, expression_using
 
 _CLOCKS = ("cron", "every", "at")
 _SOURCES = ("webhook", "queue", "file", "table", "job")
-_ONLY_WITH = {"dialect": ("cron",), "jitter": _CLOCKS, "grace": _CLOCKS, "days": ("cron", "every")}
+ONLY_WITH = {"dialect": ("cron",), "jitter": _CLOCKS, "grace": _CLOCKS, "days": ("cron", "every")}
 
 
 def _check_variable(name: str) -> str:
@@ -226,7 +226,7 @@ class Trigger(Section):
             raise ValueError(f"to set how often it is polled, put `every` inside `{kinds[-1]}`")
         if len(kinds) != 1:
             raise ValueError(f"give each trigger one of {', '.join((*_CLOCKS, *_SOURCES))}")
-        for key, allowed in _ONLY_WITH.items():
+        for key, allowed in ONLY_WITH.items():
             if key in self.model_fields_set and kinds[0] not in allowed:
                 raise ValueError(f"`{key}` does not go with `{kinds[0]}`")
         return self

@@ -11,6 +11,7 @@ from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep, Step
 from matins.store.workflow.questions import NewQuestion
 from matins.workflow.steps import Agent, Gate
+from matins.workspace.catalogue import Catalogue
 from matins_worker.agent import prompt
 from matins_worker.agent.progress import Progress
 from matins_worker.agent.structured import conform, lenient
@@ -19,7 +20,7 @@ from matins_worker.calls.dispatch import call_skill
 from matins_worker.model import budget, gateway
 from matins_worker.model.conversation import Conversation, Turn
 from matins_worker.model.replies import Message
-from matins_worker.skills.catalogue import FINISH, Catalogue
+from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.host import HostError
 from matins_worker.workflow.sight import seen_by
 from matins_worker.workflow.task import Task

@@ -6,7 +6,7 @@ from typing import Any
 
 from matins.settings import Settings
 from matins.store.execution.steps import Step
-from matins_worker.skills.protocol import SkillSpec
+from matins.workspace.catalogue import SkillSpec
 
 STANDING_ORDERS = """\
 You are running unattended. Nobody can answer a question, so never ask one.

@@ -10,12 +10,12 @@ from matins.notify.messages import Message, post
 from matins.runs import memory
 from matins.store.database import Transaction
 from matins.store.execution.steps import NewStep
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.attempt import Attempt
 from matins_worker.calls.guards import as_repeat, reserve_write
 from matins_worker.calls.recall import recall
 from matins_worker.skills import builtins
 from matins_worker.skills.hosted.signature import explain_arguments
-from matins_worker.skills.protocol import SkillSpec
 
 
 def call_builtin(

@@ -6,10 +6,10 @@ from typing import Any
 from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import call_id
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.calls.builtins import call_builtin
 from matins_worker.calls.writing import Writer
-from matins_worker.skills.protocol import SkillSpec
 
 
 def call_skill(

@@ -17,10 +17,11 @@ from matins.store.database import Transaction
 from matins.store.execution import writes
 from matins.store.execution.steps import NewStep
 from matins.store.execution.writes import NewWrite, Write
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.calls.guards import as_repeat, as_unsendable, reserve_write
 from matins_worker.skills.host import Host
-from matins_worker.skills.protocol import Reply, SkillSpec
+from matins_worker.skills.protocol import Reply
 
 log = structlog.get_logger()
 T = TypeVar("T")

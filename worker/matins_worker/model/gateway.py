@@ -8,7 +8,9 @@ from typing import Any
 import structlog
 import tenacity
 
+from matins.redaction import redact, redact_data
 from matins.runs.outcome import Outcome
+from matins.store.execution.logs import Line
 from matins.store.execution.spend import Amount
 from matins.store.execution.steps import NewStep
 from matins.workspace.config import Model
@@ -140,6 +142,7 @@ class _Call:
             )
         except ModelError as error:
             log.warning("model call failed", error=str(error))
+            attempt.keep_log(model.name, [Line("warning", redact(str(error)))])
             lost = reservation.charged if error.maybe_billed else Amount()
             if error.usage:
                 lost = budget.priced(model.price, *error.usage)
@@ -152,7 +155,8 @@ class _Call:
         return NewStep(
             kind="model",
             name=model.name,
-            arguments={"model": model.identity, "window": window},
+            arguments={"model": model.identity, "window": window}
+            | ({} if serial else {"prompt": redact_data(self.conversation.task)}),
             result=reply.message,
             status="error" if fault else "ok",
             error=fault,

@@ -7,11 +7,12 @@ from typing import Any, NoReturn
 from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep, Step
 from matins.store.workflow.questions import NewQuestion, Question
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.rehearsal.cases import Case
 from matins_worker.rehearsal.records import Place, Record, without_callback
 from matins_worker.rehearsal.understudies import DIVERGED, Understudy, prepare, stop
-from matins_worker.skills.protocol import Reply, SkillSpec
+from matins_worker.skills.protocol import Reply
 
 
 class Replay(Understudy):

@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 from matins.runs.outcome import Outcome
 from matins.store.execution.steps import NewStep
 from matins.store.workflow.questions import NewQuestion, Question
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.calls.guards import as_repeat, as_unsendable, reserve_write
 from matins_worker.model.replies import Message
 from matins_worker.rehearsal.cases import Case
-from matins_worker.skills.protocol import Reply, SkillSpec
+from matins_worker.skills.protocol import Reply
 
 DIVERGED = "diverged"
 SIMULATED = "simulated"

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from matins.workspace.catalogue import SkillSpec
 from matins.workspace.documents import Text
 from matins_worker.skills.hosted.signature import schema_of
-from matins_worker.skills.protocol import SkillSpec
 
 
 class Arguments(BaseModel):

@@ -1,35 +1,13 @@
-"""The skills that loaded, what is wrong with the rest, and which of them a job may call."""
+"""Puts the skills of many files, and the built-in ones, under one set of names."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from collections.abc import Iterable
 
-from matins.errors import Problem, suggest
+from matins.errors import Problem
+from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins_worker.skills.builtins import BUILTINS
-from matins_worker.skills.protocol import MCP, SkillSpec
+from matins_worker.skills.protocol import MCP
 
 FINISH = "finish"
-
-
-@dataclass(frozen=True)
-class Catalogue:
-    skills: dict[str, SkillSpec] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-
-    def allowed(self, patterns: Sequence[str]) -> dict[str, SkillSpec]:
-        return {
-            name: skill
-            for name, skill in sorted(self.skills.items())
-            if name in patterns
-            or (not skill.by_name_only and any(fnmatchcase(name, p) for p in patterns))
-        }
-
-    def lacks(self, pattern: str) -> str | None:
-        """Why nothing here answers to this name or glob, or None if something does."""
-        if self.allowed([pattern]):
-            return None
-        return f"unknown skill {pattern!r}; {suggest(pattern, self.skills)}"
 
 
 def source_name(file: str | None) -> str:

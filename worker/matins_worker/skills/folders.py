@@ -11,11 +11,11 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from matins.errors import Problem
+from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins_worker.skills.builtins import BUILTINS
-from matins_worker.skills.catalogue import FINISH, Catalogue
+from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.hosted.folder_tools import folder_skills
 from matins_worker.skills.hosted.signature import Signature
-from matins_worker.skills.protocol import SkillSpec
 
 _FRONT_MATTER = re.compile(
     r"\A\s*(?:<!--.*?-->\s*)?---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL

@@ -17,7 +17,9 @@ from matins.durations import format_duration
 from matins.processes import Child, signal_on_close
 from matins.redaction import redact, redact_data
 from matins.settings import Settings
-from matins_worker.skills.protocol import Reply, SkillSpec
+from matins.store.execution.logs import MOST_LINES, Line
+from matins.workspace.catalogue import SkillSpec
+from matins_worker.skills.protocol import Reply
 
 log = structlog.get_logger()
 
@@ -35,6 +37,7 @@ class HostError(Exception):
 class Host:
     def __init__(self, settings: Settings) -> None:
         self.requests = 0
+        self.logged: list[Line] = []  # During the last request.
         self._loaded: dict[str, Reply] = {}
         self._socket, theirs = socket.socketpair()
         # The host holds the write end. When it dies at a deadline, the kernel kills whatever it
@@ -108,6 +111,7 @@ class Host:
     def _request(self, op: str, timeout: float, since: float | None = None, **fields: Any) -> Reply:
         """Returns within `timeout` of `since`, whatever the skill does."""
         self.requests += 1
+        self.logged = []
         deadline = (since or time.monotonic()) + timeout
         try:
             self._socket.settimeout(timeout)
@@ -152,6 +156,7 @@ class Host:
             finally:
                 if text := printed.decode(errors="replace").strip():
                     log.info("skill output", text=text, cut=len(printed) >= _MOST_OUTPUT)
+                    self.logged.append(Line("output", redact(text)))
         return self._lost(timeout, deadline)
 
     def _consume(self, received: bytearray) -> Reply | None:
@@ -161,6 +166,8 @@ class Host:
         for message in map(json.loads, lines):
             if "log" in message:
                 level, event, fields = message["log"]
+                if len(self.logged) < MOST_LINES:
+                    self.logged.append(Line.of(level, redact(event), redact_data(fields)))
                 fields = {f"{k}_" if k in _RESERVED else k: v for k, v in fields.items()}
                 getattr(log, level)(event, **fields)
             else:

@@ -15,12 +15,13 @@ import structlog
 
 from matins.errors import Problem
 from matins.settings import Settings
+from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins.workspace.config import McpServer
-from matins_worker.skills.catalogue import Catalogue, combine, source_name
+from matins_worker.skills.catalogue import combine, source_name
 from matins_worker.skills.folders import load_folders
 from matins_worker.skills.host import Host, HostError
 from matins_worker.skills.pool import HostPool
-from matins_worker.skills.protocol import MANIFEST, MCP, Reply, SkillSpec
+from matins_worker.skills.protocol import MANIFEST, MCP, Reply
 
 log = structlog.get_logger()
 

@@ -8,24 +8,6 @@ MCP = "mcp:"
 MANIFEST = "skill.md"  # In any letter case.
 
 
-@dataclass(frozen=True, kw_only=True)
-class SkillSpec:
-    name: str
-    kind: Literal["read", "write", "memory"]
-    description: str
-    parameters: dict[str, Any]
-    timeout: float = 0
-    policy: Literal["resend", "reconcile", "ask"] = "resend"
-    key: str | None = None
-    key_ttl: float = 0
-    by_name_only: bool = False  # No glob grants it.
-    # What offers it, and what it is called there. A built-in skill has no file.
-    file: str | None
-    tool: str
-    # What defines it. Two files can offer one skill, where one imports it from the other.
-    origin: str
-
-
 @dataclass(frozen=True)
 class Reply:
     """`refused` means that nothing happened. After `error`, nobody knows."""

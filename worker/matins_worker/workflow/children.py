@@ -12,8 +12,8 @@ from matins.store.execution.runs import Run
 from matins.store.workflow import items, stages
 from matins.store.workflow.stages import Stage
 from matins.workflow.steps import Step
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.attempt import Attempt
-from matins_worker.skills.protocol import SkillSpec
 from matins_worker.workflow.kinds import perform
 from matins_worker.workflow.task import Task, skills_for
 

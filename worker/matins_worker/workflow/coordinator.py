@@ -21,10 +21,10 @@ from matins.store.workflow.stages import Stage
 from matins.workflow import family
 from matins.workflow.progress import write_back
 from matins.workflow.steps import Step
+from matins.workspace.catalogue import SkillSpec
 from matins.workspace.templates import holds
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.failures import guarded
-from matins_worker.skills.protocol import SkillSpec
 from matins_worker.workflow import endings, fan_out
 from matins_worker.workflow.board import Board, as_feedback
 from matins_worker.workflow.children import outputs_of, stage_task

@@ -13,10 +13,10 @@ from matins.store.workflow.stages import Stage
 from matins.workflow import approvals
 from matins.workflow.progress import write_back
 from matins.workflow.steps import Step
+from matins.workspace.catalogue import SkillSpec
 from matins.workspace.templates import braced, evaluate, holds, render
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.skills.host import HostError
-from matins_worker.skills.protocol import SkillSpec
 
 
 @dataclass(frozen=True)

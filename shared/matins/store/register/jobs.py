@@ -28,10 +28,18 @@ class Stored:
     created_at: datetime
     actor: str | None
     restores: int | None
+    edited: bool  # It is an edit, or a copy of one.
+
+    @property
+    def from_file(self) -> bool:
+        return not (self.restores or self.edited)
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {f"jobs/{self.name}.yaml": self.source} | self.includes
 
     def matches(self, file: JobFile) -> bool:
-        same = (self.source, self.includes) == (file.document.text, file.includes)
-        return same and not self.removed
+        return (self.source, self.includes) == (file.document.text, file.includes)
 
 
 class Versions:
@@ -82,6 +90,11 @@ class Versions:
         return self.get(sql, name, number)
 
 
+def names(sql: Sql) -> list[str]:
+    """The removed ones too."""
+    return sql.values("SELECT name FROM jobs ORDER BY name")
+
+
 def is_applied(sql: Sql, name: str) -> bool:
     return bool(sql.value("SELECT removed_at IS NULL FROM jobs WHERE name = %(name)s", name=name))
 
@@ -99,13 +112,20 @@ def _unknown(sql: Sql, name: str) -> MatinsError:
 
 
 _STORED = """SELECT name, v.version, source, includes, removed_at IS NOT NULL AS removed,
-                    created_at, actor, restores
+                    created_at, actor, restores, edited
              FROM jobs j JOIN job_versions v ON v.job = j.name"""
 
 
 def stored(sql: Sql) -> dict[str, Stored]:
     """Each job's current version."""
     return {row.name: row for row in sql.rows(Stored, f"{_STORED} WHERE v.version = j.version")}
+
+
+def latest(sql: Sql, name: str) -> Stored:
+    found = sql.row(Stored, f"{_STORED} WHERE name = %(name)s AND v.version = j.version", name=name)
+    if found is None:
+        raise _unknown(sql, name)
+    return found
 
 
 def history(sql: Sql, name: str) -> list[Stored]:
@@ -121,6 +141,7 @@ def add_version(
     job: Job,
     actor: str,
     restores: int | None = None,
+    edited: bool = False,
 ) -> int:
     number: int = tx.value(
         """WITH job AS (
@@ -130,8 +151,9 @@ def add_version(
                SET version = jobs.version + 1, applied_at = now(), removed_at = NULL,
                    owner = excluded.owner, review_by = excluded.review_by
                RETURNING version)
-           INSERT INTO job_versions (job, version, source, includes, spec, actor, restores)
-           SELECT %(name)s, version, %(source)s, %(includes)s, %(spec)s, %(actor)s, %(restores)s
+           INSERT INTO job_versions (job, version, source, includes, spec, actor, restores, edited)
+           SELECT %(name)s, version, %(source)s, %(includes)s, %(spec)s, %(actor)s, %(restores)s,
+                  %(edited)s
            FROM job RETURNING version""",
         name=name,
         owner=job.owner,
@@ -139,6 +161,7 @@ def add_version(
         source=source,
         actor=actor,
         restores=restores,
+        edited=edited,
         includes=as_json(includes),
         # Only what the file says, so that an older worker can read a job that uses nothing new.
         spec=as_json(job.model_dump(mode="json", exclude_unset=True)),

@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from matins.store.database import Sql
+from matins.store.execution.recent import endings_of
 from matins.store.execution.spend import IN_WINDOW
+
+_VERDICTS = ("acted", "no-op", "blocked")
+_LAST = "state, verdict, created_at"
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Summary:
     cost_24h: float
 
 
-def of_all_jobs(sql: Sql, verdicts: int) -> list[Summary]:
+def of_all_jobs(sql: Sql, verdicts: int, only: str | None) -> list[Summary]:
     return sql.rows(
         Summary,
         f"""SELECT j.name, j.version, j.owner, j.review_by, clocks.*, last.*, spent.*,
@@ -42,9 +46,7 @@ def of_all_jobs(sql: Sql, verdicts: int) -> list[Summary]:
                    EXISTS (SELECT FROM switches WHERE job = j.name AND kind = 'pause') AS paused,
                    EXISTS (SELECT FROM switches WHERE job IN (j.name, '*') AND kind = 'halt')
                        AS halted,
-                   ARRAY (SELECT verdict FROM runs WHERE job = j.name AND state = 'done'
-                          AND parent_id IS NULL
-                          ORDER BY created_at DESC LIMIT %(verdicts)s) AS recent_verdicts
+                   ARRAY ({endings_of("j.name", _VERDICTS, verdicts, "verdict")}) AS recent_verdicts
             FROM jobs j
             JOIN job_versions v ON (v.job, v.version) = (j.name, j.version),
             LATERAL (SELECT coalesce(array_agg(name ORDER BY name), '{{}}') AS schedules,
@@ -55,9 +57,11 @@ def of_all_jobs(sql: Sql, verdicts: int) -> list[Summary]:
                      FROM spend WHERE job = j.name AND {IN_WINDOW}) spent
             LEFT JOIN LATERAL (
                 SELECT state AS last_state, verdict AS last_verdict, created_at AS last_run_at
-                FROM runs WHERE job = j.name AND state IN ('done', 'failed', 'waiting')
-                AND parent_id IS NULL
+                FROM (({endings_of("j.name", (*_VERDICTS, "failed"), 1, _LAST)}) UNION ALL
+                      SELECT {_LAST} FROM runs
+                      WHERE job = j.name AND state = 'waiting' AND parent_id IS NULL) either
                 ORDER BY created_at DESC LIMIT 1) last ON true
-            WHERE j.removed_at IS NULL ORDER BY j.name""",
-        verdicts=verdicts,
+            WHERE j.removed_at IS NULL AND j.name = coalesce(%(only)s, j.name)
+            ORDER BY j.name""",
+        only=only,
     )

@@ -8,6 +8,7 @@ from matins.store.database import Sql
 
 @dataclass(frozen=True)
 class Action:
+    id: int
     at: datetime
     actor: str
     action: str
@@ -36,11 +37,13 @@ def add(
     )
 
 
-def newest(sql: Sql, job: str | None, limit: int) -> list[Action]:
+def newest(sql: Sql, job: str | None, limit: int, before: int | None = None) -> list[Action]:
     return sql.rows(
         Action,
-        """SELECT at, actor, action, job, run_id, note FROM audit
-           WHERE %(job)s::text IS NULL OR job IN (%(job)s, '*') ORDER BY id DESC LIMIT %(limit)s""",
+        """SELECT id, at, actor, action, job, run_id, note FROM audit
+           WHERE (%(job)s::text IS NULL OR job IN (%(job)s, '*'))
+           AND (%(before)s::numeric IS NULL OR id < %(before)s) ORDER BY id DESC LIMIT %(limit)s""",
         job=job,
         limit=limit,
+        before=before,
     )

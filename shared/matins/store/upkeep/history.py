@@ -38,6 +38,7 @@ _STATEMENTS = (
         questions AS (DELETE FROM questions WHERE run_id IN (SELECT id FROM pruned)),
         externals AS (DELETE FROM externals WHERE run_id IN (SELECT id FROM pruned)),
         indexed AS (DELETE FROM recollections WHERE run_id IN (SELECT id FROM pruned)),
+        logs AS (DELETE FROM logs WHERE run_id IN (SELECT id FROM pruned)),
         events AS (DELETE FROM run_events WHERE run_id IN (SELECT id FROM pruned))
         SELECT 1 FROM pruned""",
     # An unsettled write has no `settled_at`, so it stays.
@@ -53,6 +54,7 @@ _STATEMENTS = (
     _delete("sends", "at < now() - interval '1 hour'"),
     _delete("processes", "alive_until < now() - interval '1 hour'"),
     _delete("aliases", "expires_at < now()"),
+    _delete("sessions", "expires_at < now()"),
     _delete("memories", "expires_at < now()"),
 )
 

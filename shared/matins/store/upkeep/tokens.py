@@ -1,7 +1,7 @@
-"""Who may use the console. Only a token's hash is kept."""
+"""Who may use the console. Of a token or a session, only the hash is kept."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from matins.store.database import Sql
@@ -44,3 +44,26 @@ def listed(sql: Sql) -> list[Token]:
 
 def remove(sql: Sql, name: str) -> Token | None:
     return sql.row(Token, f"DELETE FROM tokens WHERE name = %(it)s RETURNING {_COLUMNS}", it=name)
+
+
+def add_session(sql: Sql, digest: str, token: str, lasts: timedelta) -> None:
+    sql.execute(
+        """INSERT INTO sessions (digest, token, expires_at)
+           SELECT %(digest)s, name, now() + %(lasts)s FROM tokens WHERE name = %(token)s""",
+        digest=digest,
+        token=token,
+        lasts=lasts,
+    )
+
+
+def of_session(sql: Sql, digest: str) -> Token | None:
+    return sql.row(
+        Token,
+        f"""SELECT {_COLUMNS} FROM tokens JOIN sessions s ON s.token = name
+            WHERE s.digest = %(digest)s AND expires_at > now()""",
+        digest=digest,
+    )
+
+
+def remove_session(sql: Sql, digest: str) -> None:
+    sql.execute("DELETE FROM sessions WHERE digest = %(digest)s", digest=digest)

@@ -64,6 +64,10 @@ def of_run(sql: Sql, run_id: str) -> list[Question]:
     return _select(sql, "%(id)s IN (run_id, root_id) ORDER BY asked_at, step", id=run_id)
 
 
+def unanswered(sql: Sql, limit: int) -> list[Question]:
+    return _select(sql, "state = 'open' ORDER BY asked_at LIMIT %(limit)s", limit=limit)
+
+
 def due(sql: Sql, limit: int) -> list[Question]:
     return _select(
         sql, "state = 'open' AND due_at <= now() ORDER BY due_at LIMIT %(limit)s", limit=limit

@@ -24,9 +24,10 @@ from matins import Context, SkillError, Unchanged
 from matins.errors import describe
 from matins.payloads import check_payload
 from matins.skills import Skill
+from matins.workspace.catalogue import SkillSpec
 from matins_worker.skills.hosted.folder_tools import folder_skills
 from matins_worker.skills.hosted.signature import Signature
-from matins_worker.skills.protocol import MANIFEST, Reply, SkillSpec
+from matins_worker.skills.protocol import MANIFEST, Reply
 
 _PACKAGE = "skills"
 

@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from matins import Context, SkillError
 from matins.skills import Skill
-from matins_worker.skills.protocol import SkillSpec
+from matins.workspace.catalogue import SkillSpec
 
 
 class _NoTitles(GenerateJsonSchema):

@@ -1,4 +1,4 @@
-"""Access tokens, the counters behind the metrics, and searching runs."""
+"""Tokens and sessions, edits, runs' logs, the counters behind the metrics, and searching runs."""
 
 from alembic import op
 
@@ -14,6 +14,27 @@ CREATE TABLE tokens (
     created_by  text NOT NULL
 );
 
+CREATE TABLE sessions (
+    digest      text PRIMARY KEY,
+    token       text NOT NULL REFERENCES tokens ON DELETE CASCADE,
+    expires_at  timestamptz NOT NULL
+);
+
+ALTER TABLE job_versions ADD edited boolean NOT NULL DEFAULT false;  -- its text is from no file
+
+-- What the last `matins apply` found, to check an edit against.
+CREATE TABLE skills (name text PRIMARY KEY, spec json NOT NULL);
+
+CREATE TABLE logs (
+    run_id  uuid NOT NULL REFERENCES runs ON DELETE CASCADE,
+    id      bigint GENERATED ALWAYS AS IDENTITY,
+    at      timestamptz NOT NULL DEFAULT now(),
+    source  text NOT NULL,
+    level   text NOT NULL,
+    text    text NOT NULL,
+    PRIMARY KEY (run_id, id)
+);
+
 CREATE TABLE counters (
     name    text NOT NULL,
     labels  text[] NOT NULL,
@@ -25,10 +46,13 @@ CREATE INDEX steps_by_time ON steps (finished_at);
 
 ALTER TABLE processes ADD slots integer NOT NULL DEFAULT 0;
 
+CREATE INDEX audit_by_job ON audit (job, id);
 CREATE INDEX runs_by_trace ON runs (trace_id) WHERE parent_id IS NULL;
 CREATE INDEX runs_by_key ON runs (key) WHERE parent_id IS NULL;
 CREATE INDEX runs_by_ending ON runs ((coalesce(verdict, state)), created_at)
-    WHERE parent_id IS NULL AND finished_at IS NOT NULL;
+    WHERE parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL;
+CREATE INDEX runs_by_job_ending ON runs (job, (coalesce(verdict, state)), created_at)
+    WHERE parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL;
 """
 
 

@@ -1,31 +1,42 @@
 """Comparing a job's versions, and going back to one."""
 
+from collections.abc import Iterator
 from difflib import unified_diff
 from typing import Any
 
 from matins.errors import MatinsError, NotFound
 from matins.fleet import Fleet
+from matins.revisions.apply import Change, set_triggers
+from matins.store.database import Sql
 from matins.store.register import jobs, standings
 from matins.store.register.jobs import Stored
 from matins.store.upkeep import audit
-from matins.workspace.apply import Change, set_triggers
 from matins.workspace.chains import chain_faults
+from matins.workspace.documents import Location
+from matins.workspace.job import Job
 
 
 def listed(fleet: Fleet, job: str) -> list[dict[str, Any]]:
     """Newest first."""
     return [
         {"version": v.version, "created_at": v.created_at, "by": v.actor, "restores": v.restores}
-        | {"files": [f"jobs/{job}.yaml", *v.includes]}
+        | {"edited": v.edited, "files": list(v.files)}
         for v in reversed(jobs.history(fleet.db, job))
     ]
+
+
+def origin(version: dict[str, Any]) -> str:
+    """Where a listed version came from, in words."""
+    if version["restores"]:
+        return f"a rollback to v{version['restores']}"
+    return "an edit" if version["edited"] else "apply"
 
 
 def compare(fleet: Fleet, job: str, old: int, new: int | None = None) -> str:
     """A unified diff of the job's file and of the files it includes. `new` defaults to the last."""
     history = jobs.history(fleet.db, job)
     sides = [_numbered(history, old), history[-1] if new is None else _numbered(history, new)]
-    before, after = ({f"jobs/{job}.yaml": side.source} | side.includes for side in sides)
+    before, after = (side.files for side in sides)
     return "".join(
         f"{line}\n"
         for path in before | after
@@ -43,10 +54,7 @@ def rollback(fleet: Fleet, job: str, number: int | None, *, by: str) -> Change:
     """Make a new version that copies an old one: by default, the one before that now in use."""
     with fleet.db.transaction() as tx:
         tx.serialize("apply")
-        history = jobs.history(tx, job)
-        current = history[-1]
-        if current.removed:
-            raise MatinsError(f"{job} has been removed. Put its file back, and run `matins apply`.")
+        history, current = jobs.history(tx, job), in_use(tx, job)
         if number is None:
             number = (current.restores or current.version) - 1
             if not number:
@@ -55,17 +63,33 @@ def rollback(fleet: Fleet, job: str, number: int | None, *, by: str) -> Change:
         if (target.source, target.includes) == (current.source, current.includes):
             return Change(job, current.version, "unchanged")
         restored = fleet.versions.get(tx, job, target.version).job
-        applied = [name for name, stored in jobs.stored(tx).items() if not stored.removed]
-        others = {name: fleet.versions.current(tx, name).job for name in applied} | {job: restored}
-        for name in applied:
-            for _, fault in chain_faults(name, others, applied):
-                raise MatinsError(f"version {number} no longer fits with {name}: {fault}")
-        origin = target.restores or target.version
-        version = jobs.add_version(tx, job, target.source, target.includes, restored, by, origin)
+        for name, _, fault in faults_among(fleet, tx, job, restored):
+            raise MatinsError(f"version {number} no longer fits with {name}: {fault}")
+        first = target.restores or target.version
+        version = jobs.add_version(
+            tx, job, target.source, target.includes, restored, by, first, target.edited
+        )
         set_triggers(tx, fleet, job, restored)
         standings.check_soon(tx, job)
-        audit.add(tx, by, "rollback", job, note=f"v{version} restores v{origin}")
+        audit.add(tx, by, "rollback", job, note=f"v{version} restores v{first}")
     return Change(job, version, "restored")
+
+
+def in_use(sql: Sql, job: str) -> Stored:
+    if (current := jobs.latest(sql, job)).removed:
+        raise MatinsError(f"{job} has been removed. Put its file back, and run `matins apply`.")
+    return current
+
+
+def faults_among(
+    fleet: Fleet, sql: Sql, name: str, job: Job
+) -> Iterator[tuple[str, Location, str]]:
+    """What would be wrong between the applied jobs, and in which, if this one took its place."""
+    applied = {s.name: s.version for s in jobs.stored(sql).values() if not s.removed}
+    everyone = {n: fleet.versions.get(sql, n, number).job for n, number in applied.items()}
+    everyone[name] = job
+    for each in applied:
+        yield from ((each, *fault) for fault in chain_faults(each, everyone, applied))
 
 
 def _numbered(history: list[Stored], number: int) -> Stored:

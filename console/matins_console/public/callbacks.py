@@ -8,7 +8,7 @@ from matins.fleet import Fleet
 from matins.payloads import check_payload, parse_json
 from matins.workflow import callbacks
 from matins_console.bodies import read_body
-from matins_console.schemes import Delivery, proven
+from matins_console.public.schemes import Delivery, proven
 
 router = APIRouter()
 

@@ -16,7 +16,7 @@ from matins.store.execution import receipts
 from matins.store.register import jobs
 from matins.workspace.triggers import Trigger, Webhook
 from matins_console.bodies import read_body
-from matins_console.schemes import SCHEMES, Delivery, proven
+from matins_console.public.schemes import SCHEMES, Delivery, proven
 
 router = APIRouter()
 

@@ -1,23 +1,18 @@
 """The page behind an approve or a reject link. Opening it changes nothing; a POST decides."""
 
-import json
-from typing import Any
-from urllib.parse import parse_qsl
-
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.fleet import Fleet
-from matins.payloads import parse_json
 from matins.store.execution import runs
 from matins.store.workflow import questions
 from matins.workflow import approvals, links
 from matins.workflow.approvals import AlreadyClosed, Answer
 from matins.workflow.links import Link
-from matins_console.bodies import read_body
-from matins_console.pages import page
+from matins_console.bodies import answer_in, read_form
+from matins_console.rendering import page
 
 router = APIRouter()
 
@@ -32,8 +27,7 @@ def show(token: str, request: Request) -> HTMLResponse:
 @router.post(links.PATH + "/{token}")
 async def decide(token: str, request: Request) -> HTMLResponse:
     fleet: Fleet = request.app.state.fleet
-    body = await read_body(request, fleet.settings.max_input_bytes)
-    form = dict(parse_qsl(body.decode(errors="replace")))
+    form = await read_form(request, fleet.settings.max_input_bytes)
     return await run_in_threadpool(_respond, fleet, token, form)
 
 
@@ -62,7 +56,6 @@ def _respond(fleet: Fleet, token: str, form: dict[str, str] | None) -> HTMLRespo
             link=link,
             form=form or {},
             error=error,
-            as_json=lambda value: json.dumps(value, ensure_ascii=False, indent=2),
         )
     except AlreadyClosed as error:
         return _notice(409, "Nothing to decide", str(error))
@@ -73,20 +66,8 @@ def _respond(fleet: Fleet, token: str, form: dict[str, str] | None) -> HTMLRespo
 def _answer(link: Link, form: dict[str, str]) -> Answer:
     """A link proves which channel it went to. In a shared one, the name is the sender's word."""
     name = " ".join(form.get("name", "").split())[:_LONGEST_NAME]
-    output: Any = None
-    try:
-        choice = int(form["choice"]) if form.get("choice") else None
-        if choice is None and form.get("output", "").strip():
-            output = parse_json(form["output"])
-    except ValueError as error:
-        raise MatinsError(f"the output is not valid JSON: {error}") from None
-    return Answer(
-        approved=link.approves,
-        by=link.person or f"{name or 'someone'} (by a link sent to {link.channel})",
-        comment=form.get("comment"),
-        output=output,
-        choice=choice,
-    )
+    by = link.person or f"{name or 'someone'} (by a link sent to {link.channel})"
+    return answer_in(form, approved=link.approves, by=by)
 
 
 def _notice(status: int, title: str, text: str) -> HTMLResponse:

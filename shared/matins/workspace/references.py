@@ -1,14 +1,14 @@
-"""Checks that a job calls only skills that exist, and calls them as they are written."""
+"""Checks that the skills, models and channels that a job names exist, and fit their use."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from matins.errors import suggest
 from matins.workflow.progress import FACTS
-from matins.workflow.steps import Agent, External, Polling, Step
+from matins.workflow.steps import Agent, Asking, External, Polling, Step
+from matins.workspace.catalogue import Catalogue, SkillSpec
+from matins.workspace.config import CONFIG_FILE, Config
 from matins.workspace.documents import Faults, Location
 from matins.workspace.job import Job, WriteBack
-from matins_worker.skills.catalogue import Catalogue
-from matins_worker.skills.protocol import SkillSpec
 
 
 def skill_faults(job: Job, catalogue: Catalogue) -> Faults:
@@ -68,3 +68,46 @@ def _argument_faults(at: Location, skill: SkillSpec, given: list[str]) -> Faults
     for name in given:
         if name not in known:
             yield (*at, name), f"{skill.name} has no parameter {name!r}; {suggest(name, known)}"
+
+
+def config_faults(job: Job, config: Config) -> Faults:
+    yield from _model_faults(job, config)
+    yield from _channel_faults(job, config)
+
+
+def _model_faults(job: Job, config: Config) -> Faults:
+    limits = (job.limits.cost, job.limits.daily_cost, config.limits.daily_cost)
+    for at, step in job.placed_steps():
+        for name in step.models:
+            if name not in config.models and name != "default":
+                known = suggest(name, {*config.models, "default"})
+                place = (
+                    ("vote", "models") if step.vote and step.vote.models else (step.kind, "model")
+                )
+                yield (*at, *place), f"{CONFIG_FILE} has no model {name!r}; {known}"
+            elif any(limit is not None for limit in (*limits, step.limits.cost)):
+                chain = config.chain(name) if name in config.models else []
+                for unpriced in [m.name for m in chain if not m.price] if chain else [name]:
+                    why = f"a cost limit needs a `price` for {unpriced!r} in {CONFIG_FILE}"
+                    yield (*(at if step.limits.cost is not None else ()), "limits"), why
+
+
+def questions_in(job: Job) -> Iterator[tuple[Location, Asking]]:
+    for at, step in job.placed_steps():
+        places: dict[Location, Asking | None] = {
+            ("approval",): step.approval,
+            ("vote",): step.vote,
+            ("agent", "approval"): step.agent.approval if step.agent else None,
+            ("on_fail",): step.on_fail if step.on_fail.then == "person" else None,
+        }
+        yield from (((*at, *place), asking) for place, asking in places.items() if asking)
+
+
+def _channel_faults(job: Job, config: Config) -> Faults:
+    yield from config.unknown_channels(job.notify)
+    named = {(*at, "notify", "to"): s.notify.to for at, s in job.placed_steps() if s.notify}
+    for at, asking in questions_in(job):
+        named[*at, "to"] = asking.to
+        named |= {(*at, "escalate", n, "to"): rung.to for n, rung in enumerate(asking.escalate)}
+    for at, names in named.items():
+        yield from config.channel_faults(at, names)

@@ -1,14 +1,16 @@
 """Stores a workspace's job files: all of them, or none."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
+from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.store.database import Transaction
-from matins.store.register import jobs, relays, schedules, sources, standings
+from matins.store.register import jobs, relays, schedules, skills, sources, standings
 from matins.store.upkeep import audit
+from matins.workspace.catalogue import Catalogue
 from matins.workspace.job import Job
 from matins.workspace.job_files import JobFile
 from matins.workspace.triggers import Polled
@@ -20,15 +22,20 @@ _LEASES_UNPOLLED = 4
 class Change:
     job: str
     version: int
-    change: Literal["created", "updated", "unchanged", "removed", "restored", "kept"]
+    change: Literal["created", "updated", "unchanged", "removed", "restored", "edited", "kept"]
 
 
 def apply_jobs(
-    fleet: Fleet, files: Sequence[JobFile], *, by: str, force: bool = False
+    fleet: Fleet,
+    files: Sequence[JobFile],
+    *,
+    by: str,
+    overwrite: Collection[str] = (),
+    catalogue: Catalogue | None = None,
 ) -> list[Change]:
     """A job whose file is gone stops firing. Its history and its runs in flight stay.
 
-    Unless by `force`, a rollback is `kept` until the file that it set aside has changed.
+    Except in the jobs to `overwrite`, a rollback or an edit is `kept` until the file changes.
     """
     changes = []
     with fleet.db.transaction() as tx:
@@ -36,13 +43,14 @@ def apply_jobs(
         stored = jobs.stored(tx)
         for file in files:
             old = stored.pop(file.name, None)
-            # Files that have caught up with a rollback end it, as a version of their own.
-            if old and old.matches(file) and not old.restores:
-                changes.append(Change(file.name, old.version, "unchanged"))
-                continue
-            if old and not force and _was_rolled_back(tx, old, file):
-                changes.append(Change(file.name, old.version, "kept"))
-                continue
+            if old and not old.removed:
+                # Files that have caught up with a rollback or an edit make a version of their own.
+                if old.matches(file) and old.from_file:
+                    changes.append(Change(file.name, old.version, "unchanged"))
+                    continue
+                if not (old.matches(file) or file.name in overwrite) and _stands(tx, old, file):
+                    changes.append(Change(file.name, old.version, "kept"))
+                    continue
             version = jobs.add_version(
                 tx, file.name, file.document.text, file.includes, file.job, by
             )
@@ -57,14 +65,27 @@ def apply_jobs(
             if change.change not in ("unchanged", "kept"):
                 standings.check_soon(tx, change.job)
                 audit.add(tx, by, "apply", change.job, note=f"{change.change} v{change.version}")
+        if catalogue:
+            skills.replace(tx, catalogue)
     return changes
 
 
-def _was_rolled_back(tx: Transaction, current: jobs.Stored, file: JobFile) -> bool:
-    if current.restores is None:
+def _stands(tx: Transaction, current: jobs.Stored, file: JobFile) -> bool:
+    """Whether the file has nothing to add to a rollback or an edit. Raises if it would undo one."""
+    if current.from_file:
         return False
-    applied = [each for each in jobs.history(tx, file.name) if each.restores is None]
-    return applied[-1].matches(file)
+    history = jobs.history(tx, file.name)
+    applied = max(each.version for each in history if each.from_file)
+    # An earlier edit may have been exported.
+    if any(each.matches(file) for each in history[applied - 1 :] if each.from_file or each.edited):
+        return True
+    if current.edited:
+        raise MatinsError(
+            f"{current.actor} edited {file.name} in the console, and its files have changed too. "
+            f"See `matins versions {file.name} {applied}`, copy what should stay into the files, "
+            f"then run `matins apply --overwrite {file.name}`."
+        )
+    return False
 
 
 def set_triggers(tx: Transaction, fleet: Fleet, name: str, job: Job | None) -> None:

@@ -1,0 +1,162 @@
+"""A run as bars on one time axis: each stretch on a worker, each step, and each call."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import zip_longest
+
+from matins.runs.reports import Report
+from matins.store.workflow.questions import Question
+from matins.workflow import ladder
+from matins.workflow.steps import Step
+from matins.workspace.job import Job
+
+_MOST_STRETCHES = 12
+_OUT_OF_TIME = ("time_limit", "expired")
+# How the engine begins the error of a skill that was cut off, and of outside work given up on.
+_TIMED_OUT = ("It timed out", "Gave up on")
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    kind: str
+    start: datetime
+    end: datetime | None  # None while it goes on.
+    state: str = ""
+    note: str | None = None
+    depth: int = 0
+    overdue: bool = False
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    bars: list[Bar]
+    start: datetime
+    end: datetime
+    left_out: int  # Children.
+
+    def length(self, bar: Bar) -> timedelta:
+        return max((bar.end or self.end) - bar.start, timedelta())
+
+    def place(self, bar: Bar) -> tuple[float, float]:
+        """Its left edge and its width, in per cent. Even the briefest can be seen."""
+        whole = max(self.end - self.start, timedelta(milliseconds=1))
+        width = min(max(100 * (self.length(bar) / whole), 0.6), 100)
+        return round(min(100 * ((bar.start - self.start) / whole), 100 - width), 2), round(width, 2)
+
+
+def chart(
+    run: Report, job: Job | None, asked: Sequence[Question], now: datetime, most_children: int
+) -> Chart:
+    end, steps = run["finished_at"] or now, job.graph.steps if job else {}
+    calls = sorted([*_calls(run), *_waits(run, asked, end)], key=lambda call: call[1].start)
+    bars, left_out = list(_stretches(run)), 0
+    for stage in run["stages"]:
+        bars.append(_stage(stage, steps.get(stage["step"]), asked, end))
+        own = [call for call in calls if _belongs(*call, stage)]
+        calls = [call for call in calls if not _belongs(*call, stage)]
+        bars += (replace(bar, depth=1) for _, bar in own if bar.kind != "approval")
+        started = [child for child in stage["children"] if child["id"]]
+        # Of a long list, the ones that need a look.
+        listed = sorted(started, key=lambda c: c["verdict"] in ("acted", "no-op"))[:most_children]
+        bars += (_child(stage, c, end) for c in sorted(listed, key=lambda c: c["number"]))
+        left_out += len(started) - len(listed)
+    bars += (bar for _, bar in calls)
+    start = min((bar.start for bar in bars), default=end)
+    return Chart(bars, start, max([end, *(bar.end for bar in bars if bar.end)]), left_out)
+
+
+def _stretches(run: Report) -> Iterator[Bar]:
+    """A stretch ends at the next event of its worker's or the keeper's, not of a person's."""
+    claims = [event for event in run["events"] if event["kind"] == "claimed"]
+    stretches = list(zip_longest(claims, claims[1:]))
+    for index, (claim, next_claim) in enumerate(stretches):
+        new_attempt = not index or claims[index - 1]["note"] != claim["note"]
+        if new_attempt or index >= len(stretches) - _MOST_STRETCHES:
+            later = (e for e in run["events"] if e["at"] > claim["at"] and e["kind"] != "memory")
+            last = next((e for e in later if e["actor"] in (None, claim["actor"])), None)
+            end = last["at"] if last else next_claim["at"] if next_claim else None
+            state = last["kind"] if last else run["state"]
+            label = f"{claim['note']} on {claim['actor']}"
+            yield Bar(label, "worker", claim["at"], end, state, last and last["note"])
+
+
+def _calls(run: Report) -> Iterator[tuple[str, Bar]]:
+    for index, step in enumerate(run["steps"]):
+        yield (
+            step["position"],
+            Bar(
+                step["name"],
+                step["kind"],
+                step["started_at"],
+                step["finished_at"],
+                step["status"],
+                step["error"],
+                overdue=any(words in (step["error"] or "") for words in _TIMED_OUT),
+                link=f"#call-{index}",
+            ),
+        )
+
+
+def _waits(run: Report, asked: Sequence[Question], end: datetime) -> Iterator[tuple[str, Bar]]:
+    for write in run["writes"]:
+        if write["state"] == "pending" and write["run_id"] == run["id"]:
+            unknown = not write["in_flight"]
+            state = "unknown" if unknown else "in flight"
+            bar = Bar(write["skill"], "write", write["created_at"], None, state, overdue=unknown)
+            yield write["position"], bar
+    for q in (question for question in asked if question.run_id == run["id"]):
+        late = _is_late(q, end)
+        yield (
+            q.position,
+            Bar(q.message, "approval", q.asked_at, q.decided_at, q.state, overdue=late),
+        )
+
+
+def _belongs(position: str, bar: Bar, stage: Report) -> bool:
+    step = position.rpartition(":")[2].partition("/")[0].partition("@")[0]
+    ended = stage["finished_at"]
+    return bool(step == stage["step"] and (ended is None or bar.start <= ended))
+
+
+def _stage(stage: Report, step: Step | None, asked: Sequence[Question], end: datetime) -> Bar:
+    start, finish = stage["started_at"], stage["finished_at"]
+    limit = step and ((step.external and step.external.timeout) or step.timeout)
+    # With `for_each`, the timeout is each item's.
+    late = bool(step and limit and not step.for_each and (finish or end) - start > limit)
+    late |= any(
+        _is_late(q, end) and start <= q.asked_at <= (finish or end)
+        for q in asked
+        if q.step.partition("[")[0] == stage["step"]
+    )
+    return Bar(
+        stage["step"] + (f" (lap {stage['lap']})" if stage["lap"] > 1 else ""),
+        stage["kind"],
+        start,
+        finish,
+        stage["state"],
+        stage["summary"],
+        overdue=late or stage["reason"] in _OUT_OF_TIME,
+    )
+
+
+def _child(stage: Report, child: Report, end: datetime) -> Bar:
+    return Bar(
+        f"{stage['step']}[{child['name'] or child['number']}]",
+        stage["kind"],
+        child["started_at"] or child["finished_at"] or end,
+        child["finished_at"],
+        child["verdict"] or child["state"],
+        child["headline"],
+        depth=1,
+        overdue=child["reason"] in _OUT_OF_TIME,
+        link=f"/runs/{child['id']}",
+    )
+
+
+def _is_late(question: Question, end: datetime) -> bool:
+    """Once it has needed a reminder, an escalation or its expiry."""
+    first = ladder.next_after(question.asking, timedelta())
+    return first is not None and (question.decided_at or end) - question.asked_at >= first

@@ -1,0 +1,41 @@
+"""The pages. They call what the commands call, and hold no rule of their own."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from matins.errors import MatinsError
+from matins.fleet import Fleet
+from matins_console.pages import editing, jobs, runs, signing_in, whole
+from matins_console.pages.visits import SignedOut
+from matins_console.refusals import status_of
+from matins_console.rendering import page
+
+_TITLES = {403: "Not allowed", 404: "Not found", 413: "Too large", 503: "Matins cannot answer now"}
+
+
+def create_pages(fleet: Fleet) -> FastAPI:
+    pages = FastAPI(openapi_url=None)
+    pages.state.fleet = fleet
+    for routes in (signing_in, whole, runs, jobs, editing):
+        pages.include_router(routes.router)
+    pages.mount("/static", StaticFiles(packages=[("matins_console", "static")]))
+    pages.exception_handler(SignedOut)(signing_in.ask_for_token)
+    for error in (HTTPException, MatinsError, RequestValidationError):
+        pages.exception_handler(error)(_explain)
+    return pages
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status = error.status_code
+        text = "There is no such page." if status == 404 else error.detail
+    elif isinstance(error, MatinsError):
+        status, text = status_of(error), str(error)
+        if status == 503 and not hasattr(request.state, "token"):  # The caller may be anyone.
+            text = "The database is out of reach. `matins doctor` says why."
+    else:
+        status, text = 400, "A part of this address cannot be read. Check that all was copied."
+    title = _TITLES.get(status, "That cannot be shown")
+    return page("notice.html", status, title=title, text=text, home=True)

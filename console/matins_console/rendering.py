@@ -1,0 +1,37 @@
+"""Rendering. Every value is escaped, and a page loads nothing that is not the console's own."""
+
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+from fastapi.responses import HTMLResponse
+
+from matins_console.phrases import FILTERS
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self' 'unsafe-inline'; "
+    "script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; "
+    "frame-ancestors 'none'; base-uri 'none'",
+    # The address of a page may be a credential.
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "X-Robots-Tag": "noindex",
+    "X-Content-Type-Options": "nosniff",
+}
+
+_templates = jinja2.Environment(
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader(__package__, folder) for folder in ("templates", "static")]
+    ),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= FILTERS
+_templates.globals["release"] = version("matins")
+
+
+def page(template: str, status: int, /, **names: Any) -> HTMLResponse:
+    text = _templates.get_template(template).render(names)
+    return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)

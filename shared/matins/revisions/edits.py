@@ -1,0 +1,86 @@
+"""Saves a new version of a job that comes from no file, after the checks of `matins check`."""
+
+from pydantic import BaseModel, ConfigDict
+
+from matins.errors import InvalidWorkspace, MatinsError, Outdated, Problem
+from matins.fleet import Fleet
+from matins.payloads import check_size
+from matins.redaction import MASK, redact
+from matins.revisions.apply import Change, set_triggers
+from matins.revisions.versions import faults_among, in_use
+from matins.store.database import Sql
+from matins.store.register import jobs, skills, standings
+from matins.store.upkeep import audit
+from matins.workspace.job_files import JobFile, read_job
+from matins.workspace.references import config_faults, skill_faults
+
+
+class Draft(BaseModel):
+    """A job's text, and that of the files it includes, as changed from version `base`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    base: int
+    source: str
+    includes: dict[str, str] = {}
+
+
+def draft_of(fleet: Fleet, job: str) -> Draft:
+    current = in_use(fleet.db, job)
+    return Draft(base=current.version, source=current.source, includes=current.includes)
+
+
+def save(fleet: Fleet, job: str, draft: Draft, *, by: str) -> Change:
+    with fleet.db.transaction() as tx:
+        tx.serialize("apply")
+        current = in_use(tx, job)
+        if draft.base != current.version:
+            raise Outdated(
+                f"{current.actor} has stored version {current.version} since you began from "
+                f"version {draft.base}. Look at the difference before you save again."
+            )
+        file = _checked(fleet, tx, current, draft)
+        if current.matches(file):
+            return Change(job, current.version, "unchanged")
+        text = file.document.text
+        version = jobs.add_version(tx, job, text, file.includes, file.job, by, edited=True)
+        set_triggers(tx, fleet, job, file.job)
+        standings.check_soon(tx, job)
+        audit.add(tx, by, "edit", job, note=f"v{version}")
+    return Change(job, version, "edited")
+
+
+def _checked(fleet: Fleet, sql: Sql, current: jobs.Stored, draft: Draft) -> JobFile:
+    for path in draft.includes.keys() - current.includes.keys():
+        raise MatinsError(f"the job includes no file {path}. Add new files with `matins apply`.")
+    texts = current.files | {f"jobs/{current.name}.yaml": draft.source} | draft.includes
+    source, *rest = (
+        _as_read(fleet, path, text, current.files[path]) for path, text in texts.items()
+    )
+    held = dict(zip(current.includes, rest, strict=True))
+    file = read_job(fleet.settings, current.name, source, held)
+
+    at_fault = file.document.problem
+    problems = [at_fault(*fault) for fault in config_faults(file.job, fleet.config())]
+    for at, fault in skill_faults(file.job, skills.catalogue(sql)):
+        stale = " (A new skill is known here after `matins apply`.)" * ("unknown skill" in fault)
+        problems.append(at_fault(at, fault + stale))
+    for name, at, fault in faults_among(fleet, sql, file.name, file.job):
+        own = name == file.name
+        problems.append(at_fault(at, fault) if own else Problem(f"jobs/{name}.yaml", None, fault))
+    if problems:
+        raise InvalidWorkspace(*problems)
+    return file
+
+
+def _as_read(fleet: Fleet, path: str, text: str, before: str) -> str:
+    """As it would come back from a file, so that an exported edit equals its version."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        check_size(len(text.encode()), fleet.settings.max_file_bytes)
+    except ValueError as error:
+        raise InvalidWorkspace(Problem(path, None, f"it cannot be stored: {error}")) from None
+    if redact(text).count(MASK) > redact(before).count(MASK):
+        why = "it has a secret in it. Give that to a skill through the environment."
+        raise InvalidWorkspace(Problem(path, None, why))
+    return text

@@ -1,0 +1,101 @@
+"""What needs a person, across the fleet."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from matins.fleet import Fleet
+from matins.notify.messages import PLACEHOLDERS
+from matins.runs.reports import Report
+from matins.store.execution import recent, runs, writes
+from matins.store.upkeep import measures, outbox
+from matins.store.workflow import questions
+
+Kind = Literal[
+    "approval", "unknown_write", "blocked", "failed", "overdue", "trigger", "undelivered"
+]
+
+LATELY = timedelta(hours=24)
+# Of questions, of unknown writes, and of each job's bad endings.
+MOST = 25
+_SLOW_DELIVERY_SECONDS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concern:
+    kind: Kind
+    text: str
+    job: str | None = None
+    run: str | None = None
+    reason: str | None = None
+    since: datetime | None = None
+    count: int = 1
+
+
+def concerns(fleet: Fleet, jobs: list[Report]) -> list[Concern]:
+    """The most pressing first. `jobs` is the register."""
+    return [*_waiting(fleet), *_bad_endings(fleet, jobs), *_silent(jobs), *_undelivered(fleet)]
+
+
+def _waiting(fleet: Fleet) -> Iterator[Concern]:
+    for question in questions.unanswered(fleet.db, MOST):
+        run = runs.get(fleet.db, question.root_id)
+        yield Concern(
+            kind="approval", text=question.message, job=run.job, run=run.id, since=question.asked_at
+        )
+    for write in sorted(writes.unknown(fleet.db), key=lambda write: write.created_at)[:MOST]:
+        # Until it parks or ends, the run may yet settle the write by itself.
+        if (run := runs.get(fleet.db, write.run_id)).finished_at or run.reason == "unknown_write":
+            text = f"Nobody knows whether {write.skill} took effect."
+            yield Concern(
+                kind="unknown_write",
+                text=text,
+                job=run.job,
+                run=run.root_id,
+                since=write.created_at,
+            )
+
+
+def _bad_endings(fleet: Fleet, jobs: list[Report]) -> Iterator[Concern]:
+    """The last day's, alike ones together, and a job's last run however long ago that was."""
+    cutoff = fleet.db.now() - LATELY
+    last = {job["name"]: job["last_run_at"] for job in jobs}
+    alike: dict[tuple[str, str, str | None], list[recent.Ending]] = {}
+    for job, endings in recent.by_job(fleet.db, list(last), ("blocked", "failed"), MOST).items():
+        for ending in endings:
+            stands = ending.created_at > cutoff or ending.created_at == last[job]
+            if stands and ending.reason != "rejected":  # A person has decided that already.
+                alike.setdefault((job, ending.outcome, ending.reason), []).append(ending)
+    for newest, *rest in sorted(alike.values(), key=lambda e: e[0].created_at, reverse=True):
+        yield Concern(
+            kind="failed" if newest.outcome == "failed" else "blocked",
+            text=newest.headline or "",
+            job=newest.job,
+            run=newest.id,
+            reason=newest.reason,
+            since=newest.created_at,
+            count=1 + len(rest),
+        )
+
+
+def _silent(jobs: list[Report]) -> Iterator[Concern]:
+    for job in jobs:
+        if since := job["overdue_since"]:
+            text = "It should have run by now, and has not."
+            yield Concern(kind="overdue", text=text, job=job["name"], since=since)
+        for trigger, error in {"Its schedule": job["problem"], **job["sources"]}.items():
+            if error:
+                yield Concern(kind="trigger", text=f"{trigger}: {error}", job=job["name"])
+
+
+def _undelivered(fleet: Fleet) -> Iterator[Concern]:
+    troubles = {
+        backlog.channel: (backlog.messages, "Nothing has sent them yet.")
+        for backlog in measures.outbox_backlog(fleet.db)
+        if backlog.oldest_seconds > _SLOW_DELIVERY_SECONDS
+    }
+    troubles |= {channel: (count, error) for channel, count, error in outbox.in_trouble(fleet.db)}
+    for channel, (count, error) in troubles.items():
+        to = "the default channels" if channel in PLACEHOLDERS else channel
+        yield Concern(kind="undelivered", text=f"To {to}: {error}", count=count)

@@ -1,0 +1,66 @@
+"""How the latest runs ended. Each query reads a bounded number of rows, whatever the history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from matins.store.database import Sql
+
+ENDINGS = ("acted", "no-op", "blocked", "failed", "cancelled", "skipped")
+
+_ENDED = """parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL
+    AND coalesce(verdict, state) = outcome"""
+
+
+@dataclass(frozen=True)
+class Ending:
+    id: str
+    job: str
+    outcome: str
+    reason: str | None
+    headline: str | None
+    created_at: datetime
+
+
+def endings_of(job: str, outcomes: Sequence[str], most: int, columns: str) -> str:
+    """A subquery for the newest runs of `job`, an SQL expression, that ended in these ways.
+
+    One look for each way, so that a flood of any other kind is never waded through.
+    """
+    return f"""SELECT {columns} FROM unnest(ARRAY{list(outcomes)}) AS outcome, LATERAL (
+                   SELECT * FROM runs WHERE job = {job} AND {_ENDED}
+                   ORDER BY created_at DESC LIMIT {most:d}) ended
+               ORDER BY created_at DESC LIMIT {most:d}"""
+
+
+def by_job(
+    sql: Sql, jobs: list[str], outcomes: Sequence[str], most: int
+) -> dict[str, list[Ending]]:
+    """Newest first."""
+    columns = "id, job, outcome, reason, left(headline, 300) AS headline, created_at"
+    found: dict[str, list[Ending]] = {job: [] for job in jobs}
+    for ending in sql.rows(
+        Ending,
+        f"""SELECT newest.* FROM unnest(%(jobs)s::text[]) AS name,
+            LATERAL ({endings_of("name", outcomes, most, columns)}) newest
+            ORDER BY created_at DESC""",
+        jobs=jobs,
+    ):
+        found[ending.job].append(ending)
+    return found
+
+
+def tallies(sql: Sql, within: timedelta, most: int) -> dict[str, int]:
+    """How many ended in each way, counting no further than `most`."""
+    return dict(
+        sql.rows(
+            lambda outcome, count: (outcome, count),
+            f"""SELECT outcome, (SELECT count(*) FROM (
+                    SELECT FROM runs WHERE {_ENDED} AND created_at > now() - %(within)s
+                    ORDER BY created_at DESC LIMIT %(most)s) counted)
+                FROM unnest(%(outcomes)s::text[]) AS outcome""",
+            outcomes=list(ENDINGS),
+            within=within,
+            most=most,
+        )
+    )
