@@ -1,6 +1,7 @@
 """`matins init` and `matins dev`, from a folder that only its owner can enter."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
+import httpx2
 import psutil
 import pytest
 
@@ -71,6 +73,8 @@ def test_the_stack_works_follows_files_keeps_its_data_and_leaves_nothing(dev):
     dev.start()
     run = dev.json("run", "inspection", "--wait")
     assert run["verdict"] == "no-op"
+    (link,) = re.findall(r"http://\S+/sign-in\S+", (dev.root / "dev.log").read_text())
+    assert "1 no-op" in httpx2.get(link, follow_redirects=True).text
     assert "already running" in command("matins", "dev", cwd=dev.root, check=False).stderr
 
     (dev.root / "jobs/second.yaml").write_text("owner: me\nagent: {gaol: Look.}")

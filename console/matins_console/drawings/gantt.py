@@ -1,9 +1,8 @@
-"""A run as bars on one time axis: each stretch on a worker, each step, and each call."""
+"""A run as bars on one time axis: each attempt on each worker, each step, and each call."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import zip_longest
 
 from matins.runs.reports import Report
 from matins.store.workflow.questions import Question
@@ -11,10 +10,13 @@ from matins.workflow import ladder
 from matins.workflow.steps import Step
 from matins.workspace.job import Job
 
-_MOST_STRETCHES = 12
+_MOST_PIECES = 100
 _OUT_OF_TIME = ("time_limit", "expired")
 # How the engine begins the error of a skill that was cut off, and of outside work given up on.
 _TIMED_OUT = ("It timed out", "Gave up on")
+
+
+Piece = tuple[datetime, datetime | None]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Bar:
     depth: int = 0
     overdue: bool = False
     link: str | None = None
+    pieces: Sequence[Piece] = ()  # If it has gaps.
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,18 @@ class Chart:
     left_out: int  # Children.
 
     def length(self, bar: Bar) -> timedelta:
-        return max((bar.end or self.end) - bar.start, timedelta())
+        return sum((end - start for start, end in self._pieces(bar)), timedelta())
 
-    def place(self, bar: Bar) -> tuple[float, float]:
-        """Its left edge and its width, in per cent. Even the briefest can be seen."""
+    def places(self, bar: Bar) -> Iterator[tuple[float, float]]:
+        """The left edge and the width of each piece, in per cent. The briefest can be seen."""
         whole = max(self.end - self.start, timedelta(milliseconds=1))
-        width = min(max(100 * (self.length(bar) / whole), 0.6), 100)
-        return round(min(100 * ((bar.start - self.start) / whole), 100 - width), 2), round(width, 2)
+        for start, end in self._pieces(bar)[-_MOST_PIECES:]:
+            width = min(max(100 * ((end - start) / whole), 0.6), 100)
+            yield round(min(100 * ((start - self.start) / whole), 100 - width), 2), round(width, 2)
+
+    def _pieces(self, bar: Bar) -> list[tuple[datetime, datetime]]:
+        pieces = bar.pieces or [(bar.start, bar.end)]
+        return [(start, max(end or self.end, start)) for start, end in pieces]
 
 
 def chart(
@@ -52,7 +60,7 @@ def chart(
 ) -> Chart:
     end, steps = run["finished_at"] or now, job.graph.steps if job else {}
     calls = sorted([*_calls(run), *_waits(run, asked, end)], key=lambda call: call[1].start)
-    bars, left_out = list(_stretches(run)), 0
+    bars, left_out = _attempts(run), 0
     for stage in run["stages"]:
         bars.append(_stage(stage, steps.get(stage["step"]), asked, end))
         own = [call for call in calls if _belongs(*call, stage)]
@@ -68,19 +76,22 @@ def chart(
     return Chart(bars, start, max([end, *(bar.end for bar in bars if bar.end)]), left_out)
 
 
-def _stretches(run: Report) -> Iterator[Bar]:
-    """A stretch ends at the next event of its worker's or the keeper's, not of a person's."""
-    claims = [event for event in run["events"] if event["kind"] == "claimed"]
-    stretches = list(zip_longest(claims, claims[1:]))
-    for index, (claim, next_claim) in enumerate(stretches):
-        new_attempt = not index or claims[index - 1]["note"] != claim["note"]
-        if new_attempt or index >= len(stretches) - _MOST_STRETCHES:
-            later = (e for e in run["events"] if e["at"] > claim["at"] and e["kind"] != "memory")
-            last = next((e for e in later if e["actor"] in (None, claim["actor"])), None)
-            end = last["at"] if last else next_claim["at"] if next_claim else None
-            state = last["kind"] if last else run["state"]
-            label = f"{claim['note']} on {claim['actor']}"
-            yield Bar(label, "worker", claim["at"], end, state, last and last["note"])
+def _attempts(run: Report) -> list[Bar]:
+    """A claim ends at the next word from its worker or from the keeper, not from a person."""
+    bars: dict[str, Bar] = {}
+    pieces: dict[str, list[Piece]] = {}
+    held: Bar | None = None
+    for event in run["events"]:
+        at, kind, actor = event["at"], event["kind"], event["actor"]
+        if held and kind != "memory" and (kind == "claimed" or actor in (None, held.note)):
+            pieces[held.label][-1] = (held.start, at)
+            state = "lost" if kind == "claimed" or actor is None else kind
+            bars[held.label], held = replace(held, end=at, state=state, note=event["note"]), None
+        if kind == "claimed":
+            held = Bar(f"{event['note']} on {actor}", "worker", at, None, run["state"], actor)
+            bars[held.label] = held
+            pieces.setdefault(held.label, []).append((at, None))
+    return [replace(b, start=pieces[n][0][0], pieces=pieces[n]) for n, b in bars.items()]
 
 
 def _calls(run: Report) -> Iterator[tuple[str, Bar]]:

@@ -206,9 +206,10 @@ def _body(step: Any, kind: str) -> Any:
 
 def _timeout_place(job: Any, step: Any, kind: str, *, make: bool = False) -> tuple[Any, str]:
     if step is job:
-        if make and not job.get("limits"):
-            job["limits"] = CommentedMap()
-        return job.get("limits") or {}, "time"
+        limits = job.get("limits") or CommentedMap()
+        if make:
+            job["limits"] = limits
+        return limits, "time"
     return (_body(step, kind), "expire") if kind == "approval" else (step, "timeout")
 
 

@@ -38,7 +38,7 @@ def test_each_role_is_refused_every_route_that_is_not_its_own(site, sign_in):
     assert len(routes) > 20
 
     for method, path in [*routes, ("get", "/api/openapi.json"), ("get", "/metrics")]:
-        url = path.format(job="job", run=run.id, switch="resume")
+        url = path.format(job="job", run=run.id, switch="resume", step="agent")
         statuses = [client.request(method, url).status_code for client in clients.values()]
         refused = 0 if method == "get" else 1 if re.search("approve|reject", path) else 2
         assert statuses[: 1 + refused] == [401, *[403] * refused], path

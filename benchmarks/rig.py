@@ -1,0 +1,81 @@
+"""What every benchmark needs: servers, a workspace on them, its processes, and a way to sum up."""
+
+import json
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from matins.embedded.scratch import Urls, scratch, server_folder, servers
+from matins.fleet import Fleet
+from matins.logs import configure_logs
+from matins.processes import Child
+from matins.revisions.apply import apply_jobs
+from matins.settings import load_settings
+from matins.workspace.job_files import load_jobs
+from matins_cli.stack import start_service
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rig:
+    fleet: Fleet
+    stack: ExitStack
+
+    def start(self, *arguments: str, env: Mapping[str, str] | None = None) -> Child:
+        """A service, once it is ready. It logs to a file, as it would to a container's pipe."""
+        settings = self.fleet.settings
+        with tempfile.NamedTemporaryFile(dir=settings.root, suffix=".log", delete=False) as log:
+            child = start_service(
+                settings, *arguments, env=env or {}, stdout=log, stderr=subprocess.STDOUT
+            )
+        self.stack.callback(child.stop)
+        until(lambda: f"{arguments[0]} ready" in Path(log.name).read_text() or not child.alive)
+        if not child.alive:
+            raise SystemExit(Path(log.name).read_text())
+        return child
+
+
+@contextmanager
+def running_servers() -> Iterator[Urls]:
+    configure_logs("warning")
+    with server_folder() as folder, servers(load_settings(), folder) as urls:
+        yield urls
+
+
+@contextmanager
+def rig(urls: Urls, files: Mapping[str, Any], **settings: Any) -> Iterator[Rig]:
+    """A file's content is text, or else data to be written as JSON."""
+    with ExitStack() as stack:
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for path, content in files.items():
+            (root / path).parent.mkdir(exist_ok=True)
+            (root / path).write_text(content if isinstance(content, str) else json.dumps(content))
+        base = load_settings().replace(workspace=root, **settings)
+        fleet = stack.enter_context(Fleet(stack.enter_context(scratch(urls, base))))
+        jobs, problems = load_jobs(fleet.settings)
+        if problems:
+            raise SystemExit("\n".join(map(str, problems)))
+        apply_jobs(fleet, jobs, by="benchmark")
+        yield Rig(fleet, stack)
+
+
+def until(condition: Callable[[], T | None], *, every: float = 0.05, most: float = 600) -> T:
+    deadline = time.monotonic() + most
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise SystemExit(f"gave up after waiting {most:.0f} s")
+        time.sleep(every)
+    return value
+
+
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    """The median, and the range."""
+    figures = (statistics.median(values), min(values), max(values))
+    return "{} ({} to {})".format(*(f"{figure:.{digits}f}" for figure in figures))

@@ -1,0 +1,212 @@
+"""Editing a job in the console, and what `matins apply` and `matins export` make of that."""
+
+import html
+from difflib import ndiff
+
+import pytest
+
+from matins.revisions import edits
+from matins.revisions.drafts import (
+    Clock,
+    StepFields,
+    Timetable,
+    change_step,
+    change_timetable,
+    step_fields,
+    timetable,
+)
+from matins.revisions.edits import Draft
+from matins.testing import finish
+from tests.support.site import REPOSITORY
+
+FLOW = """\
+owner: me  # Ask me first.
+triggers:
+  - cron: "0 9 * * *"
+    dialect: unix
+    jitter: 0
+  - webhook: {unsigned: true}
+steps:
+  - id: first
+    skill: look
+    with: {at: here}
+
+  # Only a draft.
+  - id: plan
+    ask:
+      prompt: {file: prompts/plan.md}
+
+  - id: ok
+    approval: Go?
+limits: {turns: 3}
+"""
+DRAFT = Draft(base=1, source=FLOW, includes={"prompts/plan.md": "Plan.\n"})
+
+
+def changes(draft):
+    return [d for d in ndiff(FLOW.splitlines(), draft.source.splitlines()) if d[0] in "+-"]
+
+
+@pytest.fixture
+def admin(site, visitor):
+    site.write("jobs/job.yaml", FLOW)
+    site.write("prompts/plan.md", "Plan.\n")
+    site.json("apply")
+    return visitor("admin", "ann")
+
+
+@pytest.mark.parametrize(
+    ("id", "fields", "expected"),
+    [
+        (
+            "plan",
+            {"model": "small", "timeout": "5m"},
+            ["+     timeout: 5m", "+       model: small"],
+        ),
+        ("ok", {"needs": "first, plan"}, ["+     needs: [first, plan]"]),
+        (
+            "ok",
+            {"text": "Go: now?"},
+            ["-     approval: Go?", "+     approval:", "+       message: 'Go: now?'"],
+        ),
+        (
+            "first",
+            {"kind": "rule", "text": "true"},
+            ["-     skill: look", "-     with: {at: here}", "+     rule: 'true'"],
+        ),
+    ],
+)
+def test_a_change_to_a_step_touches_only_its_own_lines(id, fields, expected):
+    assert sorted(changes(change_step(DRAFT, id, StepFields(**fields)))) == sorted(expected)
+
+
+def test_a_step_moves_with_its_comment():
+    moved = change_step(DRAFT, "plan", StepFields(position=3))
+
+    assert moved.source.endswith(
+        "    approval: Go?\n\n  # Only a draft.\n  - id: plan\n    ask:\n"
+        "      prompt: {file: prompts/plan.md}\nlimits: {turns: 3}\n"
+    )
+    assert change_step(moved, "plan", StepFields(position=2)) == DRAFT
+
+
+def test_a_form_that_is_sent_back_as_it_came_changes_nothing():
+    includes = {"prompts/plan.md": (REPOSITORY / "prompts/plan.md").read_text()}
+    release = Draft(
+        base=1, source=(REPOSITORY / "jobs/release.yaml").read_text(), includes=includes
+    )
+
+    for id in ("check", "modules", "plan", "work", "build", "notice", "sign_off"):
+        fields = step_fields(release, id)
+        typed = fields.model_copy(update={"text": fields.text.replace("\n", "\r\n")})
+        assert change_step(release, id, typed) == release
+    assert change_timetable(DRAFT, timetable(DRAFT)) == DRAFT
+
+
+def test_clocks_are_changed_added_and_removed_and_other_triggers_stay():
+    def with_clocks(*clocks):
+        clocks = [Clock(kind=kind, value=value) for kind, value in clocks]
+        return sorted(changes(change_timetable(DRAFT, Timetable(timezone="UTC", clocks=clocks))))
+
+    gone = ['-   - cron: "0 9 * * *"', "-     dialect: unix"]
+    assert with_clocks(("every", "5m"), ("cron", "")) == sorted([*gone, "+   - every: 5m"])
+    assert with_clocks(("cron", "")) == with_clocks() == sorted([*gone, "-     jitter: 0"])
+    assert with_clocks(("cron", "0 9 * * *"), ("cron", "* * * * *")) == ["+   - cron: '* * * * *'"]
+
+
+def test_an_edit_takes_effect_at_once_and_a_run_in_flight_keeps_its_version(site, admin):
+    site.job("solo", overlap="queue")
+    site.json("apply")
+    before = site.fire("solo")
+
+    admin.act("/jobs/solo/steps/agent", "save", base=1, text="Do nothing.", timeout="1m")
+    admin.act("/jobs/solo/schedule", "save", base=2, timezone="UTC", kind0="every", value0="1d")
+
+    site.model.script = [finish("no-op")]
+    site.work(before), site.work(after := site.fire("solo"))
+    assert ["Do nothing." in request.prompt for request in site.model.requests] == [False, True]
+    assert (after.time_left.seconds, site.json("jobs")[1]["schedules"]) == (60, ["every 1d"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("skill: look", "skill: lok", "job.yaml:9: unknown skill 'lok'; did you mean 'look'?"),
+        ("at: here", "ta: here", "look has no parameter 'ta'"),
+        ("    ask:\n", "    ask:\n      model: big\n", "matins.yaml has no model 'big'"),
+        ("id: first", "id: first\n    needs: ok", "wait for each other"),
+        ("webhook: {unsigned: true}", "job: job", "makes a loop"),
+        ("prompts/plan.md", "../matins.yaml", "must be inside prompts/"),
+        ("Go?", "Go: now", "job.yaml:18: not valid YAML"),
+        ("Go?", "Use https://me:hunter2@example.com", "it has a secret in it"),
+    ],
+)
+def test_a_faulty_edit_is_refused_by_line_and_what_was_typed_is_kept(
+    site, admin, old, new, expected
+):
+    page = admin.act("/jobs/job/source", "save", base=1, source=FLOW.replace(old, new))
+
+    assert (page.status_code, expected in html.unescape(page.text)) == (400, True)
+    assert FLOW.replace(old, new) in html.unescape(page.text)
+    assert len(site.json("versions", "job")) == 1
+
+
+def test_of_two_edits_from_one_version_the_second_is_told_of_the_first(site, admin):
+    admin.act("/jobs/job/steps/ok", "save", base=1, text="Go on?")
+
+    page = admin.act("/jobs/job/source", "save", base=1, source=FLOW + "lane: batch\n")
+
+    assert (page.status_code, "ann has stored version 2" in page.text) == (409, True)
+    assert "Go on?" in edits.draft_of(site.fleet, "job").source
+
+
+def test_apply_keeps_an_edit_until_export_has_written_it_back(site, admin):
+    source = FLOW.replace("Go?", "Go on?")
+    typed = {"source": source.replace("\n", "\r\n"), "prompts/plan.md": "Plan well.\r\n"}
+    admin.act("/jobs/job/source", "save", base=1, **typed)
+
+    assert "job stays as it was edited" in site.command("matins", "apply").stderr
+    assert site.json("export") == ["jobs/job.yaml", "prompts/plan.md"]
+    assert (site.root / "jobs/job.yaml").read_bytes() == source.encode()
+    admin.act("/jobs/job/steps/plan", "save", base=2, text="Plan better.")
+    assert site.json("apply")[0]["change"] == "kept"
+    assert site.json("export", "job") == ["prompts/plan.md"]
+    assert [site.json("apply")[0]["change"] for _ in range(2)] == ["updated", "unchanged"]
+    assert site.json("export") == []
+
+
+def test_when_the_file_has_changed_too_neither_side_is_overwritten_unasked(site, admin):
+    admin.act("/jobs/job/steps/ok", "save", base=1, text="Go on?")
+    site.write("jobs/job.yaml", FLOW + "lane: batch\n")
+    site.write("jobs/new.yaml", "owner: me\nagent: {goal: Look.}")
+
+    assert "ann edited job in the console" in site.command("matins", "apply", check=False).stderr
+    assert "never applied" in site.command("matins", "export", check=False).stderr
+    assert [(job["name"], job["version"]) for job in site.json("jobs")] == [("job", 2)]
+    site.json("apply", "--overwrite", "job")
+    assert site.json("jobs")[0]["lane"] == "batch"
+
+    site.json("rollback", "job")
+    site.write("jobs/job.yaml", FLOW + "lane: realtime\n")
+    assert "edited job" in site.command("matins", "apply", check=False).stderr
+
+
+def test_export_does_not_change_a_prompt_under_another_job(site, admin):
+    site.job("other", agent={"goal": {"file": "plan.md"}})
+    admin.act("/jobs/job/steps/plan", "save", base=1, text="Plan better.")
+
+    assert "other includes prompts/plan.md" in site.command("matins", "export", check=False).stderr
+    assert site.json("export", "--force") == ["prompts/plan.md"]
+
+
+def test_the_api_makes_the_same_edits(site, admin):
+    token = site.json("tokens", "create", "robot", "--role", "admin")["token"]
+    admin.headers["Authorization"] = f"Bearer {token}"
+    draft = admin.get("/api/jobs/job/source").json()
+
+    assert admin.patch("/api/jobs/job/steps/ok", json={"timeout": "2h"}).json()["version"] == 2
+    assert admin.put("/api/jobs/job/source", json=draft).status_code == 409
+    admin.put("/api/jobs/job/schedule", json={"timezone": "Asia/Tokyo", "clocks": []})
+    diff = admin.get("/api/jobs/job/diff?old=1").json()["diff"]
+    assert ("+      expire: 2h" in diff, "+timezone: Asia/Tokyo" in diff) == (True, True)
+    assert admin.put("/api/jobs/job/source", json=draft | {"base": 3}).json()["version"] == 4
