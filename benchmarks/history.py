@@ -16,25 +16,26 @@ from matins.embedded.servers import free_port
 from rig import Rig, rig, running_servers
 
 SIZES = (1000, 1_000_000)
-ROUNDS = 15
+ROUNDS = 11
 JOBS = 10
 JOB = {"owner": "benchmark", "triggers": [{"every": "1h"}], "agent": {"goal": "Look."}}
 # One run a second, up to now, so that even the million are recent. Job 0 has half of them, and
 # nearly all of its runs are filtered events: a page must not wade through those for the rest.
+# Job 1's are all pruned.
 FILL = """
     INSERT INTO runs (id, job, version, key, trigger, input, lane, trace_id, state, verdict, reason,
                       headline, lock_name, max_attempts, time_left, attempts, tokens,
-                      created_at, started_at, finished_at)
+                      created_at, started_at, finished_at, pruned_at)
     SELECT gen_random_uuid(), job, 1, 'key-' || n, 'webhook', '{"ticket": 7}', 'default',
            md5(n::text), CASE WHEN ending IN ('skipped', 'failed') THEN ending ELSE 'done' END,
            CASE WHEN ending NOT IN ('skipped', 'failed') THEN ending END,
            CASE ending WHEN 'skipped' THEN 'filtered' WHEN 'blocked' THEN 'agent'
                        WHEN 'failed' THEN 'model_error' END,
            'All 3 services are healthy.', job, 5, '15m', 1, 1500,
-           at, CASE WHEN ending <> 'skipped' THEN at END, at
+           at, CASE WHEN ending <> 'skipped' THEN at END, at, CASE job WHEN 'job1' THEN now() END
     FROM generate_series(%(size)s, 1, -1) n,
     LATERAL (SELECT now() - n * interval '1s' AS at,
-                    'job' || CASE WHEN mod(n, 2) = 0 THEN 0 ELSE 1 + mod(n / 2, %(others)s) END AS job,
+                    'job' || mod(n, 2) * (1 + mod(n / 2, %(others)s)) AS job,
                     CASE WHEN mod(n, 2) = 0 AND n < %(size)s - 100 THEN 'skipped'
                          WHEN mod(n, 499) = 0 THEN 'failed' WHEN mod(n, 97) = 0 THEN 'blocked'
                          WHEN mod(n, 7) = 0 THEN 'acted' ELSE 'no-op' END AS ending) it"""
@@ -71,6 +72,7 @@ def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
         "a trace id": f"/runs?q={trace}",
         "a run": f"/runs/{run}",
         "a job": "/jobs/job0",
+        "a job whose runs are pruned": "/jobs/job1",
         "fleet": "/fleet",
         "audit log of a job": "/audit?job=job0",
         "metrics": "/metrics",

@@ -38,7 +38,7 @@ def console(
         bool, typer.Option("--public-only", help="Only webhooks, callbacks and approval links.")
     ] = False,
 ) -> None:
-    """Serve webhooks, approval links, the API and metrics."""
+    """Serve the pages, webhooks, approval links, the API and metrics."""
     from matins.settings import load_settings
     from matins_console.server import serve
 

@@ -8,8 +8,8 @@ from matins.store.database import Sql
 
 ENDINGS = ("acted", "no-op", "blocked", "failed", "cancelled", "skipped")
 
-_ENDED = """parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL
-    AND coalesce(verdict, state) = outcome"""
+# In the form that has an index.
+JOB_AND_ENDING = "job || ' ' || ending"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def endings_of(job: str, outcomes: Sequence[str], most: int, columns: str) -> st
     One look for each way, so that a flood of any other kind is never waded through.
     """
     return f"""SELECT {columns} FROM unnest(ARRAY{list(outcomes)}) AS outcome, LATERAL (
-                   SELECT * FROM runs WHERE job = {job} AND {_ENDED}
+                   SELECT * FROM runs WHERE {JOB_AND_ENDING} = {job} || ' ' || outcome
                    ORDER BY created_at DESC LIMIT {most:d}) ended
                ORDER BY created_at DESC LIMIT {most:d}"""
 
@@ -55,8 +55,8 @@ def tallies(sql: Sql, within: timedelta, most: int) -> dict[str, int]:
     return dict(
         sql.rows(
             lambda outcome, count: (outcome, count),
-            f"""SELECT outcome, (SELECT count(*) FROM (
-                    SELECT FROM runs WHERE {_ENDED} AND created_at > now() - %(within)s
+            """SELECT outcome, (SELECT count(*) FROM (
+                    SELECT FROM runs WHERE ending = outcome AND created_at > now() - %(within)s
                     ORDER BY created_at DESC LIMIT %(most)s) counted)
                 FROM unnest(%(outcomes)s::text[]) AS outcome""",
             outcomes=list(ENDINGS),

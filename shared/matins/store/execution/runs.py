@@ -8,6 +8,7 @@ from typing import Any
 from matins.errors import MatinsError, NotFound
 from matins.runs.outcome import Outcome, State, Verdict
 from matins.store.database import Sql, Transaction, as_json
+from matins.store.execution.recent import ENDINGS, JOB_AND_ENDING
 from matins.store.register.switches import RUN_IS_HALTED
 
 
@@ -177,24 +178,27 @@ def find(sql: Sql, prefix: str) -> Run:
 
 
 def newest(sql: Sql, job: str | None, limit: int, search: Search | None = None) -> list[Run]:
-    wanted = vars(search or Search()) | {"job": job}
-    conditions = {name: f"{name} = %({name})s" for name in ("job", "key", "trace_id")}
-    conditions["before"] = "created_at < %(before)s"
+    search = search or Search()
+    conditions = [f"{name} = %({name})s" for name in ("key", "trace_id") if getattr(search, name)]
+    conditions += ["created_at < %(before)s"] if search.before else []
     # Each in the form that has an index.
-    conditions["outcome"] = {
-        "running": "worker IS NOT NULL AND state = 'running'",
-        "queued": "state = 'queued'",
-        "waiting": "state = 'waiting'",
-        "done": "state = 'done'",
-    }.get(
-        str(wanted["outcome"]), "finished_at IS NOT NULL AND coalesce(verdict, state) = %(outcome)s"
-    )
-    chosen = "".join(f" AND {conditions[name]}" for name, value in wanted.items() if value)
+    listed = "pruned_at IS NULL AND parent_id IS NULL"
+    if search.outcome in ENDINGS:
+        ending = f"{JOB_AND_ENDING} = %(job)s || ' ' ||" if job else "ending ="
+        conditions += [
+            f"{ending} %(outcome)s",
+            *([listed] if search.key or search.trace_id else []),
+        ]
+    else:
+        conditions += [listed, *(["job = %(job)s"] if job else [])]
+        conditions += ["state = %(outcome)s"] if search.outcome else []
+        conditions += ["worker IS NOT NULL"] if search.outcome == "running" else []
     return sql.rows(
         Run,
-        f"""SELECT {COLUMNS} FROM runs WHERE pruned_at IS NULL AND parent_id IS NULL {chosen}
+        f"""SELECT {COLUMNS} FROM runs WHERE {" AND ".join(conditions)}
             ORDER BY created_at DESC, slot DESC LIMIT %(limit)s""",
-        **wanted,
+        **vars(search),
+        job=job,
         limit=limit,
     )
 

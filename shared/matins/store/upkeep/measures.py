@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
+from matins.store.execution.recent import endings_of
 
 # The upper bounds of the histograms' buckets, in seconds.
 BOUNDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0)
 
+_EXECUTED = ("acted", "no-op", "blocked", "failed", "cancelled")
 _NEW = "finished_at > %(since)s AND {0}finished_at <= %(until)s"
 _COUNT = f"""
     WITH ended AS (
@@ -107,14 +109,17 @@ def outbox_backlog(sql: Sql) -> list[Backlog]:
 def silences(sql: Sql) -> list[tuple[str, float, bool]]:
     """For each job: the seconds since its last run started, and whether it is overdue.
 
-    A job that has never run counts from when it was applied.
+    With none on record, it counts from its last success, or else from when it was applied.
     """
     return sql.rows(
         lambda name, seconds, overdue: (name, seconds, overdue),
-        """SELECT name, extract(epoch FROM now() - coalesce((
-                      SELECT started_at FROM runs
-                      WHERE job = j.name AND parent_id IS NULL AND started_at IS NOT NULL
-                      ORDER BY created_at DESC LIMIT 1), applied_at))::float8 AS seconds,
+        f"""SELECT name, extract(epoch FROM now() - coalesce(greatest(
+                      ({endings_of("j.name", _EXECUTED, 1, "started_at")}),
+                      (SELECT max(started_at) FROM runs WHERE job = j.name
+                       AND (worker IS NOT NULL OR state = 'waiting') AND parent_id IS NULL)),
+                      (SELECT max(coalesce(slot, created_at)) FROM runs WHERE job = j.name
+                       AND verdict IN ('acted', 'no-op') AND parent_id IS NULL),
+                      applied_at))::float8 AS seconds,
                   EXISTS (SELECT FROM standings WHERE job = j.name AND overdue_since IS NOT NULL)
                   OR EXISTS (SELECT FROM sources WHERE job = j.name AND overdue) AS overdue
            FROM jobs j WHERE removed_at IS NULL ORDER BY name""",

@@ -33,8 +33,8 @@ CREATE INDEX runs_in_line ON runs (job, lock_name, created_at)
     WHERE state = 'queued' AND parent_id IS NULL;
 CREATE INDEX runs_covered ON runs (job, (coalesce(slot, created_at)))
     WHERE verdict IN ('acted', 'no-op') AND parent_id IS NULL;
-CREATE INDEX runs_by_job ON runs (job, created_at) WHERE parent_id IS NULL;
-CREATE INDEX runs_by_time ON runs (created_at) WHERE parent_id IS NULL;
+CREATE INDEX runs_by_job ON runs (job, created_at) WHERE parent_id IS NULL AND pruned_at IS NULL;
+CREATE INDEX runs_by_time ON runs (created_at) WHERE parent_id IS NULL AND pruned_at IS NULL;
 CREATE INDEX runs_to_prune ON runs (finished_at)
     WHERE finished_at IS NOT NULL AND pruned_at IS NULL AND parent_id IS NULL;
 CREATE INDEX runs_by_parent ON runs (parent_id, finished_at) WHERE parent_id IS NOT NULL;

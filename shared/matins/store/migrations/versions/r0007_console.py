@@ -49,10 +49,14 @@ ALTER TABLE processes ADD slots integer NOT NULL DEFAULT 0;
 CREATE INDEX audit_by_job ON audit (job, id);
 CREATE INDEX runs_by_trace ON runs (trace_id) WHERE parent_id IS NULL;
 CREATE INDEX runs_by_key ON runs (key) WHERE parent_id IS NULL;
-CREATE INDEX runs_by_ending ON runs ((coalesce(verdict, state)), created_at)
-    WHERE parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL;
-CREATE INDEX runs_by_job_ending ON runs (job, (coalesce(verdict, state)), created_at)
-    WHERE parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL;
+
+-- A query that names only this cannot use `runs_by_time`, and so is never planned as a long scan.
+ALTER TABLE runs ADD ending text GENERATED ALWAYS AS (
+    CASE WHEN parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL
+         THEN coalesce(verdict, state) END) STORED;
+CREATE INDEX runs_by_ending ON runs (ending, created_at) WHERE ending IS NOT NULL;
+CREATE INDEX runs_by_job_ending ON runs ((job || ' ' || ending), created_at)
+    WHERE job || ' ' || ending IS NOT NULL;
 """
 
 
