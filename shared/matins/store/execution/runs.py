@@ -182,7 +182,7 @@ def newest(sql: Sql, job: str | None, limit: int, search: Search | None = None) 
     conditions = [f"{name} = %({name})s" for name in ("key", "trace_id") if getattr(search, name)]
     conditions += ["created_at < %(before)s"] if search.before else []
     # Each in the form that has an index.
-    listed = "pruned_at IS NULL AND parent_id IS NULL"
+    listed, order = "pruned_at IS NULL AND parent_id IS NULL", "created_at DESC, slot DESC"
     if search.outcome in ENDINGS:
         ending = f"{JOB_AND_ENDING} = %(job)s || ' ' ||" if job else "ending ="
         conditions += [
@@ -190,13 +190,15 @@ def newest(sql: Sql, job: str | None, limit: int, search: Search | None = None) 
             *([listed] if search.key or search.trace_id else []),
         ]
     else:
-        conditions += [listed, *(["job = %(job)s"] if job else [])]
+        # A range and an order that only `runs_by_job` can give, or it may search all jobs' runs.
+        conditions += [listed, *(["job BETWEEN %(job)s AND %(job)s"] if job else [])]
+        order = f"job DESC, {order}" if job else order
         conditions += ["state = %(outcome)s"] if search.outcome else []
         conditions += ["worker IS NOT NULL"] if search.outcome == "running" else []
     return sql.rows(
         Run,
         f"""SELECT {COLUMNS} FROM runs WHERE {" AND ".join(conditions)}
-            ORDER BY created_at DESC, slot DESC LIMIT %(limit)s""",
+            ORDER BY {order} LIMIT %(limit)s""",
         **vars(search),
         job=job,
         limit=limit,
