@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-model test-install bench-fan-out bench-history lint format install clean
+.PHONY: demo test test-model test-install bench-fan-out bench-history bench-lanes lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -25,6 +25,9 @@ test-install:
 
 bench-fan-out: $(INSTALLED)
 	$(BIN)/python benchmarks/fan_out.py
+
+bench-lanes: $(INSTALLED)
+	$(BIN)/python benchmarks/lanes.py
 
 bench-history: $(INSTALLED)
 	$(BIN)/python benchmarks/history.py

@@ -14,7 +14,7 @@ from tests.support.site import Site
 from tests.support.store import Store
 from tests.support.world import World
 
-pytest.register_assert_rewrite("tests.support.queues")
+pytest.register_assert_rewrite("tests.support.queues", "tests.support.floods")
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 

@@ -67,7 +67,7 @@ class Poller:
                 return  # The job changed just as the source was taken.
             wait = source.every
             # First, so that a message is not taken and put back over and over.
-            require_room(self._fleet.db, hold.job, self._fleet.settings)
+            require_room(self._fleet.db, self._fleet, version)
             READERS[type(source)](Poll(self._fleet, hold, version, trigger, self._stopping), source)
         except TurnOver:
             wait = timedelta()

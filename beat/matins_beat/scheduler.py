@@ -42,6 +42,7 @@ class Scheduler(beat.Scheduler):
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         """Never raises: an exception here would end beat."""
+        self._fleet.pulse.expect("the clock")
         try:
             fire_due(self._fleet)
             self._poller.poll_due()
@@ -58,5 +59,6 @@ class Scheduler(beat.Scheduler):
 
     def close(self) -> None:
         if self._keeper:
+            self._fleet.pulse.forget("the clock")
             self._poller.stop()
             self._keeper.stop()

@@ -15,7 +15,7 @@ def apply_workspace(
     fleet: Fleet, *, force: bool = False, overwrite: Collection[str] = ()
 ) -> list[Change]:
     found = check_workspace(fleet.settings)
-    names = [file.name for file in found.sound_jobs()]
+    names = [*(file.name for file in found.sound_jobs()), *jobs.names(fleet.db)]
     for name in set(overwrite) - set(names):
         raise MatinsError(f"--overwrite: there is no job {name!r}; {suggest(name, names)}")
     changes = apply_jobs(
@@ -24,6 +24,7 @@ def apply_workspace(
         by=operator(),
         overwrite=names if force else overwrite,
         catalogue=found.catalogue,
+        lane_settings=fleet.config().lanes,
     )
     for warning in (*found.catalogue.problems, *found.warnings):
         output.warn(str(warning))

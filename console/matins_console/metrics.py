@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from itertools import accumulate
+from itertools import accumulate, product
 from math import inf
 from typing import Any
 
@@ -20,6 +20,8 @@ from prometheus_client.utils import floatToGoString
 
 from matins.fleet import Fleet
 from matins.runs.overview import show_fleet
+from matins.store.execution import recent
+from matins.store.register import jobs
 from matins.store.upkeep import measures
 from matins.store.upkeep.measures import Counter
 from matins_console.guard import VIEWER, TheFleet
@@ -40,7 +42,7 @@ _OF_LANES = {
     "oldest_seconds": ("queue_age_seconds", "How long the oldest of those has been ready."),
     "in_line": ("runs_in_line", "Runs that are behind a lock name, or between attempts."),
     "running": ("lane_running", "Runs that a worker has."),
-    "slots": ("lane_slots", "The concurrency of the workers that serve the lane."),
+    "slots": ("lane_slots", "How many the live workers can have."),
 }
 _OF_CHANNELS = {
     "messages": ("outbox_backlog", "Messages that have yet to be delivered."),
@@ -60,7 +62,9 @@ class _Figures(Collector):
     def collect(self) -> Iterator[Metric]:
         with self._fleet.db.transaction() as tx:
             counted = measures.count_up(tx, timedelta(seconds=self._fleet.settings.lease_seconds))
-        yield from _counters(counted)
+        # `increase()` cannot see a series' first count unless it was there at zero before.
+        zeros = product(jobs.names(self._fleet.db), recent.ENDINGS)
+        yield from _counters([*(Counter("runs", [*labels], 0) for labels in zeros), *counted])
         yield from _histograms(counted)
         yield from self._gauges()
 
@@ -98,8 +102,9 @@ def _gauge(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequen
 def _counters(counted: list[Counter]) -> Iterator[Metric]:
     for name, (meaning, labels) in _COUNTERS.items():
         family = CounterMetricFamily(f"matins_{name}", meaning, labels=labels)
-        for counter in (counter for counter in counted if counter.name == name):
-            family.add_metric(counter.labels, counter.value)
+        values = {(*each.labels,): each.value for each in counted if each.name == name}
+        for labelled, value in values.items():
+            family.add_metric(labelled, value)
         yield family
 
 

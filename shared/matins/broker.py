@@ -1,7 +1,7 @@
 """Celery's configuration, and the one message Matins sends: "this run is ready"."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,7 +15,7 @@ from kombu.transport import redis as redis_transport
 
 from matins.errors import BrokerUnavailable, describe
 from matins.settings import Settings
-from matins.workspace.job import LANES, TRIGGER_QUEUE
+from matins.workspace.lanes import BUILT_IN, TRIGGER_QUEUE
 
 if TYPE_CHECKING:
     from matins.store.execution.runs import Ready
@@ -38,6 +38,13 @@ class _Channel(redis_transport.Channel):
         if self.connection is None or self.connection.client is None:
             raise redis.ConnectionError("the connection that delivered this message is closed")
         return super()._connparams(asynchronous)  # type: ignore[misc]
+
+    def close(self) -> None:
+        # It reads the answer to its poll, then puts back its messages. If either fails, kombu
+        # leaves it open, and all the channels after it.
+        for _ in range(2):
+            with suppress(redis.RedisError, OSError):
+                super().close()
 
 
 class RedisTransport(redis_transport.Transport):
@@ -64,12 +71,11 @@ def celery_config(settings: Settings) -> dict[str, Any]:
         "redis_socket_connect_timeout": 2,
         "task_ignore_result": True,
         "task_acks_late": True,
-        "task_queues": [Queue(name, routing_key=name) for name in (*LANES, TRIGGER_QUEUE)],
+        "task_queues": [Queue(name, routing_key=name) for name in (*BUILT_IN, TRIGGER_QUEUE)],
         "task_default_queue": "default",
         # `celery call` honours routes, but not a task's own `queue`.
         "task_routes": {TRIGGER_TASK: {"queue": TRIGGER_QUEUE}},
         "worker_pool": "threads",
-        "worker_concurrency": 32,
         "worker_prefetch_multiplier": 1,
         "worker_enable_prefetch_count_reduction": False,
         "worker_redirect_stdouts": False,

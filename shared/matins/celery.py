@@ -25,8 +25,9 @@ app.steps["worker"].add("matins_worker.service:Service")
 
 
 @signals.celeryd_init.connect
-def _catch_early_warnings(**_: Any) -> None:
-    configure_logs(load_settings().log_level)
+def _before_worker(conf: Any, options: dict[str, Any], **_: Any) -> None:
+    conf.worker_arguments = options  # A bootstep is not told of `--queues`.
+    configure_logs(load_settings().log_level)  # To catch Celery's early warnings.
 
 
 @signals.setup_logging.connect

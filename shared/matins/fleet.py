@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from matins.pulse import Pulse
+from matins.runs.backlogs import Backlogs
 from matins.settings import Settings
 from matins.store.database import Database
 from matins.store.register.jobs import Versions
@@ -20,6 +22,8 @@ class Fleet:
         self._fixed_config = config
         self.db = Database(settings)
         self.versions = Versions()
+        self.backlogs = Backlogs()
+        self.pulse = Pulse(settings.pulse_file)
         require_current(self.db)
 
     def config(self) -> Config:

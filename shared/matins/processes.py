@@ -30,15 +30,18 @@ class Child:
         *,
         orphan_signal: int = signal.SIGKILL,
         pass_fds: Sequence[int] = (),
+        own_session: bool = True,
         **options: Any,
     ) -> None:
+        """Linux may give each session an equal share of the CPU, whatever its processes' class."""
         watched, held = os.pipe()
         self._lifeline = os.fdopen(held, "wb")
         try:
             self.process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
-                start_new_session=True,
+                start_new_session=own_session,
+                process_group=None if own_session else 0,
                 pass_fds=(watched, *pass_fds),
                 **options,
             )

@@ -46,6 +46,7 @@ class Settings(BaseSettings):
     link_secret: Annotated[str, AfterValidator(conceal)] | None = Field(
         default=None, min_length=16, repr=False
     )
+    pulse_file: Path | None = None
     log_level: LogLevel = "info"
 
     skill_memory: ByteSize = Field(default=ByteSize(1024 * MIB), ge=64 * MIB)

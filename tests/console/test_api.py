@@ -132,6 +132,7 @@ def test_a_bad_request_is_told_why(site, sign_in):
         (400, "slot: expected an ISO time", fire(json={"slot": "noon"})),
         (400, "limit of 1 MiB", fire(json={"input": "x" * 2**20})),
         (400, "input was refused", fire(content=b'{"input": NaN}', headers=as_json)),
+        (400, "has a secret", fire(json={"key": "https://me:hunter2@example.com"})),
         (422, "body.inptu", fire(json={"inptu": 1})),
         (413, "over the limit", fire(content=b" " * (2**23 + 1))),
         (411, "Content-Length", fire(content=iter([b"{}"]))),
@@ -161,7 +162,7 @@ def test_metrics_count_each_run_once_and_show_what_is_stuck(site, sign_in):
                            ready_at = ready_at - interval '1m'"""
     )
     heartbeats.renew(
-        site.db, heartbeats.Process("w", "worker", ["default"], 32), timedelta(hours=1)
+        site.db, heartbeats.Process("w", "worker", ["default"], {"default": 32}), timedelta(hours=1)
     )
     for _ in range(2):
         site.worker.traffic.record("skill:look", Breaker(in_a_row=2), failed=True)
@@ -169,6 +170,7 @@ def test_metrics_count_each_run_once_and_show_what_is_stuck(site, sign_in):
     first, now = scrape(), scrape()
 
     assert now["runs_total", "job", "no-op"] == first["runs_total", "job", "no-op"] == 2
+    assert now["runs_total", "job", "failed"] == 0
     assert now["tokens_total", "job"] == sum(run.tokens for run in ended)
     assert now["cost_total", "job"] == pytest.approx(sum(run.cost for run in ended))
     assert [now["step_seconds_bucket", "read", le] for le in ("2.5", "5.0", "+Inf")] == [0, 3, 3]

@@ -5,6 +5,7 @@ from difflib import ndiff
 
 import pytest
 
+from matins.errors import MatinsError
 from matins.revisions import edits
 from matins.revisions.drafts import (
     Clock,
@@ -67,7 +68,7 @@ def admin(site, visitor):
         (
             "ok",
             {"text": "Go: now?"},
-            ["-     approval: Go?", "+     approval:", "+       message: 'Go: now?'"],
+            ["-     approval: Go?", "+     approval: 'Go: now?'"],
         ),
         (
             "first",
@@ -78,6 +79,54 @@ def admin(site, visitor):
 )
 def test_a_change_to_a_step_touches_only_its_own_lines(id, fields, expected):
     assert sorted(changes(change_step(DRAFT, id, StepFields(**fields)))) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("id", "fields", "before", "after"),
+    [
+        (
+            "b",
+            {"position": 1},
+            "steps:\n- id: a\n  ask: |\n    Fill in:\n    ## Risks\n- id: b\n  ask: Go.\n",
+            "steps:\n- id: b\n  ask: Go.\n- id: a\n  ask: |\n    Fill in:\n    ## Risks\n",
+        ),
+        (
+            "agent",
+            {"text": "One.\r\nTwo."},
+            "# Top.\n---\nagent:\n    goal: One.\n    # No deletes.\n    skills: [a]\n",
+            "# Top.\n---\nagent:\n    goal: |-\n      One.\n      Two.\n"
+            "    # No deletes.\n    skills: [a]\n",
+        ),
+        (
+            "agent",
+            {"text": "One.\nTwo."},
+            "agent:\n  goal: One.  # Short.\n",
+            'agent:\n  goal: "One.\\nTwo."  # Short.\n',
+        ),
+        (
+            "b",
+            {"text": "Two."},
+            "steps:\n- &a {id: a, ask: One.}\n- <<: *a\n  id: b\n",
+            "steps:\n- &a {id: a, ask: One.}\n- <<: *a\n  id: b\n  ask: Two.\n",
+        ),
+        (
+            "a",
+            {"timeout": "5h"},
+            "steps:\n- id: a\n  external: {skill: x, with: {on: 2026-02-30}, timeout: 2h}\n",
+            "steps:\n- id: a\n  external: {skill: x, with: {on: '2026-02-30'}, timeout: 5h}\n",
+        ),
+    ],
+)
+def test_yaml_as_people_write_it_keeps_its_meaning_and_its_shape(id, fields, before, after):
+    assert change_step(Draft(base=1, source=before), id, StepFields(**fields)).source == after
+
+
+@pytest.mark.parametrize(("id", "timeout"), [("a", "1m"), ("b", "")])
+def test_what_an_anchor_shares_is_not_changed_through_a_form(id, timeout):
+    source = "steps:\n- &a\n  id: a\n  ask: One.\n  timeout: 5m\n- <<: *a\n  id: b\n"
+
+    with pytest.raises(MatinsError, match="Change it in the YAML"):
+        change_step(Draft(base=1, source=source), id, StepFields(timeout=timeout))
 
 
 def test_a_step_moves_with_its_comment():
@@ -111,7 +160,7 @@ def test_clocks_are_changed_added_and_removed_and_other_triggers_stay():
     gone = ['-   - cron: "0 9 * * *"', "-     dialect: unix"]
     assert with_clocks(("every", "5m"), ("cron", "")) == sorted([*gone, "+   - every: 5m"])
     assert with_clocks(("cron", "")) == with_clocks() == sorted([*gone, "-     jitter: 0"])
-    assert with_clocks(("cron", "0 9 * * *"), ("cron", "* * * * *")) == ["+   - cron: '* * * * *'"]
+    assert with_clocks(("cron", "* * * * *"), ("cron", "0 9 * * *")) == ["+   - cron: '* * * * *'"]
 
 
 def test_an_edit_takes_effect_at_once_and_a_run_in_flight_keeps_its_version(site, admin):
@@ -158,6 +207,8 @@ def test_of_two_edits_from_one_version_the_second_is_told_of_the_first(site, adm
 
     assert (page.status_code, "ann has stored version 2" in page.text) == (409, True)
     assert "Go on?" in edits.draft_of(site.fleet, "job").source
+    page = admin.act("/jobs/job/steps/ok", "save", base=1, text="Go?", timeout="1h")
+    assert (page.status_code, "Go?" in page.text, 'value="1h"' in page.text) == (409, False, True)
 
 
 def test_apply_keeps_an_edit_until_export_has_written_it_back(site, admin):
@@ -189,6 +240,9 @@ def test_when_the_file_has_changed_too_neither_side_is_overwritten_unasked(site,
     site.json("rollback", "job")
     site.write("jobs/job.yaml", FLOW + "lane: realtime\n")
     assert "edited job" in site.command("matins", "apply", check=False).stderr
+    (site.root / "jobs/job.yaml").unlink()
+    assert "its file is gone" in site.command("matins", "apply", check=False).stderr
+    assert site.json("apply", "--overwrite", "job")[-1]["change"] == "removed"
 
 
 def test_export_does_not_change_a_prompt_under_another_job(site, admin):

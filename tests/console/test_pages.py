@@ -7,6 +7,8 @@ from datetime import timedelta
 import pytest
 
 from matins import access
+from matins.broker import Broker
+from matins.embedded.servers import free_port
 from matins.store.upkeep import heartbeats
 from matins.testing import HttpError, call, finish
 from matins_console.pages import editing, jobs, runs, whole
@@ -105,6 +107,12 @@ def test_the_overview_tells_quiet_from_dead(site, visitor):
     assert "Nothing has run in the last 24 hours" in words(viewer.get("/"))
     site.run([finish("no-op")])
     assert "All quiet Last 24 hours: 1 no-op" in words(viewer.get("/"))
+    site.json("halt", "job")
+    assert "1 job halted" in words(viewer.get("/"))
+    site.fire(trigger="webhook", event={"id": "1"})
+    assert "Runs are waiting until the halt is lifted: 1." in words(viewer.get("/"))
+    site.fleet.broker = Broker(site.settings.replace(broker_url=f"redis://127.0.0.1:{free_port()}"))
+    assert "Not running The broker does not answer" in words(viewer.get("/"))
 
 
 def test_the_overview_lists_all_that_needs_a_person(site, visitor, room):
@@ -113,9 +121,10 @@ def test_the_overview_lists_all_that_needs_a_person(site, visitor, room):
     site.job("asks", steps=[{"id": "ok", "approval": "Go?"}])
     site.run([HttpError(401)], job="died")
     site.run([HttpError(401)], job="mended"), site.run([finish("no-op")], job="mended")
-    site.db.execute("UPDATE runs SET created_at = created_at - interval '9 days'")
+    site.db.execute("UPDATE runs SET finished_at = finished_at - interval '9 days'")
     for verdict in ("blocked", "blocked", "no-op"):
         site.run([finish(verdict, "No access.")], job="stuck")
+    site.db.execute("UPDATE runs SET created_at = created_at - interval '9 days'")
     site.world.faults["after effect"] = ["raise"]
     site.run([call("ask")], job="writes")
     site.json("reject", (refused := site.run([], job="asks")).id), site.work(refused)
@@ -136,6 +145,8 @@ def test_the_overview_lists_all_that_needs_a_person(site, visitor, room):
 
 
 def test_a_run_shows_its_attempts_conversation_log_and_messages(site, visitor, room):
+    site.job(agent={"skills": ["look"]})
+    site.run([finish("no-op")])  # So that the next has an event for its new skills.
     site.job(agent={"goal": "Look about."})
     replies = iter([call("look"), HttpError(500, "Overloaded."), call("ask"), finish("acted")])
     site.model.script = lambda request: next(replies)
@@ -150,6 +161,8 @@ def test_a_run_shows_its_attempts_conversation_log_and_messages(site, visitor, r
         *("worker", "worker", "model", "read", "model", "write", "model")
     ]
     assert [label for label, _ in bars(page)[:2]] == ["attempt 1 on here", "attempt 2 on there"]
+    assert re.search(r"on here \S+ \S+ .* lost attempt 2 on there .* acted", words(page))
+    assert "skills" in [event.kind for event in site.events(run)]
     for expected in ("# Goal Look about.", "looking at=look", "Overloaded.", "sent verdict to ops"):
         assert expected in words(page)
 

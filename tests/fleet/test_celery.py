@@ -123,6 +123,12 @@ def test_the_prefork_option_still_gives_a_working_worker(site, start):
     assert site.wait(site.fire()).verdict == "no-op"
 
 
+def test_an_unknown_lane_is_refused_with_the_nearest(site):
+    refused = site.command("matins", "worker", "--lane=bacth", check=False)
+
+    assert (refused.returncode, "did you mean 'batch'?" in refused.stderr) == (1, True)
+
+
 def test_another_pool_is_refused_with_the_reason(site):
     refused = celery(site, "worker", "--pool=solo", check=False)
 

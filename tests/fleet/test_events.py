@@ -93,7 +93,7 @@ class TestWithServersOfItsOwn:
         assert post("a").status_code == 202
         token = {"Authorization": f"Bearer {site.json('tokens', 'create', 'scraper')['token']}"}
         metrics = httpx2.get(f"{console.url}/metrics", headers=token).text
-        assert {"matins_redis_up 0.0", 'matins_lane_slots{lane="batch"} 32.0'} < {
+        assert {"matins_redis_up 0.0", 'matins_lane_slots{lane="batch"} 8.0'} < {
             *metrics.split("\n")
         }
         postgres.container.kill()

@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 from itertools import pairwise
 
+import kombu
 import psutil
 import pytest
 import redis
@@ -77,8 +78,15 @@ def test_a_worker_outlives_acking_a_message_from_before_redis_restarted(
     gate.open()
 
     assert site.wait(old).verdict == "no-op"
-    celery_worker.wait_for_log("the connection that delivered this message is closed")
-    assert site.wait(site.fire()).verdict == "no-op"
+    assert [site.wait(site.fire()).verdict for _ in range(2)] == ["no-op"] * 2
+
+
+def test_a_channel_that_outlives_its_connection_fails_in_a_way_that_celery_retries(settings):
+    with kombu.Connection(settings.redis) as connection:
+        channel = connection.channel()
+
+    with pytest.raises(redis.ConnectionError):
+        channel.qos.ack("a message")
 
 
 def test_postgres_crashed_with_runs_in_flight_and_queued(site, start, postgres):

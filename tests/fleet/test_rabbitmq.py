@@ -9,6 +9,7 @@ import pytest
 
 from matins.embedded.scratch import server_folder
 from matins.testing import call, finish
+from tests.support.floods import assert_a_full_lane_holds_up_no_other_lane_or_worker
 from tests.support.queues import QueueTests
 from tests.support.rabbit import rabbitmq
 from tests.support.scripts import holder
@@ -69,3 +70,6 @@ class TestAsCelerysBroker:
         called = site.command("celery", "-A", "matins", "result", task.stdout.strip())
         assert called.stdout.strip() in {run.id for run in site.runs()}
         assert "pong" in site.command("celery", "-A", "matins", "inspect", "ping").stdout
+
+    def test_a_full_lane_holds_up_no_other_lane_or_worker(self, site, start):
+        assert_a_full_lane_holds_up_no_other_lane_or_worker(site, start)

@@ -37,8 +37,7 @@ def check_workspace(settings: Settings, *, instead_of_config: Config | None = No
     jobs, problems = load_jobs(settings, parts=True)
     config, flaws = (None, []) if instead_of_config else read_config(settings, _url_faults)
     problems += flaws
-    servers = (config or instead_of_config or Config()).mcp
-    with Library(settings, lambda: servers) as library:
+    with Library(settings, lambda: config or instead_of_config or Config()) as library:
         catalogue = library.catalogue()
     warnings = [*map(str, catalogue.warnings), *_thin_descriptions(jobs, catalogue)]
     for file in jobs:

@@ -8,18 +8,24 @@ from typing import Any
 import structlog
 from celery import bootsteps, signals
 from celery.concurrency.thread import TaskPool
+from celery.utils.text import str_to_list
 
-from matins.errors import MatinsError
+from matins.errors import MatinsError, suggest
 from matins.fleet import Fleet
 from matins.keeper.loop import Keeper
+from matins.pulse import Pulse
 from matins.settings import load_settings
 from matins.store.upkeep.heartbeats import Process
-from matins.workspace.job import LANES, TRIGGER_QUEUE
+from matins.workspace.lanes import TRIGGER_QUEUE, Lane
 from matins_worker import tasks
+from matins_worker.consuming import SeparateConsumers
+from matins_worker.slots import Slots
 from matins_worker.worker import Worker
 from matins_worker.write_back import call_with_progress
 
 log = structlog.get_logger()
+
+_TRIGGER_SLOTS = 4
 
 
 class Service(bootsteps.StartStopStep):
@@ -28,17 +34,19 @@ class Service(bootsteps.StartStopStep):
         try:
             _require_threads(controller.pool_cls)
             fleet = Fleet(load_settings())
-            lanes = [lane for lane in LANES if lane in controller.app.amqp.queues.consume_from]
-            name = f"{controller.hostname} (pid {os.getpid()})"
-            self._worker = Worker(fleet, controller.hostname)
+            self._lanes = fleet.config().lanes
+            self._each = controller.app.conf.worker_arguments.get("concurrency")
+            self._slots: dict[str, Slots] = {}
+            served = self._take_over_queues(controller)
+            home = "default" if "default" in served else next(iter(served), "default")
+            self._worker = Worker(fleet, controller.hostname, home)
             write_back = partial(call_with_progress, self._worker.library)
-            process = Process(name, "worker", lanes, slots=controller.concurrency)
-            self._keeper = Keeper(fleet, process, write_back)
+            name = f"{controller.hostname} (pid {os.getpid()})"
+            self._keeper = Keeper(fleet, Process(name, "worker", [*served], served), write_back)
         except MatinsError as error:
             sys.exit(f"error: {error}")
-        tasks.register(controller.app, self._worker)
-        # Any worker can admit a `celery call`, whichever lanes it serves.
-        controller.app.amqp.queues.select_add(controller.app.amqp.queues[TRIGGER_QUEUE])
+        tasks.register(controller.app, self._worker, self._slots_of)
+        controller.app.steps["consumer"].add(_pulse_of_consumer(fleet.pulse))
         # Celery's banner is not JSON.
         controller.quiet = controller.quiet or not sys.stderr.isatty()
 
@@ -46,6 +54,27 @@ class Service(bootsteps.StartStopStep):
         signals.worker_shutting_down.connect(self._on_signal)
         # Not this step's `stop`: the watchdog has to outlive the last run in the pool.
         signals.worker_shutdown.connect(self._on_shutdown)
+
+    def _take_over_queues(self, controller: Any) -> dict[str, int]:
+        """Each lane that this worker serves, with its slots."""
+        amqp, options = controller.app.amqp, controller.app.conf.worker_arguments
+        wanted = set(str_to_list(options.get("queues")) or self._lanes) - {TRIGGER_QUEUE}
+        for name in wanted - self._lanes.keys():
+            raise MatinsError(f"unknown lane {name!r}; {suggest(name, self._lanes)}")
+        wanted -= set(str_to_list(options.get("exclude_queues")) or ())
+        served = {name: self._slots_of(name).count for name in self._lanes if name in wanted}
+        # Any worker can admit a `celery call`, whichever lanes it serves.
+        amqp.queues.select([*served, TRIGGER_QUEUE])
+        amqp.Consumer = partial(SeparateConsumers, lambda name: self._slots_of(name).count)
+        # Threads start only when needed, and `Slots` lets as many wait as run.
+        threads = 2 * (sum(served.values()) + _TRIGGER_SLOTS)
+        controller.concurrency = controller.min_concurrency = threads
+        return served
+
+    def _slots_of(self, queue: str) -> Slots:
+        count = int(self._each or self._lanes.get(queue, Lane()).concurrency)
+        count = _TRIGGER_SLOTS if queue == TRIGGER_QUEUE else count
+        return self._slots.get(queue) or self._slots.setdefault(queue, Slots(queue, count))
 
     def start(self, controller: Any) -> None:
         self._worker.library.refresh()
@@ -66,6 +95,25 @@ class Service(bootsteps.StartStopStep):
         self._keeper.stop()
         self._worker.close()
         log.info("worker stopped", worker=self._worker.name)
+
+
+def _pulse_of_consumer(pulse: Pulse) -> type:
+    class Ticking(bootsteps.StartStopStep):
+        """Celery's own loop is expected to go round only while it has a connection."""
+
+        def start(self, consumer: Any) -> None:
+            pulse.expect("the consumer")
+            self._timer = consumer.timer.call_repeatedly(10, pulse.expect, ("the consumer",))
+
+        def stop(self, consumer: Any) -> None:
+            if timer := vars(self).pop("_timer", None):
+                timer.cancel()
+            pulse.forget("the consumer")
+
+        shutdown = stop
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+
+    return Ticking
 
 
 def _require_threads(pool: type) -> None:

@@ -1,24 +1,34 @@
-"""The two Celery tasks. `Worker.perform` has the life of a run."""
+"""The two Celery tasks. `Worker` has the life of a run."""
 
+from collections.abc import Callable
 from typing import Any
 
 import structlog
 from celery import Celery, Task
 from celery.exceptions import Reject
+from celery.worker import state
 
 from matins.broker import EXECUTE_TASK, TRIGGER_TASK, TriggerRefused
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
+from matins_worker.slots import Slots
 from matins_worker.worker import Worker
 
 log = structlog.get_logger()
 
 
-def register(app: Celery, worker: Worker) -> None:
-    @app.task(name=EXECUTE_TASK, lazy=False)
-    def execute(run_id: str) -> None:
-        worker.perform(run_id)
+def register(app: Celery, worker: Worker, slots_of: Callable[[str], Slots]) -> None:
+    @app.task(name=EXECUTE_TASK, lazy=False, bind=True)
+    def execute(task: "Task[..., Any]", run_id: str) -> str | None:
+        """`run_id` made the call for a worker. The result is the run that got it."""
+
+        def show_in_inspect(claimed: str) -> None:
+            if request := state.requests.get(str(task.request.id)):
+                request.args[:] = [claimed]
+
+        lane = (task.request.delivery_info or {})["routing_key"]
+        return worker.serve(slots_of(str(lane)), show_in_inspect)
 
     @app.task(
         name=TRIGGER_TASK, lazy=False, bind=True, ignore_result=False, throws=(TriggerRefused,)

@@ -10,6 +10,7 @@ import redis
 import structlog
 
 from matins.fleet import Fleet
+from matins.pulse import LOOP_SECONDS
 from matins.runs.lock import RunLock
 from matins.store.execution import leases
 from matins.store.execution.runs import Run
@@ -19,7 +20,7 @@ log = structlog.get_logger()
 
 class Watchdog:
     def __init__(self, fleet: Fleet) -> None:
-        self._db = fleet.db
+        self._db, self._pulse = fleet.db, fleet.pulse
         self._lease = timedelta(seconds=fleet.settings.lease_seconds)
         self._held: dict[tuple[str, int], tuple[Run, RunLock]] = {}
         self._stopping = threading.Event()
@@ -34,7 +35,10 @@ class Watchdog:
     def renewing(self, run: Run, lock: RunLock) -> Iterator[None]:
         self._held[run.id, run.epoch] = (run, lock)
         try:
-            yield
+            # No thread can be killed, so only a restart frees the slot of one that never returns.
+            seconds = (run.time_left + self._lease).total_seconds() + LOOP_SECONDS
+            with self._pulse.within(f"the run {run.id}", seconds):
+                yield
         finally:
             del self._held[run.id, run.epoch]
 
@@ -42,6 +46,7 @@ class Watchdog:
         interval = pause = self._lease.total_seconds() / 3
         while not self._stopping.wait(pause):
             started = time.monotonic()
+            self._pulse.expect("the watchdog", interval + LOOP_SECONDS)
             try:
                 self._renew()
                 pause = interval - (time.monotonic() - started)

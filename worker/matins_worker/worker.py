@@ -1,7 +1,8 @@
-"""The life of a run on a worker: lock, claim, execute, release."""
+"""The life of a run on a worker: choose, lock, claim, execute, release."""
 
 import threading
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 import structlog
@@ -16,6 +17,7 @@ from matins.traffic import Traffic
 from matins_worker import engine
 from matins_worker.attempt import Attempt
 from matins_worker.skills.library import Library
+from matins_worker.slots import Slots
 from matins_worker.watchdog import Watchdog
 
 log = structlog.get_logger()
@@ -26,43 +28,58 @@ class Worker:
 
     attempt_class = Attempt
 
-    def __init__(self, fleet: Fleet, name: str) -> None:
+    def __init__(self, fleet: Fleet, name: str, home_lane: str = "default") -> None:
         self.fleet = fleet
         self.name = name
         self.draining = threading.Event()
-        self.library = Library(fleet.settings, lambda: fleet.config().mcp)
+        self.library = Library(fleet.settings, fleet.config, home_lane)
         self.watchdog = Watchdog(fleet)
         self._locks = Locks(fleet.settings)
         self.traffic = Traffic(self._locks.client, fleet.settings.redis_prefix)
 
-    def perform(self, run_id: str) -> None:
-        """Safe to call for any run at any time: a repeated or stale message does nothing."""
+    def serve(self, slots: Slots, on_claim: Callable[[str], object]) -> str | None:
+        """Answer one of a lane's messages with whichever of its runs is next, and say which.
+
+        A broker knows no priorities and no fairness, so a message only means that one more run is
+        ready. If it comes to nothing here, the keeper sends another.
+        """
+        why = "the lane is full"
+        with slots.taken() as taken:
+            try:
+                for run_id in slots.candidates(self.fleet.db) if taken else ():
+                    if self.draining.is_set():
+                        break
+                    if self.perform(run_id, on_claim):
+                        return run_id
+                why = "no run is waiting for this worker" if taken else why
+            except DatabaseUnavailable as error:
+                why = str(error)
+        log.info("delivery dropped", lane=slots.lane, why=why)
+        return None
+
+    def perform(self, run_id: str, on_claim: Callable[[str], object] = str) -> bool:
+        """Safe to call for any run at any time. False if it was not there to be claimed."""
         lock = self._locks.on(run_id)
         if not lock.acquire():
-            log.info("delivery dropped", run=run_id, why="another attempt holds the lock")
-            return
+            return False
         try:
-            ready = self._claim_and_execute(run_id, lock)
+            lease = timedelta(seconds=self.fleet.settings.lease_seconds)
+            claimed_at = time.monotonic()
+            if (run := leases.claim(self.fleet.db, run_id, self.name, lease)) is None:
+                return False
+            on_claim(run.id)
+            ready = self._execute(self.attempt_class(self, run, claimed_at), lock)
         finally:
             lock.release()
         self.fleet.broker.publish(ready)
+        return True
 
-    def _claim_and_execute(self, run_id: str, lock: RunLock) -> list[Ready]:
-        lease, claimed_at = timedelta(seconds=self.fleet.settings.lease_seconds), time.monotonic()
-        try:
-            run = leases.claim(self.fleet.db, run_id, self.name, lease)
-        except DatabaseUnavailable as error:
-            log.warning("delivery dropped", run=run_id, why=str(error))
-            return []  # The keeper will send it again.
-        if run is None:
-            log.info("delivery dropped", run=run_id, why="the run is not waiting for a worker")
-            return []
-
+    def _execute(self, attempt: Attempt, lock: RunLock) -> list[Ready]:
+        run = attempt.run
         names = {"run": run.root_id, "job": run.job, "trace_id": run.trace_id}
         names |= {"child": run.id} if run.parent_id else {}
         with structlog.contextvars.bound_contextvars(**names), self.watchdog.renewing(run, lock):
             log.info("run claimed", attempt=run.attempts, epoch=run.epoch)
-            attempt = self.attempt_class(self, run, claimed_at)
             try:
                 outcome = engine.execute(attempt)
                 ready = attempt.durably(lambda _: release(self.fleet, run, outcome))

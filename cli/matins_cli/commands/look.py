@@ -86,7 +86,7 @@ def audit(
 def doctor(as_json: JsonFlag = False) -> None:
     """Check the whole installation, and say how to fix what is wrong."""
     from matins.settings import load_settings
-    from matins_cli.doctor import examine
+    from matins_cli.doctor.checks import examine
 
     findings = list(examine(load_settings()))
     if as_json:

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from matins.errors import MatinsError, suggest
-
 CONSOLE_PORT = 8470
 PASS_ON_TO_CELERY = {"allow_extra_args": True, "ignore_unknown_options": True}
 
@@ -48,21 +46,17 @@ def console(
 def worker(
     context: typer.Context,
     concurrency: Annotated[
-        int | None, typer.Option(min=1, help="Runs at once. Default: 32.")
+        int | None, typer.Option(min=1, help="Runs at once in each lane. Default: the lane's own.")
     ] = None,
     lane: Annotated[
         list[str] | None, typer.Option(help="Serve this lane; may be repeated. Default: all.")
     ] = None,
 ) -> None:
     """Run a worker. Other options go to `celery worker`."""
-    from matins.workspace.job import LANES
-
     options = [f"--hostname=matins-{os.getpid()}@%h", "--without-mingle", "--without-gossip"]
     if concurrency:
         options.append(f"--concurrency={concurrency}")
     if lane:
-        for name in set(lane) - set(LANES):
-            raise MatinsError(f"unknown lane {name!r}; {suggest(name, LANES)}")
         options.append(f"--queues={','.join(lane)}")
     _celery("worker", *options, *context.args)
 

@@ -87,4 +87,4 @@ def _library() -> "Library":
     except MatinsError as error:
         output.warn(f"{error}\nSo no MCP server is used.")
         config = Config()
-    return Library(settings, lambda: config.mcp)
+    return Library(settings, lambda: config)

@@ -44,7 +44,10 @@ def list_runs(
     before: datetime | None = None,
     limit: Limit = 20,
 ) -> Json:
-    """Newest first. `verdict` also takes a state. For the next page, give the last `created_at`."""
+    """Newest first. `verdict` also takes a state.
+
+    For the next page, give the last `created_at` or, if `verdict` is an ending, `finished_at`.
+    """
     return Json(reports.list_runs(fleet, job, limit, Search(verdict, key, trace_id, before)))
 
 

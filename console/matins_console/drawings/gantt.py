@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import get_args
 
+from matins.runs.outcome import State, Verdict
 from matins.runs.reports import Report
 from matins.store.workflow.questions import Question
 from matins.workflow import ladder
@@ -11,6 +13,7 @@ from matins.workflow.steps import Step
 from matins.workspace.job import Job
 
 _MOST_PIECES = 100
+_MOVES = (*get_args(State), *get_args(Verdict))
 _OUT_OF_TIME = ("time_limit", "expired")
 # How the engine begins the error of a skill that was cut off, and of outside work given up on.
 _TIMED_OUT = ("It timed out", "Gave up on")
@@ -83,7 +86,7 @@ def _attempts(run: Report) -> list[Bar]:
     held: Bar | None = None
     for event in run["events"]:
         at, kind, actor = event["at"], event["kind"], event["actor"]
-        if held and kind != "memory" and (kind == "claimed" or actor in (None, held.note)):
+        if held and (kind == "claimed" or (kind in _MOVES and actor in (None, held.note))):
             pieces[held.label][-1] = (held.start, at)
             state = "lost" if kind == "claimed" or actor is None else kind
             bars[held.label], held = replace(held, end=at, state=state, note=event["note"]), None
@@ -134,9 +137,9 @@ def _belongs(position: str, bar: Bar, stage: Report) -> bool:
 
 def _stage(stage: Report, step: Step | None, asked: Sequence[Question], end: datetime) -> Bar:
     start, finish = stage["started_at"], stage["finished_at"]
-    limit = step and ((step.external and step.external.timeout) or step.timeout)
-    # With `for_each`, the timeout is each item's.
-    late = bool(step and limit and not step.for_each and (finish or end) - start > limit)
+    # Any other step's timeout leaves out its waits, and ends it with a reason.
+    waits = step and step.external and not step.for_each and (step.external.timeout or step.timeout)
+    late = isinstance(waits, timedelta) and (finish or end) - start > waits
     late |= any(
         _is_late(q, end) and start <= q.asked_at <= (finish or end)
         for q in asked

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
-from matins.errors import MatinsError
+from matins.errors import MatinsError, Outdated
 from matins.revisions import drafts, edits
 from matins.revisions.drafts import StepFields, Timetable
 from matins.revisions.edits import Draft
@@ -24,19 +24,27 @@ router = APIRouter(prefix="/jobs/{name}")
 def step(visit: AVisit, name: str, id: str) -> Response:
     def change(draft: Draft) -> Draft:
         given = {key: visit.form[key] for key in StepFields.model_fields if key in visit.form}
-        return drafts.change_step(draft, id, StepFields.model_validate(given))
+        # Only what was changed in the form, or it would undo whatever was saved meanwhile.
+        shown = drafts.step_fields(edits.draft_of(fleet, name, _base(visit)), id)
+        return drafts.change_step(
+            draft, id, drafts.changed_fields(shown, StepFields.model_validate(given))
+        )
+
+    def fields(draft: Draft) -> dict[str, Any]:
+        if isinstance(visit.error, Outdated):  # The draft has both people's changes.
+            return drafts.step_fields(draft, id).model_dump()
+        return drafts.step_fields(current, id).model_dump() | visit.form
 
     fleet = visit.fleet
     current = edits.draft_of(fleet, name)
     job = fleet.versions.get(fleet.db, name, current.base).job
-    return _edit(
-        visit,
-        name,
-        current,
-        change,
+    done, draft = _save(visit, name, current, change)
+    return done or visit.page(
         "edit_step.html",
+        name=name,
+        draft=draft,
         id=id,
-        fields=drafts.step_fields(current, id).model_dump() | visit.form,
+        fields=fields(draft),
         job=job,
         drawing=graph.draw(job.graph),
         kinds=KINDS,
@@ -53,14 +61,14 @@ def schedule(visit: AVisit, name: str) -> Response:
     if not form:
         stored = drafts.timetable(current).model_dump()
         shown = stored | {"clocks": [*stored["clocks"], {"kind": "cron", "value": ""}]}
-    return _edit(
+    done, draft = _save(
         visit,
         name,
         current,
-        lambda draft: drafts.change_timetable(draft, Timetable.model_validate(shown)),
-        "edit_schedule.html",
-        kinds=drafts.CLOCK_KINDS,
-        **shown,
+        lambda it: drafts.change_timetable(it, Timetable.model_validate(shown)),
+    )
+    return done or visit.page(
+        "edit_schedule.html", name=name, draft=draft, kinds=drafts.CLOCK_KINDS, **shown
     )
 
 
@@ -70,33 +78,30 @@ def source(visit: AVisit, name: str) -> Response:
         includes = {path: visit.form.get(path, text) for path, text in draft.includes.items()}
         return Draft(base=draft.base, source=visit.form.get("source", ""), includes=includes)
 
-    return _edit(visit, name, edits.draft_of(visit.fleet, name), change, "edit_source.html")
+    done, draft = _save(visit, name, edits.draft_of(visit.fleet, name), change)
+    return done or visit.page("edit_source.html", name=name, draft=draft)
 
 
-def _edit(
-    visit: Visit,
-    name: str,
-    current: Draft,
-    change: Callable[[Draft], Draft],
-    template: str,
-    /,
-    **names: Any,
-) -> Response:
+def _base(visit: Visit) -> int:
+    return number_field(visit.form, "base") or 0
+
+
+def _save(
+    visit: Visit, name: str, current: Draft, change: Callable[[Draft], Draft]
+) -> tuple[Response | None, Draft]:
     """After a refusal, the page keeps the draft. A second save goes on from the latest version."""
     draft = current
 
     def save() -> str:
         nonlocal draft
-        base = number_field(visit.form, "base") or 0
         try:
             draft = change(current)
         except ValidationError as error:
             first = error.errors()[0]
             raise MatinsError(f"{first['loc'][-1]}: {first['msg']}") from None
-        based = draft.model_copy(update={"base": base})
+        based = draft.model_copy(update={"base": _base(visit)})
         saved = edits.save(visit.fleet, name, based, by=visit.token.name)
         difference = f"/diff?old={saved.version - 1}&new={saved.version}"
         return f"/jobs/{quote(name)}{difference if saved.change == 'edited' else ''}"
 
-    done = visit.act({"save": ("admin", save)})
-    return done or visit.page(template, name=name, draft=draft, **names)
+    return visit.act({"save": ("admin", save)}), draft

@@ -43,7 +43,7 @@ def search(
     return visit.page(
         "runs.html",
         runs=found[:_LISTED],
-        more=found[_LISTED:],
+        older=found[_LISTED:] and found[_LISTED - 1][Search(verdict).sorts_by],
         search={"job": job, "verdict": verdict, "q": q},
         names=jobs.names(fleet.db),
         outcomes=_OUTCOMES,

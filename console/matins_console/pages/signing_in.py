@@ -22,6 +22,7 @@ _OWN_PATH = re.compile(r"/(?![/\\])[^\s\x00-\x1f]*")
 
 def ask_for_token(request: Request, _: Exception | None = None) -> Response:
     onward = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+    onward = "/" if request.url.path == "/sign-out" else onward
     return page("sign_in.html", 401, onward=onward, refused=False)
 
 

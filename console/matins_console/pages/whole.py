@@ -24,9 +24,10 @@ def overview(visit: AVisit) -> Response:
         jobs=jobs,
         concerns=attention.concerns(fleet, jobs),
         alive=alive,
-        absences=absences(alive, jobs),
+        absences=absences(fleet, alive, jobs),
         strips=recent.by_job(fleet.db, [job["name"] for job in jobs], recent.ENDINGS, STRIP_LENGTH),
         tallies=recent.tallies(fleet.db, attention.LATELY, _MOST_COUNTED),
+        most_listed=attention.MOST,
         most_counted=_MOST_COUNTED,
     )
 

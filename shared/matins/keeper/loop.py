@@ -21,6 +21,7 @@ from matins.store.upkeep.heartbeats import Process
 log = structlog.get_logger()
 
 _TICK_SECONDS = 0.5
+_LONGEST_DUTY_SECONDS = 900
 _EVERY_TICK = timedelta(seconds=_TICK_SECONDS * 0.8)
 _EVERY_SECOND = timedelta(seconds=0.9)
 
@@ -39,6 +40,7 @@ class Keeper:
     def __init__(self, fleet: Fleet, process: Process, call_skill: CallSkill | None = None) -> None:
         """Raises MatinsError if matins.yaml is broken."""
         fleet.config()
+        fleet.pulse.show()
         self._fleet = fleet
         self._process = process
         # A beat may have none, and must not prune or give up on a channel by the defaults.
@@ -85,6 +87,8 @@ class Keeper:
         failing = False
         while not self._stopping.is_set():
             try:
+                with suppress(MatinsError):  # A full disk must not stop the duties.
+                    self._fleet.pulse.show()
                 self._report_alive()
                 for name, duty in self._claim().items():
                     self._busy[name] = self._threads.submit(self._perform, name, duty)
@@ -122,7 +126,8 @@ class Keeper:
 
     def _perform(self, name: str, duty: Duty) -> None:
         try:
-            duty.run(self._fleet)
+            with self._fleet.pulse.within(f"the duty {name}", _LONGEST_DUTY_SECONDS):
+                duty.run(self._fleet)
         except MatinsError as error:
             log.warning("duty failed", duty=name, error=str(error))
         except Exception:

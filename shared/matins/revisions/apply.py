@@ -1,6 +1,6 @@
 """Stores a workspace's job files: all of them, or none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -8,11 +8,13 @@ from typing import Literal
 from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.store.database import Transaction
+from matins.store.execution import lanes
 from matins.store.register import jobs, relays, schedules, skills, sources, standings
 from matins.store.upkeep import audit
 from matins.workspace.catalogue import Catalogue
 from matins.workspace.job import Job
 from matins.workspace.job_files import JobFile
+from matins.workspace.lanes import Lane
 from matins.workspace.triggers import Polled
 
 _LEASES_UNPOLLED = 4
@@ -32,6 +34,7 @@ def apply_jobs(
     by: str,
     overwrite: Collection[str] = (),
     catalogue: Catalogue | None = None,
+    lane_settings: Mapping[str, Lane] | None = None,
 ) -> list[Change]:
     """A job whose file is gone stops firing. Its history and its runs in flight stay.
 
@@ -58,6 +61,11 @@ def apply_jobs(
             changes.append(Change(file.name, version, "updated" if old else "created"))
         for old in stored.values():
             if not old.removed:
+                if old.edited and old.name not in overwrite:
+                    raise MatinsError(
+                        f"{old.actor} edited {old.name} in the console, and its file is gone. To "
+                        f"remove the job with that edit, run `matins apply --overwrite {old.name}`."
+                    )
                 jobs.remove(tx, old.name)
                 set_triggers(tx, fleet, old.name, None)
                 changes.append(Change(old.name, old.version, "removed"))
@@ -67,6 +75,8 @@ def apply_jobs(
                 audit.add(tx, by, "apply", change.job, note=f"{change.change} v{change.version}")
         if catalogue:
             skills.replace(tx, catalogue)
+        if lane_settings:
+            lanes.replace(tx, lane_settings)
     return changes
 
 

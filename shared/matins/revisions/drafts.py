@@ -1,18 +1,13 @@
-"""Changes one step, or the schedule, in a job's text. Its comments and layout are kept. Pure."""
+"""Changes one step, or the schedule, in a job's text. Pure."""
 
-import io
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.scalarstring import LiteralScalarString
-from ruamel.yaml.util import load_yaml_guess_indent
 
 from matins.errors import MatinsError, NotFound, suggest
 from matins.revisions.edits import Draft
+from matins.revisions.rewriting import read, rewritten
 from matins.workflow.steps import KINDS, ONLY_WITH, Kind
 from matins.workspace.job import SOLE_STEP
 from matins.workspace.job_files import prompt_path
@@ -52,14 +47,14 @@ class Clock(_Fields):
 
 
 class Timetable(_Fields):
-    """Each clock takes the place of the job's next one. An empty value removes that."""
+    """All of the job's clocks. A new one takes over the settings of one that is left out."""
 
     timezone: str
     clocks: list[Clock]
 
 
 def step_fields(draft: Draft, id: str) -> StepFields:
-    job = _yaml(draft.source).load(draft.source)
+    job = read(draft.source)
     step = _step(job, id)
     kind = next(kind for kind in KINDS if step.get(kind) is not None)
     body = step[kind] if isinstance(step[kind], dict) else {}
@@ -76,76 +71,79 @@ def step_fields(draft: Draft, id: str) -> StepFields:
     )
 
 
+def changed_fields(old: StepFields, new: StepFields) -> StepFields:
+    given = new.model_dump(exclude_none=True)
+    return StepFields(**{k: v for k, v in given.items() if _plain(v) != _plain(getattr(old, k))})
+
+
 def change_step(draft: Draft, id: str, wanted: StepFields) -> Draft:
-    """Only what differs is touched."""
     old = step_fields(draft, id)
-    new = old.model_copy(update=wanted.model_dump(exclude_none=True))
-    changed = {name for name, value in new if _plain(value) != _plain(getattr(old, name))}
-    if not changed:
+    if not (changes := changed_fields(old, wanted).model_dump(exclude_none=True)):
         return draft
-    yaml, includes, kind = _yaml(draft.source), dict(draft.includes), str(new.kind)
-    step = _step(job := yaml.load(draft.source), id)
+    new, changed = old.model_copy(update=changes), set(changes)
+    includes, kind = dict(draft.includes), str(new.kind)
+    step = _step(job := read(draft.source), id)
     if step is job and changed & {"kind", "position", "needs"}:
         raise MatinsError("this job is a single agent. To give it steps, edit its YAML.")
     if "kind" in changed:
         _change_kind(job, step, str(old.kind), kind)
         changed |= {"text", "model", "timeout"}
     if "text" in changed:
-        holder, key = (_body(step, kind), TEXT_KEYS[kind]) if kind in TEXT_KEYS else (step, kind)
+        holder = step[kind] if isinstance(step[kind], dict) else step
+        key = kind if holder is step else TEXT_KEYS[kind]
         if isinstance(holder.get(key), dict):
             includes[prompt_path(holder[key]["file"])] = f"{_plain(new.text)}\n"
         else:
-            text = _plain(new.text)
-            holder[key] = LiteralScalarString(text) if "\n" in text else text
+            holder[key] = _plain(new.text)
     if "model" in changed and kind in ("ask", "agent"):
         _put(_body(step, kind), "model", _plain(new.model))
     if "timeout" in changed:
-        _put(*_timeout_place(job, step, kind, make=True), _plain(new.timeout))
+        _put(*_timeout_place(job, step, kind), _plain(new.timeout))
     if "needs" in changed:
-        ids = CommentedSeq(_plain(new.needs).strip("[]").replace(",", " ").split())
-        ids.fa.set_flow_style()
+        ids = _plain(new.needs).strip("[]").replace(",", " ").split()
         _put(step, "needs", ids if _plain(new.needs) else "")
-    source = _dump(yaml, job)
+    source = rewritten(draft.source, job)
     if "position" in changed:
-        source = _moved(source, (old.position or 0) - 1, (new.position or 0) - 1)
+        steps, position = job["steps"], new.position or 0
+        if not 1 <= position <= len(steps):
+            raise MatinsError(f"position: expected 1 to {len(steps)}, got {position}")
+        steps.insert(position - 1, steps.pop(steps.index(step)))
+        source = rewritten(source, job)
     return Draft(base=draft.base, source=source, includes=includes)
 
 
 def timetable(draft: Draft) -> Timetable:
-    job = _yaml(draft.source).load(draft.source)
+    job = read(draft.source)
     clocks = [Clock(kind=kind, value=str(each[kind])) for each, kind in _clocks(job)]
     return Timetable(timezone=job.get("timezone") or "UTC", clocks=clocks)
 
 
 def change_timetable(draft: Draft, wanted: Timetable) -> Draft:
-    yaml = _yaml(draft.source)
-    job = yaml.load(draft.source)
-    untouched = _dump(yaml, job)
+    job = read(draft.source)
     if _plain(wanted.timezone) != (job.get("timezone") or "UTC"):
         _put(job, "timezone", _plain(wanted.timezone))
-    triggers, old = job.get("triggers") or CommentedSeq(), _clocks(job)
-    for clock in wanted.clocks:
+    triggers, stored = job.get("triggers") or [], list(_clocks(job))
+    said = [(clock.kind, _plain(clock.value)) for clock in wanted.clocks]
+    same = {(kind, str(trigger[kind])) for trigger, kind in stored} & set(said)
+    old = (each for each in stored if (each[1], str(each[0][each[1]])) not in same)
+    for clock in (c for c, words in zip(wanted.clocks, said, strict=True) if words not in same):
         trigger, kind = next(old, (None, clock.kind))
         if trigger is None:
-            triggers.append(trigger := CommentedMap())
-        elif (kind, str(trigger[kind])) == (clock.kind, _plain(clock.value)):
-            continue
+            triggers.append(trigger := {})
         if kind != clock.kind:
-            _swap_key(trigger, kind, clock.kind, TRIGGER_KEYS)
+            _drop_kind(trigger, kind, clock.kind, TRIGGER_KEYS)
         trigger[clock.kind] = _plain(clock.value)
     for trigger, kind in old:
         trigger[kind] = ""
-    for index in reversed(range(len(triggers))):
-        if any(triggers[index].get(kind) == "" for kind in CLOCK_KINDS):
-            del triggers[index]
-    _put(job, "triggers", triggers or "")
-    source = _dump(yaml, job)
-    return draft if source == untouched else draft.model_copy(update={"source": source})
+    kept = [each for each in triggers if all(each.get(kind) != "" for kind in CLOCK_KINDS)]
+    if kept or job.get("triggers"):
+        _put(job, "triggers", kept or "")
+    return draft.model_copy(update={"source": rewritten(draft.source, job)})
 
 
 def _clocks(job: Any) -> Iterator[tuple[Any, ClockKind]]:
     triggers = job.get("triggers") or ()
-    return iter([(t, kind) for t in triggers for kind in CLOCK_KINDS if t.get(kind) is not None])
+    return ((t, kind) for t in triggers for kind in CLOCK_KINDS if t.get(kind) is not None)
 
 
 def _step(job: Any, id: str) -> Any:
@@ -155,86 +153,47 @@ def _step(job: Any, id: str) -> Any:
     return steps[id]
 
 
-def _moved(source: str, old: int, new: int) -> str:
-    """By its lines, since the parser gives the comment above a step to the step before it."""
-    job = (yaml := _yaml(source)).load(source)
-    if not 0 <= new < len(steps := job["steps"]):
-        raise MatinsError(f"position: expected 1 to {len(steps)}, got {new + 1}")
-    if steps.fa.flow_style():
-        steps.insert(new, steps.pop(old))
-        return _dump(yaml, job)
-    lines = [f"{line}\n" for line in source.removesuffix("\n").split("\n")]
-    starts = [steps.lc.item(index)[0] for index in range(len(steps))]
-    after = (line for line, *_ in job.lc.data.values() if line > starts[-1])
-    starts.append(min(after, default=len(lines)))
-    for index in range(len(starts)):
-        while lines[starts[index] - 1].strip().partition("#")[:2] in (("", "#"), ("-", "")):
-            starts[index] -= 1
-    chunks = ["".join(lines[start:end]) for start, end in pairwise(starts)]
-    bodies = [chunk.rstrip("\n") for chunk in chunks]
-    gaps = [chunk.removeprefix(body) for chunk, body in zip(chunks, bodies, strict=True)]
-    bodies.insert(new, bodies.pop(old))
-    return "".join([*lines[: starts[0]], *map(str.__add__, bodies, gaps), *lines[starts[-1] :]])
-
-
 def _change_kind(job: Any, step: Any, old: str, new: str) -> None:
     """A prompt's file, its role and its schema go along between `ask` and `agent`."""
     holder, key = _timeout_place(job, step, old)
     holder.pop(key, None)
-    body, kept = _body(step, old) if old in TEXT_KEYS else {}, CommentedMap()
+    kept = {}
     if {old, new} == {"ask", "agent"}:
-        kept[TEXT_KEYS[new]] = body[TEXT_KEYS[old]]
-        kept.update({key: body[key] for key in ("role", "schema") if key in body})
-    _swap_key(step, old, new, ONLY_WITH)
+        body = _body(step, old)
+        kept = {TEXT_KEYS[new]: body[TEXT_KEYS[old]]}
+        kept |= {key: body[key] for key in ("role", "schema") if key in body}
+    _drop_kind(step, old, new, ONLY_WITH)
     step[new] = kept if new in TEXT_KEYS else ""
 
 
-def _swap_key(section: Any, old: str, new: str, only_with: dict[str, tuple[str, ...]]) -> None:
-    section.insert(list(section).index(old), new, "")
+def _drop_kind(section: Any, old: str, new: str, only_with: dict[str, tuple[str, ...]]) -> None:
     for key in (old, *(key for key, kinds in only_with.items() if new not in kinds)):
         section.pop(key, None)
 
 
 def _body(step: Any, kind: str) -> Any:
-    """A copy of its own if another step shares it by an alias, and in full if it is shorthand."""
-    if not isinstance(body := step[kind], CommentedMap):
-        step[kind] = CommentedMap({TEXT_KEYS[kind]: body})
-    elif body.anchor.value:
-        step[kind] = CommentedMap(body)
+    """In full, if it is shorthand."""
+    if not isinstance(step[kind], dict):
+        step[kind] = {TEXT_KEYS[kind]: step[kind]}
     return step[kind]
 
 
-def _timeout_place(job: Any, step: Any, kind: str, *, make: bool = False) -> tuple[Any, str]:
+def _timeout_place(job: Any, step: Any, kind: str) -> tuple[Any, str]:
     if step is job:
-        limits = job.get("limits") or CommentedMap()
-        if make:
-            job["limits"] = limits
-        return limits, "time"
-    return (_body(step, kind), "expire") if kind == "approval" else (step, "timeout")
+        job["limits"] = job.get("limits") or {}
+        return job["limits"], "time"
+    if kind == "approval":
+        return _body(step, kind), "expire"
+    inner = kind == "external" and step[kind].get("timeout")
+    return step[kind] if inner else step, "timeout"
 
 
 def _put(section: Any, key: str, value: Any) -> None:
     if value == "":
         section.pop(key, None)
-    elif key in section:
+    else:
         section[key] = value
-    else:  # Not at the end, where it would come after the blank line that ends the section.
-        section.insert(min(1, len(section)), key, value)
 
 
 def _plain(value: object) -> str:
     return str(value).replace("\r\n", "\n").strip()
-
-
-def _yaml(source: str) -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 1 << 20
-    offset = load_yaml_guess_indent(source)[2]
-    offset = 2 if offset is None else offset
-    yaml.indent(mapping=2, sequence=offset + 2, offset=offset)
-    return yaml
-
-
-def _dump(yaml: YAML, job: Any) -> str:
-    yaml.dump(job, text := io.StringIO())
-    return text.getvalue()

@@ -7,7 +7,7 @@ from matins.fleet import Fleet
 from matins.payloads import check_size
 from matins.redaction import MASK, redact
 from matins.revisions.apply import Change, set_triggers
-from matins.revisions.versions import faults_among, in_use
+from matins.revisions.versions import faults_among, in_use, numbered
 from matins.store.database import Sql
 from matins.store.register import jobs, skills, standings
 from matins.store.upkeep import audit
@@ -25,9 +25,11 @@ class Draft(BaseModel):
     includes: dict[str, str] = {}
 
 
-def draft_of(fleet: Fleet, job: str) -> Draft:
-    current = in_use(fleet.db, job)
-    return Draft(base=current.version, source=current.source, includes=current.includes)
+def draft_of(fleet: Fleet, job: str, version: int | None = None) -> Draft:
+    stored = in_use(fleet.db, job)
+    if version not in (None, stored.version):
+        stored = numbered(jobs.history(fleet.db, job), version or 0)
+    return Draft(base=stored.version, source=stored.source, includes=stored.includes)
 
 
 def save(fleet: Fleet, job: str, draft: Draft, *, by: str) -> Change:
@@ -37,7 +39,7 @@ def save(fleet: Fleet, job: str, draft: Draft, *, by: str) -> Change:
         if draft.base != current.version:
             raise Outdated(
                 f"{current.actor} has stored version {current.version} since you began from "
-                f"version {draft.base}. Look at the difference before you save again."
+                f"version {draft.base}. Look at the difference, since saving again can undo it."
             )
         file = _checked(fleet, tx, current, draft)
         if current.matches(file):

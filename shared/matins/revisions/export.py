@@ -29,7 +29,8 @@ def export_jobs(fleet: Fleet, names: Sequence[str], *, force: bool = False) -> l
                 continue
             if not force:
                 _require_safe(stored, file, on_disk, history, applied)
-            drafts[path] = text
+            if drafts.setdefault(path, text) != text:
+                raise MatinsError(f"two jobs have different texts for {file}. Export one of them.")
     for path, text in drafts.items():
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -35,7 +35,7 @@ def origin(version: dict[str, Any]) -> str:
 def compare(fleet: Fleet, job: str, old: int, new: int | None = None) -> str:
     """A unified diff of the job's file and of the files it includes. `new` defaults to the last."""
     history = jobs.history(fleet.db, job)
-    sides = [_numbered(history, old), history[-1] if new is None else _numbered(history, new)]
+    sides = [numbered(history, old), history[-1] if new is None else numbered(history, new)]
     before, after = (side.files for side in sides)
     return "".join(
         f"{line}\n"
@@ -59,7 +59,7 @@ def rollback(fleet: Fleet, job: str, number: int | None, *, by: str) -> Change:
             number = (current.restores or current.version) - 1
             if not number:
                 raise MatinsError(f"{job} has no earlier version to go back to.")
-        target = _numbered(history, number)
+        target = numbered(history, number)
         if (target.source, target.includes) == (current.source, current.includes):
             return Change(job, current.version, "unchanged")
         restored = fleet.versions.get(tx, job, target.version).job
@@ -92,7 +92,7 @@ def faults_among(
         yield from ((each, *fault) for fault in chain_faults(each, everyone, applied))
 
 
-def _numbered(history: list[Stored], number: int) -> Stored:
+def numbered(history: list[Stored], number: int) -> Stored:
     if not 1 <= number <= len(history):
         raise NotFound(f"{history[0].name} has versions 1 to {len(history)}, and no {number}.")
     return history[number - 1]

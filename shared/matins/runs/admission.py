@@ -83,17 +83,14 @@ def is_filtered(version: Version, firing: Firing) -> bool:
     )
 
 
-def require_room(sql: Sql, job: str, settings: Settings, runs_to_add: int = 1) -> None:
-    if (waiting := runs.backlog(sql, job)) + runs_to_add > settings.max_backlog:
-        raise BacklogFull(
-            f"The job has {waiting:,} runs queued, and its limit is {settings.max_backlog:,}."
-        )
+def require_room(sql: Sql, fleet: Fleet, version: Version, runs: int = 1) -> None:
+    fleet.backlogs.require_room(sql, version, fleet.settings.max_backlog, runs)
 
 
 def _admit_by_key(tx: Transaction, fleet: Fleet, version: Version, firing: Firing) -> Admission:
     new = _draft(version, firing, tx.clock())
     if new.state != "skipped":
-        new = _place(tx, new, firing, version, fleet.settings)
+        new = _place(tx, new, firing, version, fleet)
     run = runs.insert(tx, new)
     if run is None and (firing.missed_slots or 0) > 1:
         # Someone fired the outage's first slot by hand. The rest still need their record.
@@ -107,9 +104,7 @@ def _admit_by_key(tx: Transaction, fleet: Fleet, version: Version, firing: Firin
     return Admission(run, new=fresh)
 
 
-def _place(
-    tx: Transaction, new: NewRun, firing: Firing, version: Version, settings: Settings
-) -> NewRun:
+def _place(tx: Transaction, new: NewRun, firing: Firing, version: Version, fleet: Fleet) -> NewRun:
     """Whether the run is skipped, waits, joins the line or has the turn."""
     repeatable = new.trigger in REPEATABLE_TRIGGERS
     on = switches.on_for(tx, new.job)
@@ -126,7 +121,7 @@ def _place(
     if gives_way and holder and holder.trigger != "backfill" and version.job.overlap == "skip":
         return _skipped(new, "overlap", f"Run {holder.id[:8]} had not finished.")
     try:
-        require_room(tx, new.job, settings)
+        require_room(tx, fleet, version)
     except BacklogFull as error:
         if not repeatable and not runs.holding_key(tx, new.job, new.key):
             raise
@@ -148,6 +143,8 @@ def check_firing(firing: Firing, settings: Settings) -> None:
         raise MatinsError(f"the input was refused: {error}") from None
     if firing.key is not None and not 0 < len(firing.key) <= MAX_KEY_CHARS:
         raise MatinsError(f"a key must have between 1 and {MAX_KEY_CHARS} characters")
+    if firing.key and redact(firing.key) != firing.key:
+        raise MatinsError("the key has a secret in it, and keys are stored as they are")
 
 
 def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
@@ -162,6 +159,7 @@ def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
         input=redact_data(firing.input),
         event=redact_data(firing.event),
         lane=job.lane,
+        priority=job.priority,
         trace_id=secrets.token_hex(16),
         missed_slots=firing.missed_slots,
         window_start=firing.window_start,

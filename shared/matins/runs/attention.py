@@ -13,13 +13,15 @@ from matins.store.upkeep import measures, outbox
 from matins.store.workflow import questions
 
 Kind = Literal[
-    "approval", "unknown_write", "blocked", "failed", "overdue", "trigger", "undelivered"
+    "approval", "unknown_write", "blocked", "failed", "waiting", "overdue", "trigger", "undelivered"
 ]
 
 LATELY = timedelta(hours=24)
 # Of questions, of unknown writes, and of each job's bad endings.
 MOST = 25
 _SLOW_DELIVERY_SECONDS = 300
+_BAD = ("blocked", "failed")
+_HELD_UP = {"halted": "until the halt is lifted", "daily_limit": "for room under a daily limit"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,26 +57,30 @@ def _waiting(fleet: Fleet) -> Iterator[Concern]:
                 run=run.root_id,
                 since=write.created_at,
             )
+    for job, reason, count in measures.waiting(fleet.db):
+        if until := _HELD_UP.get(reason):
+            text = f"Runs are waiting {until}: {count:,}."
+            yield Concern(kind="waiting", text=text, job=job, reason=reason)
 
 
 def _bad_endings(fleet: Fleet, jobs: list[Report]) -> Iterator[Concern]:
-    """The last day's, alike ones together, and a job's last run however long ago that was."""
+    """The last day's, alike ones together, and a job's last run for as long as it is kept."""
     cutoff = fleet.db.now() - LATELY
-    last = {job["name"]: job["last_run_at"] for job in jobs}
+    troubled = {j["name"] for j in jobs if (j["last_verdict"] or j["last_state"]) in _BAD}
     alike: dict[tuple[str, str, str | None], list[recent.Ending]] = {}
-    for job, endings in recent.by_job(fleet.db, list(last), ("blocked", "failed"), MOST).items():
+    for job, endings in recent.by_job(fleet.db, [j["name"] for j in jobs], _BAD, MOST).items():
         for ending in endings:
-            stands = ending.created_at > cutoff or ending.created_at == last[job]
+            stands = ending.finished_at > cutoff or (job in troubled and ending is endings[0])
             if stands and ending.reason != "rejected":  # A person has decided that already.
                 alike.setdefault((job, ending.outcome, ending.reason), []).append(ending)
-    for newest, *rest in sorted(alike.values(), key=lambda e: e[0].created_at, reverse=True):
+    for newest, *rest in sorted(alike.values(), key=lambda e: e[0].finished_at, reverse=True):
         yield Concern(
             kind="failed" if newest.outcome == "failed" else "blocked",
             text=newest.headline or "",
             job=newest.job,
             run=newest.id,
             reason=newest.reason,
-            since=newest.created_at,
+            since=newest.finished_at,
             count=1 + len(rest),
         )
 

@@ -46,7 +46,7 @@ def plan_backfill(fleet: Fleet, job: str, first: str, last: str) -> Backfill:
         if firing.fault:
             raise MatinsError(firing.fault.headline)
     wanted = [firings[slot] for slot in sorted(firings) if not is_filtered(version, firings[slot])]
-    require_room(fleet.db, job, fleet.settings, len(wanted))
+    require_room(fleet.db, fleet, version, len(wanted))
     return Backfill(version, wanted, len(ran))
 
 

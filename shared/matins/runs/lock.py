@@ -1,7 +1,7 @@
 """The Redis lock on a run.
 
-It turns a second delivery away without a trip to Postgres. The epoch in Postgres has the last
-word, so a Redis that is down or wiped never stops a run.
+Of workers that choose the same run, it turns all but one away without a write to Postgres.
+The epoch there has the last word, so a Redis that is down or wiped never stops a run.
 """
 
 import contextlib

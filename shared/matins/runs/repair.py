@@ -39,7 +39,7 @@ def retry(fleet: Fleet, run_id: str, *, afresh: bool = False, by: str) -> Run:
         )
         runs.renew_allowances(tx, run.id, version.job.limits.attempts, version.job.limits.time)
         if afresh:
-            runs.start_afresh(tx, run.id, version.number, version.job.lane)
+            runs.start_afresh(tx, run.id, version)
         note = f"Reopened afresh, on version {version.number}." if afresh else "Reopened."
         move(tx, fleet, run, Outcome.later(note), actor=by)
         audit.add(tx, by, "retry", run.job, run_id=run.id, note=note)

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -10,13 +10,13 @@ import psycopg
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from matins.errors import MatinsError
+from matins.errors import DatabaseUnavailable, MatinsError
 from matins.settings import Settings
 from matins.store.database import Database
 
 # The newest migration. Revisions are numbers, so that a process can tell older from newer without
 # loading Alembic. It accepts newer: during a rolling deploy the schema moves first.
-REVISION = 7
+REVISION = 8
 VERSION_TABLE = "matins_schema"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -79,6 +79,18 @@ def temporary_schema(url: str) -> Iterator[str]:
                 "the command has it, or else unset the variable."
             ) from None
         try:
-            yield f"{base}?{urlencode(params, quote_via=quote)}"
+            _require_in_use(inside := f"{base}?{urlencode(params, quote_via=quote)}", name)
+            yield inside
         finally:
             db.execute(f"DROP SCHEMA {name} CASCADE")
+
+
+def _require_in_use(url: str, schema: str) -> None:
+    """A pooler may drop the option that selects it, and all would then land in the real one."""
+    with closing(Database(Settings(database_url=url))) as db, suppress(DatabaseUnavailable):
+        if db.value("SELECT current_schema()") == schema:
+            return
+    raise MatinsError(
+        "cannot work in a scratch schema through a pooler such as PgBouncer. Point "
+        "MATINS_DATABASE_URL at Postgres itself, or give --embedded where the command has it."
+    )

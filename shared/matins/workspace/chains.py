@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from matins.errors import suggest
 from matins.workspace.documents import Faults
-from matins.workspace.job import LANES, TRIGGER_QUEUE, Job
+from matins.workspace.job import Job
 
 
 def chain_faults(name: str, jobs: Mapping[str, Job], all_names: Collection[str]) -> Faults:
@@ -29,8 +29,6 @@ def chain_faults(name: str, jobs: Mapping[str, Job], all_names: Collection[str])
                     yield (*at, "step"), f"{upstream.name} has no step {upstream.step!r}; {known}"
         if queue := trigger.queue:
             at = ("triggers", index, "queue")
-            if queue.name in (*LANES, TRIGGER_QUEUE):
-                yield at, f"Matins uses the queue {queue.name!r} itself; choose another name"
             for other, job in jobs.items():
                 if other < name and job.trigger_named(queue.identity):
                     yield at, f"{other} reads this queue too, and each message goes to only one"

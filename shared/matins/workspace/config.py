@@ -17,6 +17,7 @@ from matins.redaction import conceal, conceal_setting, conceal_url
 from matins.settings import Settings
 from matins.timing.clocks import check_zone
 from matins.workspace.documents import Document, Faults, Location, PositiveDuration, Section, Text
+from matins.workspace.lanes import BUILT_IN, Lanes
 
 log = structlog.get_logger()
 
@@ -137,6 +138,7 @@ class Config(Section):
     mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")], McpServer] = Field(
         default={}
     )
+    lanes: Lanes = BUILT_IN
     embedding: Text | None = None
     breaker: Breaker = Breaker()
     notify: Routes = Routes()

@@ -97,6 +97,12 @@ class _Constructor(SafeConstructor):
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor._timestamp_or_text)
 
 
+def parser() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return yaml
+
+
 def read_text(path: Path, settings: Settings) -> str:
     """Raises InvalidWorkspace."""
     try:
@@ -170,8 +176,7 @@ class Document:
         return InvalidWorkspace(Problem(self.file, line, message))
 
     def _load(self) -> Any:
-        yaml = YAML(typ="safe", pure=True)
-        yaml.Constructor = _Constructor
+        yaml = parser()
         try:
             # Measure the tree before building it: aliases can multiply a small file.
             self._index(root := yaml.compose(self.text), ())

@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
@@ -14,13 +14,11 @@ from matins.workflow.graph import Graph, graph_faults, templates_in, unknown_ste
 from matins.workflow.steps import Agent, SkillName, Step
 from matins.workspace.config import Money, Routes
 from matins.workspace.documents import Faults, Location, PositiveDuration, Section, Text, short_for
+from matins.workspace.lanes import LaneName
 from matins.workspace.templates import FIRING_NAMES, check_template, keys_used, using
 from matins.workspace.triggers import Schedule, Trigger
 
 Missed = Literal["skip", "once", "each"]
-Lane = Literal["realtime", "default", "batch"]
-LANES: tuple[str, ...] = get_args(Lane)
-TRIGGER_QUEUE = "triggers"
 
 # `agent:` is short for a graph of one step, and this is its id.
 SOLE_STEP = "agent"
@@ -79,7 +77,8 @@ class Job(Section):
     lock: Annotated[Text, using(LOCK_NAMES)] | None = None
     overlap: Literal["skip", "queue"] = "skip"
     missed: Missed = "skip"
-    lane: Lane = "default"
+    lane: LaneName = "default"
+    priority: int = Field(default=0, ge=-100, le=100)
     deadline: PositiveDuration | None = None
     agent: Agent | None = None
     steps: list[Step] = Field(default=[])

@@ -1,4 +1,4 @@
-"""Checks that the skills, models and channels that a job names exist, and fit their use."""
+"""Checks that the skills, models, channels and lanes that a job names exist, and fit their use."""
 
 from collections.abc import Collection, Iterator
 
@@ -9,6 +9,7 @@ from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins.workspace.config import CONFIG_FILE, Config
 from matins.workspace.documents import Faults, Location
 from matins.workspace.job import Job, WriteBack
+from matins.workspace.lanes import TRIGGER_QUEUE
 
 
 def skill_faults(job: Job, catalogue: Catalogue) -> Faults:
@@ -73,6 +74,15 @@ def _argument_faults(at: Location, skill: SkillSpec, given: list[str]) -> Faults
 def config_faults(job: Job, config: Config) -> Faults:
     yield from _model_faults(job, config)
     yield from _channel_faults(job, config)
+    if job.lane not in config.lanes:
+        yield (
+            ("lane",),
+            f"{CONFIG_FILE} has no lane {job.lane!r}; {suggest(job.lane, config.lanes)}",
+        )
+    for index, trigger in enumerate(job.triggers):
+        if trigger.queue and (name := trigger.queue.name) in (*config.lanes, TRIGGER_QUEUE):
+            why = f"Matins uses the queue {name!r} itself; choose another name"
+            yield ("triggers", index, "queue"), why
 
 
 def _model_faults(job: Job, config: Config) -> Faults:

@@ -21,7 +21,8 @@ def call_skill(
         return call_builtin(attempt, position, skill, arguments)
     if wait := attempt.worker.traffic.closed_in(f"skill:{skill.name}", skill.timeout):
         raise Stop(Outcome.later(f"Waiting for the breaker of the skill {skill.name}.", wait))
-    with attempt.worker.library.host_for(skill, attempt.allow(math.inf)) as host:
+    library = attempt.worker.library
+    with library.host_for(skill, attempt.allow(math.inf), attempt.run.lane) as host:
         if skill.kind == "write" or position in attempt.intents:
             return Writer(attempt, host, skill).write(position, arguments)
         key = call_id(attempt.run.id, position)

@@ -19,6 +19,7 @@ from matins.redaction import redact, redact_data
 from matins.settings import Settings
 from matins.store.execution.logs import MOST_LINES, Line
 from matins.workspace.catalogue import SkillSpec
+from matins.workspace.lanes import Lane
 from matins_worker.skills.protocol import Reply
 
 log = structlog.get_logger()
@@ -35,7 +36,7 @@ class HostError(Exception):
 
 
 class Host:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, lane: Lane) -> None:
         self.requests = 0
         self.logged: list[Line] = []  # During the last request.
         self._loaded: dict[str, Reply] = {}
@@ -48,7 +49,7 @@ class Host:
             "tether": held,
             "channel": theirs.fileno(),
             "folder": str(settings.root / "skills"),
-            "memory": settings.skill_memory,
+            "memory": lane.skill_memory or settings.skill_memory,
             "limits": {"max_bytes": settings.max_result_bytes, "max_depth": settings.max_depth},
         }
         try:
@@ -65,12 +66,15 @@ class Host:
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     cwd=settings.root,
+                    own_session=False,
                 )
         except OSError as error:
             self._socket.close()
             self._tether.close()
             raise HostError(f"cannot start a skill host: {error}") from error
         signal_on_close(watched, self._child.pid, signal.SIGKILL)
+        if lane.background:
+            _yield_to_all_else(self._child.pid)
         assert self._child.process.stdout
         self._output = self._child.process.stdout
         hello = self._await_reply(_START_SECONDS, time.monotonic() + _START_SECONDS)
@@ -185,3 +189,11 @@ class Host:
         else:
             cause = f"ended its process (exit status {status})"
         return Reply("error", message=f"It {cause}.")
+
+
+def _yield_to_all_else(pid: int) -> None:
+    """Linux interrupts an idle-class process as soon as any other wakes, which `nice` does not."""
+    try:
+        os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+    except OSError as error:
+        log.warning("skill host not put in the background", error=str(error))

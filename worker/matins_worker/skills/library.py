@@ -16,7 +16,8 @@ import structlog
 from matins.errors import Problem
 from matins.settings import Settings
 from matins.workspace.catalogue import Catalogue, SkillSpec
-from matins.workspace.config import McpServer
+from matins.workspace.config import Config, McpServer
+from matins.workspace.lanes import Lane
 from matins_worker.skills.catalogue import combine, source_name
 from matins_worker.skills.folders import load_folders
 from matins_worker.skills.host import Host, HostError
@@ -35,13 +36,15 @@ _NOT_SKILLS = (".git", ".venv", "__pycache__", "node_modules")
 
 class Library:
     def __init__(
-        self, settings: Settings, servers: Callable[[], Mapping[str, McpServer]] = dict
+        self, settings: Settings, config: Callable[[], Config] = Config, home_lane: str = "default"
     ) -> None:
+        """The files are first loaded on hosts of `home_lane`."""
         self._folder = settings.root / "skills"
         self._settings = settings
-        self._configured = servers
+        self._config = config
         self._servers: Mapping[str, McpServer] = {}
-        self._hosts = HostPool(settings)
+        self._home_lane = home_lane
+        self._pools: dict[str, HostPool] = {}
         self._loaders = ThreadPoolExecutor(4, thread_name_prefix="skill-loader")
         self._lock = threading.Lock()
         self._stamps: dict[Path, tuple[int, ...]] | None = None
@@ -71,7 +74,7 @@ class Library:
     def refresh(self) -> list[Future[Catalogue]]:
         """Start loading whatever has changed."""
         with self._lock:
-            now, servers = time.monotonic(), self._configured()
+            now, servers = time.monotonic(), self._config().mcp
             stamps = self._stamps
             if stamps is None or now >= self._look_again_at:
                 stamps = _stamp(self._folder)
@@ -80,7 +83,7 @@ class Library:
                 self._look_again_at = now + 20 * took if len(stamps) > _MANY_FILES else now
             if (stamps, servers) != (self._stamps, self._servers):
                 # Any file may be another's helper, so everything is loaded afresh.
-                self._hosts.retire_all()
+                self._retire_hosts()
                 self._stamps, self._servers = stamps, servers
                 self._scanned_at = self._retried_at = now
                 self._files = self._start_loading(list(stamps))
@@ -93,9 +96,11 @@ class Library:
             return list(self._files.values())
 
     @contextmanager
-    def host_for(self, skill: SkillSpec, timeout: float = math.inf) -> Iterator[Host]:
+    def host_for(
+        self, skill: SkillSpec, timeout: float = math.inf, lane: str | None = None
+    ) -> Iterator[Host]:
         """A host with this very skill loaded. Raises HostError."""
-        with self._hosts.borrow() as host:
+        with self._hosts(lane).borrow() as host:
             loaded = self._load_into(host, str(skill.file), timeout)
             if not loaded.succeeded:
                 raise HostError(f"{source_name(skill.file)} no longer loads: {loaded.message}")
@@ -108,13 +113,24 @@ class Library:
 
     def close(self) -> None:
         self._loaders.shutdown(cancel_futures=True)
-        self._hosts.retire_all()
+        self._retire_hosts()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _hosts(self, lane: str | None = None) -> HostPool:
+        """Lanes share none, so that a flood in one never leaves another to start its own cold."""
+        if (name := lane or self._home_lane) not in self._pools:
+            rules = self._config().lanes.get(name, Lane())
+            self._pools.setdefault(name, HostPool(self._settings, rules))
+        return self._pools[name]
+
+    def _retire_hosts(self) -> None:
+        for pool in list(self._pools.values()):
+            pool.retire_all()
 
     def _start_loading(self, paths: list[Path]) -> dict[str, Future[Catalogue]]:
         manifests = [path for path in paths if path.name.lower() == MANIFEST]
@@ -138,7 +154,7 @@ class Library:
     def _load(self, name: str) -> Catalogue:
         file, verb = source_name(name), "connect" if name.startswith(MCP) else "import"
         try:
-            with self._hosts.borrow() as host:
+            with self._hosts().borrow() as host:
                 reply = self._load_into(host, name)
         except HostError as error:
             found = Catalogue(problems=[Problem(file, None, str(error))])

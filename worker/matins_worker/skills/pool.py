@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from matins.settings import Settings
+from matins.workspace.lanes import Lane
 from matins_worker.skills.host import Host
 
 # Starting a host costs far more than most calls, so a burst waits for hosts to come free.
@@ -15,8 +16,9 @@ _SPARE_IDLE_SECONDS = 60
 
 
 class HostPool:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, lane: Lane) -> None:
         self._settings = settings
+        self._lane = lane
         self._changed = threading.Condition()
         self._idle: list[tuple[Host, float]] = []
         self._starting = 0
@@ -50,7 +52,7 @@ class HostPool:
             self._starting += 1
             generation = self._generation
         try:
-            return Host(self._settings), generation
+            return Host(self._settings, self._lane), generation
         finally:
             with self._changed:
                 self._starting -= 1

@@ -17,6 +17,7 @@ _HAS_BEGUN = """(parent_id IS NOT NULL OR catalogue IS NOT NULL AND (
     OR EXISTS (SELECT FROM writes WHERE run_id = runs.id)
     OR EXISTS (SELECT FROM questions WHERE run_id = runs.id)
     OR EXISTS (SELECT FROM stages WHERE run_id = runs.id AND (state = 'done' OR total > 0))))"""
+_HELD = "(CASE WHEN %(expired)s THEN renewed_at ELSE now() END - claimed_at)"
 
 
 class LeaseLost(BaseException):
@@ -100,9 +101,8 @@ def end(tx: Transaction, run: Run, *, expired: bool) -> Run | None:
         f"""UPDATE runs SET
                 epoch = epoch + 1, worker = NULL, lease_until = NULL, hold_until = NULL,
                 has_turn = (state = 'running' OR {TIED_TO_FAMILY}),
-                held_tokens = 0, held_cost = 0,
-                time_left = greatest(interval '0', time_left
-                    - (CASE WHEN %(expired)s THEN renewed_at ELSE now() END - claimed_at))
+                held_tokens = 0, held_cost = 0, busy = busy + {_HELD},
+                time_left = greatest(interval '0', time_left - {_HELD})
             WHERE id = %(id)s AND epoch = %(epoch)s AND (NOT %(expired)s OR lease_until < now())
             RETURNING {COLUMNS}""",
         id=run.id,

@@ -9,6 +9,7 @@ from matins.errors import MatinsError, NotFound
 from matins.runs.outcome import Outcome, State, Verdict
 from matins.store.database import Sql, Transaction, as_json
 from matins.store.execution.recent import ENDINGS, JOB_AND_ENDING
+from matins.store.register.jobs import Version
 from matins.store.register.switches import RUN_IS_HALTED
 
 
@@ -38,6 +39,7 @@ class NewRun:
     ready_at: datetime
     max_attempts: int
     time_left: timedelta
+    priority: int = 0
     business_date: date | None = None
     state: State = "queued"
     reason: str | None = None
@@ -91,6 +93,10 @@ class Search:
     trace_id: str | None = None
     before: datetime | None = None
 
+    @property
+    def sorts_by(self) -> str:
+        return "finished_at" if self.outcome in ENDINGS else "created_at"
+
 
 # Never `*`: a newer schema may have columns that this process does not know.
 COLUMNS = ", ".join(f"runs.{field.name}" for field in fields(Run))
@@ -142,17 +148,6 @@ def count_firing(tx: Transaction, run_id: str) -> Run:
     return run
 
 
-def backlog(sql: Sql, job: str) -> int:
-    return int(
-        sql.value(
-            """SELECT count(*) FROM runs
-               WHERE job = %(job)s AND parent_id IS NULL
-               AND (state = 'queued' OR state = 'waiting')""",
-            job=job,
-        )
-    )
-
-
 def get(sql: Sql, run_id: str, *, lock: bool = False) -> Run:
     clause = "FOR NO KEY UPDATE" if lock else ""
     (run,) = sql.rows(Run, f"SELECT {COLUMNS} FROM runs WHERE id = %(id)s {clause}", id=run_id)
@@ -180,15 +175,13 @@ def find(sql: Sql, prefix: str) -> Run:
 def newest(sql: Sql, job: str | None, limit: int, search: Search | None = None) -> list[Run]:
     search = search or Search()
     conditions = [f"{name} = %({name})s" for name in ("key", "trace_id") if getattr(search, name)]
-    conditions += ["created_at < %(before)s"] if search.before else []
+    conditions += [f"{search.sorts_by} < %(before)s"] if search.before else []
     # Each in the form that has an index.
-    listed, order = "pruned_at IS NULL AND parent_id IS NULL", "created_at DESC, slot DESC"
+    listed, order = "pruned_at IS NULL AND parent_id IS NULL", f"{search.sorts_by} DESC, slot DESC"
     if search.outcome in ENDINGS:
         ending = f"{JOB_AND_ENDING} = %(job)s || ' ' ||" if job else "ending ="
-        conditions += [
-            f"{ending} %(outcome)s",
-            *([listed] if search.key or search.trace_id else []),
-        ]
+        conditions += [f"{ending} %(outcome)s"]
+        conditions += [listed] if search.key or search.trace_id else []
     else:
         # A range and an order that only `runs_by_job` can give, or it may search all jobs' runs.
         conditions += [listed, *(["job BETWEEN %(job)s AND %(job)s"] if job else [])]
@@ -259,16 +252,18 @@ def renew_allowances(tx: Transaction, run_id: str, attempts: int, time: timedelt
     )
 
 
-def start_afresh(tx: Transaction, run_id: str, version: int, lane: str) -> None:
+def start_afresh(tx: Transaction, run_id: str, version: Version) -> None:
     """Steps of earlier rounds stay on the record, but the run no longer resumes from them."""
     tx.execute(
         """UPDATE runs SET first_round = round, version = %(version)s, lane = %(lane)s,
+                           priority = %(priority)s,
                            catalogue = NULL, spent_tokens = 0, spent_cost = 0, writes_made = 0,
                            write_held = false
            WHERE id = %(id)s""",
         id=run_id,
-        version=version,
-        lane=lane,
+        version=version.number,
+        lane=version.job.lane,
+        priority=version.job.priority,
     )
 
 

@@ -80,10 +80,10 @@ def unclaimed_lanes(sql: Sql, age: timedelta) -> list[str]:
 
 
 def take_lost(sql: Sql, lane: str, depth: int, age: timedelta, limit: int) -> list[Ready]:
-    """The runs whose message is gone, marked as published again.
+    """The runs that have no message, marked as published again.
 
-    A queue is first in, first out, so the `depth` messages in it belong to the runs published
-    last. An unclaimed run published before those has no message.
+    Any of a lane's messages can start any of its runs, so only the count matters: there are
+    `depth` messages, and each unclaimed run needs one.
     """
     return sql.rows(
         Ready,

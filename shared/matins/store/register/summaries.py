@@ -8,7 +8,7 @@ from matins.store.execution.recent import endings_of
 from matins.store.execution.spend import IN_WINDOW
 
 _VERDICTS = ("acted", "no-op", "blocked")
-_LAST = "state, verdict, created_at"
+_LAST = "state, verdict, created_at, coalesce(finished_at, created_at) AS moved_at"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def of_all_jobs(sql: Sql, verdicts: int, only: str | None) -> list[Summary]:
                 FROM (({endings_of("j.name", (*_VERDICTS, "failed"), 1, _LAST)}) UNION ALL
                       SELECT {_LAST} FROM runs
                       WHERE job = j.name AND state = 'waiting' AND parent_id IS NULL) either
-                ORDER BY created_at DESC LIMIT 1) last ON true
+                ORDER BY moved_at DESC LIMIT 1) last ON true
             WHERE j.removed_at IS NULL AND j.name = coalesce(%(only)s, j.name)
             ORDER BY j.name""",
         only=only,

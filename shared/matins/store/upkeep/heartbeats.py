@@ -1,10 +1,10 @@
 """Which workers and beats are alive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
-from matins.store.database import Sql
+from matins.store.database import Sql, as_json
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Process:
     name: str
     role: Literal["worker", "beat"]
     lanes: list[str]
-    slots: int = 0
+    slots: dict[str, int] = field(default_factory=dict)
 
 
 def renew(sql: Sql, process: Process, lasts: timedelta) -> None:
@@ -23,7 +23,7 @@ def renew(sql: Sql, process: Process, lasts: timedelta) -> None:
            SET lanes = excluded.lanes, slots = excluded.slots,
                alive_until = excluded.alive_until""",
         lasts=lasts,
-        **vars(process),
+        **vars(process) | {"slots": as_json(process.slots)},
     )
 
 

@@ -107,9 +107,10 @@ def start_next(tx: Transaction, parent_id: str, stage_id: str) -> None:
                                SELECT stage_id FROM items WHERE run_id = runs.id)))))
                 RETURNING run_id, number)
             INSERT INTO runs (id, parent_id, job, version, key, trigger, input, lane, trace_id,
-                              state, lock_name, has_turn, max_attempts, time_left, created_at)
+                              priority, state, lock_name, has_turn, max_attempts, time_left,
+                              created_at)
             SELECT c.run_id, p.id, job, version, c.run_id, trigger, '{{}}', lane, trace_id,
-                   'queued', lock_name, true, s.attempts, s.time_limit, clock_timestamp()
+                   priority, 'queued', lock_name, true, s.attempts, s.time_limit, clock_timestamp()
             FROM chosen c, runs p, stages s WHERE p.id = %(parent)s AND s.id = %(stage)s
             ORDER BY number
             ON CONFLICT (id) DO UPDATE SET state = 'queued', verdict = NULL, reason = NULL,

@@ -44,7 +44,7 @@ CREATE TABLE counters (
 CREATE TABLE counted (until timestamptz NOT NULL);  -- how far the counters have got
 CREATE INDEX steps_by_time ON steps (finished_at);
 
-ALTER TABLE processes ADD slots integer NOT NULL DEFAULT 0;
+ALTER TABLE processes ADD slots json NOT NULL DEFAULT '{}';  -- by lane
 
 CREATE INDEX audit_by_job ON audit (job, id);
 CREATE INDEX runs_by_trace ON runs (trace_id) WHERE parent_id IS NULL;
@@ -54,8 +54,8 @@ CREATE INDEX runs_by_key ON runs (key) WHERE parent_id IS NULL;
 ALTER TABLE runs ADD ending text GENERATED ALWAYS AS (
     CASE WHEN parent_id IS NULL AND finished_at IS NOT NULL AND pruned_at IS NULL
          THEN coalesce(verdict, state) END) STORED;
-CREATE INDEX runs_by_ending ON runs (ending, created_at) WHERE ending IS NOT NULL;
-CREATE INDEX runs_by_job_ending ON runs ((job || ' ' || ending), created_at)
+CREATE INDEX runs_by_ending ON runs (ending, finished_at) WHERE ending IS NOT NULL;
+CREATE INDEX runs_by_job_ending ON runs ((job || ' ' || ending), finished_at)
     WHERE job || ' ' || ending IS NOT NULL;
 """
 

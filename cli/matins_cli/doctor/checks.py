@@ -1,9 +1,7 @@
-"""`matins doctor`: each check looks at one thing, and says how to fix it."""
+"""Each check looks at one thing, and says how to fix it."""
 
 import socket
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
 import redis
@@ -19,7 +17,9 @@ from matins.store.execution import writes
 from matins.store.register import jobs
 from matins.store.upkeep import heartbeats, outbox
 from matins.workspace.config import Channel, Config, load_config
-from matins.workspace.job import LANES
+from matins.workspace.lanes import BUILT_IN
+from matins_cli.doctor import sizing
+from matins_cli.doctor.findings import Finding
 from matins_worker.check import Findings, check_workspace
 from matins_worker.model import client
 from matins_worker.model.errors import ModelError
@@ -28,19 +28,8 @@ from matins_worker.model.replies import read_completion
 _MODEL_SECONDS = 20
 
 
-@dataclass(frozen=True)
-class Finding:
-    status: Literal["ok", "warning", "failed"]
-    check: str
-    detail: str
-    fix: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.detail.rstrip('.')}. {self.fix}".strip()
-
-
 def examine(settings: Settings) -> Iterator[Finding]:
-    workspace = None
+    workspace, lanes = None, BUILT_IN
     try:
         workspace = check_workspace(settings)
         yield from _files(workspace)
@@ -50,19 +39,22 @@ def examine(settings: Settings) -> Iterator[Finding]:
     except MatinsError as error:
         yield Finding("failed", "workspace", str(error))
     else:
+        lanes = config.lanes
         used = {name for file in workspace.jobs for name in file.job.models}
         yield from (
             _model(settings, config, name)
             for name in sorted({*config.models, *used} - {config.embedding})
         )
         yield from (_channel(name, channel) for name, channel in config.channels.items())
-    yield from _redis(settings)
+    yield from _redis(settings, lanes)
     try:
         with Fleet(settings) as fleet:
             yield Finding("ok", "database", "It answers, and its schema is current.")
             yield from _processes(fleet)
             yield from _jobs(fleet, workspace)
             yield from _deliveries(fleet)
+            yield from sizing.lanes(fleet)
+            yield from sizing.jobs(fleet)
     except MatinsError as error:
         yield Finding("failed", "database", str(error))
 
@@ -118,7 +110,7 @@ def _channel(name: str, channel: Channel) -> Finding:
     return Finding("ok", check, f"{url.hostname} takes connections.", prove)
 
 
-def _redis(settings: Settings) -> Iterator[Finding]:
+def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Finding]:
     from matins.broker import Broker
 
     try:
@@ -129,7 +121,7 @@ def _redis(settings: Settings) -> Iterator[Finding]:
         yield Finding("failed", "redis", describe(error), "Check MATINS_REDIS_URL.")
     try:
         broker = Broker(settings)
-        depths = ", ".join(f"{lane} {broker.depth(lane)}" for lane in LANES)
+        depths = ", ".join(f"{lane} {broker.depth(lane)}" for lane in lanes)
         yield Finding("ok", "broker", f"Messages waiting: {depths}.")
     except MatinsError as error:
         fix = "Check MATINS_BROKER_URL, which defaults to MATINS_REDIS_URL."
@@ -161,8 +153,12 @@ def _jobs(fleet: Fleet, workspace: Findings | None) -> Iterator[Finding]:
     if workspace and not workspace.problems:
         same = {f.name for f in workspace.jobs if f.name in applied and applied[f.name].matches(f)}
         for name in sorted({*applied, *(file.name for file in workspace.jobs)} - same):
+            fix = "apply" if name not in applied or applied[name].from_file else f"export {name}"
             yield Finding(
-                "warning", f"job {name}", "Its file and the database differ.", "Run `matins apply`."
+                "warning",
+                f"job {name}",
+                "Its file and the database differ.",
+                f"Run `matins {fix}`.",
             )
     for job in list_jobs(fleet):
         name, check = job["name"], f"job {job['name']}"

@@ -1,0 +1,93 @@
+"""How long realtime runs wait to start, with and without a flood of CPU-heavy batch work.
+
+One worker serves all lanes. Run `make bench-lanes`.
+"""
+
+import random
+import statistics
+import time
+
+from matins.fleet import Fleet
+from matins.runs.admission import fire
+from matins.runs.controls import flip
+from matins.runs.firing import Firing
+from rig import rig, running_servers, spread, until
+
+ROUNDS = 5
+PROBES = 400
+PROBES_A_SECOND = 20
+FLOOD = 3000
+SKILLS = """
+import time
+from matins import skill
+
+@skill.read(timeout="10m")
+def burn():
+    until = time.process_time() + 0.25
+    while time.process_time() < until:
+        sum(range(10_000))
+
+@skill.read
+def glance():
+    return time.time()
+"""
+JOBS = {
+    f"jobs/{skill}.yaml": {
+        "owner": "benchmark",
+        "lane": lane,
+        "lock": "{{ key }}",
+        "steps": [{"id": "it", "skill": skill}],
+    }
+    for lane, skill in (("realtime", "glance"), ("batch", "burn"))
+}
+LIVE = "SELECT count(*) FROM runs WHERE job = %(job)s AND state IN ('queued', 'running')"
+BURNT = "SELECT count(*) FROM runs WHERE job = 'burn' AND state = 'done'"
+
+
+def delays(fleet: Fleet, chance: random.Random) -> list[float]:
+    """In milliseconds, from before the firing until the skill itself is executing."""
+    fired = {}
+    for _ in range(PROBES):
+        time.sleep(chance.expovariate(PROBES_A_SECOND))
+        before = time.time()
+        fired[fire(fleet, "glance", Firing(trigger="manual")).id] = before
+    until(lambda: not fleet.db.value(LIVE, job="glance"))
+    return fleet.db.rows(
+        lambda id, output: (output - fired[id]) * 1000,
+        "SELECT id, output FROM runs WHERE id = ANY(%(ids)s::uuid[])",
+        ids=list(fired),
+    )
+
+
+def main() -> None:
+    chance = random.Random(1)
+    figures: dict[str, list[float]] = {}
+    with running_servers() as urls, rig(urls, {"skills/work.py": SKILLS} | JOBS) as site:
+        fleet = site.fleet
+        # Fired once, as events, which a halt parks: the flood can then be switched on and off.
+        flip(fleet, "halt", "burn", by="benchmark")
+        for number in range(FLOOD):
+            fire(fleet, "burn", Firing(trigger="webhook", event={"id": number}))
+        site.start("worker")
+        delays(fleet, chance)  # Starts the skill hosts.
+        for _ in range(ROUNDS):
+            quiet = delays(fleet, chance)
+            flip(fleet, "unhalt", "burn", by="benchmark")
+            until(lambda: not fleet.db.value("SELECT count(*) FROM runs WHERE state = 'waiting'"))
+            burnt, since = fleet.db.value(BURNT), time.monotonic()
+            flooded = delays(fleet, chance)
+            rate = (fleet.db.value(BURNT) - burnt) / (time.monotonic() - since)
+            flip(fleet, "halt", "burn", by="benchmark")
+            until(lambda: not fleet.db.value(LIVE, job="burn"))
+            for name, rank in (("p50", 49), ("p99", 98)):
+                without, within = (statistics.quantiles(d, n=100)[rank] for d in (quiet, flooded))
+                figures.setdefault(f"{name} without the flood, ms", []).append(without)
+                figures.setdefault(f"{name} with it, ms", []).append(within)
+                figures.setdefault(f"{name} ratio", []).append(within / without)
+            figures.setdefault("cores that the flood used", []).append(rate * 0.25)
+    for name, values in figures.items():
+        print(f"{name}: {spread(values)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`matins doctor`."""
