@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-model test-install bench-fan-out bench-history bench-lanes lint format install clean
+.PHONY: demo test test-model test-install chaos soak check-deploy bench-fan-out bench-history bench-lanes lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -22,6 +22,17 @@ test-install:
 	$(PYTHON) -m venv venv; \
 	venv/bin/pip install --quiet --constraint "$(CURDIR)/constraints.txt" "git+file://$(CURDIR)"; \
 	venv/bin/matins demo
+
+# A fleet under random faults. ARGS="--seed 2", or ARGS="--break fencing" to see a check fail.
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+# The chart, the Compose file and the alert rules. It downloads their tools once.
+check-deploy: $(INSTALLED)
+	$(BIN)/pytest tests/deploy $(ARGS)
 
 bench-fan-out: $(INSTALLED)
 	$(BIN)/python benchmarks/fan_out.py

@@ -9,6 +9,7 @@ import psutil
 import pytest
 import redis
 
+from matins.broker import RedisTransport
 from matins.settings import Settings
 from matins.store.schema import migrate
 from matins.testing import call, finish
@@ -82,7 +83,7 @@ def test_a_worker_outlives_acking_a_message_from_before_redis_restarted(
 
 
 def test_a_channel_that_outlives_its_connection_fails_in_a_way_that_celery_retries(settings):
-    with kombu.Connection(settings.redis) as connection:
+    with kombu.Connection(settings.redis, transport=RedisTransport) as connection:
         channel = connection.channel()
 
     with pytest.raises(redis.ConnectionError):

@@ -101,7 +101,7 @@ def test_halt_reaches_a_run_in_flight_and_doctor_sees_the_fleet(site, room, star
     del found["workspace", "warning"]  # The probe skills have thin descriptions.
     assert (status, set(found)) == (
         0,
-        {(check, "ok") for check in [*checks, "skills", "workspace"]},
+        {(check, "ok") for check in [*checks, "skills", "workspace", "lane batch"]},
     )
 
 

@@ -130,13 +130,13 @@ def test_every_mistake_is_reported_at_once(load):
     load(GOOD.encode("utf-16"), name="wide.yaml")
     load("not: [yaml", name=".editor-swap.yaml")
 
-    _, problems = load("agent: {}\nlane: fast\n")
+    _, problems = load("agent: {}\noverlap: fast\n")
 
     assert problems == [
         "jobs/empty.yml:1: 'owner' is required",
         "jobs/job.yaml:1: 'owner' is required",
         "jobs/job.yaml:1: 'agent.goal' is required",
-        "jobs/job.yaml:2: lane: expected 'realtime', 'default' or 'batch', got 'fast'",
+        "jobs/job.yaml:2: overlap: expected 'skip' or 'queue', got 'fast'",
         "jobs/two words.yaml: rename it, with at most 100 letters, digits, - and _",
         "jobs/wide.yaml: the file is not UTF-8 text; save it as UTF-8",
     ]

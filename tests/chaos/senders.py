@@ -1,0 +1,41 @@
+"""The outside world's side: webhooks that are sent until they are taken, and an approver."""
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+import httpx2
+
+from tests.chaos.workspace import HOOKS
+
+
+class Senders:
+    def __init__(self, stack, receiver):
+        self.runs = defaultdict(set)  # The ids that each job and event was answered with.
+        self._client = httpx2.Client(base_url=stack.settings.console_url, timeout=10)
+        self._receiver = receiver
+        self._seen = 0
+
+    def send(self, number, chance):
+        (job,) = chance.choices(list(HOOKS), list(HOOKS.values()))
+        request = {"json": {"number": number}, "headers": {"webhook-id": str(number)}}
+        for _ in range(1 + (chance.random() < 0.1)):
+            self.runs[job, str(number)].add(self._post(f"/hooks/{job}", **request).json()["id"])
+
+    def approve(self):
+        new = self._receiver.messages[self._seen :]
+        self._seen += len(new)
+        for message in new:
+            if message["event"] == "approval":
+                self._post(message["approve_url"], data={"name": "chaos"})
+
+    def _post(self, url, **request):
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            with suppress(httpx2.TransportError):
+                answer = self._client.post(url, **request)
+                if answer.status_code != 503:
+                    assert answer.status_code in (200, 202, 409), answer.text
+                    return answer
+            time.sleep(0.2)
+        raise AssertionError("the console took nothing for two minutes")

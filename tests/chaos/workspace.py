@@ -1,0 +1,82 @@
+"""The jobs under test, and what each run of them should do."""
+
+import json
+import shutil
+from pathlib import Path
+
+WRITES = ("resend", "reconcile", "ask")
+LIMITS = {"writes": 3, "turns": 4, "tokens": 2500}
+LOCK_NAMES = 12
+CLOCKS = {f"clock-{kind}": kind for kind in WRITES}
+# How often a webhook goes to each.
+HOOKS = {"resend": 20, "reconcile": 20, "ask": 20, "locked": 16, "flow": 12} | dict.fromkeys(
+    (f"over-{limit}" for limit in LIMITS), 2
+)
+
+
+def strand(job, key, branch=""):
+    """One line of calls that follow each other. A workflow has several."""
+    return f"{job}|{key}|{branch}"
+
+
+def effects_of(job, key):
+    """The writes of a run that succeeds."""
+    if job == "flow":
+        return {(strand(job, key, branch), 0) for branch in (*WRITES, "0", "1", "last")}
+    return {(strand(job, key), 3)}
+
+
+def _job(plan, limits=(), **fields):
+    agent = {"goal": f"<<{plan} {strand('{{ job }}', '{{ key }}')}>>", "skills": ["*"]}
+    return {
+        "owner": "chaos",
+        "triggers": [{"webhook": {"unsigned": True}}],
+        "lock": "{{ key }}",
+        "limits": {"attempts": 20, "daily_tokens": 10**10, **dict(limits)},
+        "notify": {"when": "always"},
+        **({} if "steps" in fields else {"agent": agent}),
+        **fields,
+    }
+
+
+def _step(id, skill, branch=None, **fields):
+    arguments = {"strand": strand("flow", "{{ key }}", branch or id), "n": 0}
+    return {"id": id, "skill": skill, "with": arguments, **fields}
+
+
+def _jobs():
+    every_second = [{"every": "1s", "grace": "1h"}]
+    flow = [
+        {"id": "plan", "ask": f"<<answer {strand('flow', '{{ key }}', 'plan')}>>"},
+        *(_step(kind, kind, needs=["plan"]) for kind in WRITES),
+        _step("items", "reconcile", "{{ item }}", for_each="range(2)", needs=list(WRITES)),
+        {"id": "sign_off", "if": "input.number % 5 == 0", "approval": "Go on?"},
+        _step("last", "resend"),
+    ]
+    return {
+        **{kind: _job(kind) for kind in WRITES},
+        **{
+            name: _job(kind, triggers=every_second, lane="realtime")
+            for name, kind in CLOCKS.items()
+        },
+        **{f"over-{name}": _job(name, {name: most}, lane="batch") for name, most in LIMITS.items()},
+        "locked": _job("resend", lock=f"{{{{ input.number % {LOCK_NAMES} }}}}"),
+        "flow": _job(None, steps=flow),
+    }
+
+
+def write(root, receiver):
+    for folder in ("jobs", "skills"):
+        (root / folder).mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("skills.py"), root / "skills")
+    for name, job in _jobs().items():
+        (root / f"jobs/{name}.yaml").write_text(json.dumps(job))
+    model = {"name": "m", "base_url": receiver, "api_key": "${PROCESS:-none}", "timeout": "2s"}
+    config = {
+        "models": {"default": model},
+        "channels": {"ops": {"type": "webhook", "url": f"{receiver}/channel", "timeout": "2s"}},
+        "notify": {"to": ["ops"]},
+        "breaker": {"recovery": "1s"},
+        "lanes": {lane: {"concurrency": 8} for lane in ("realtime", "default", "batch")},
+    }
+    (root / "matins.yaml").write_text(json.dumps(config))

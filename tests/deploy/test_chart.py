@@ -1,0 +1,134 @@
+"""The chart, against a real kube-apiserver on loopback."""
+
+import json
+import secrets
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from matins.embedded.servers import free_port
+from matins.processes import Child
+from tests.support.waiting import wait_for
+
+EVERYTHING = {
+    "env": {"MATINS_MAX_BACKLOG": 1_000_000, "NOTE": 'a "quoted": value'},
+    "lanes": {"batch": None, "a" * 30: {"replicas": 0, "concurrency": 4}},
+    "ingress": {"host": "matins.example.com", "className": "nginx", "tlsSecret": "tls"},
+    "flower": {"enabled": True},
+    "monitoring": {"enabled": True, "labels": {"release": "prometheus"}},
+    "keda": {"enabled": True, "prometheusUrl": "http://prometheus:9090"},
+    "serviceAccountName": "matins",
+    "volumes": [{"name": "ca", "secret": {"secretName": "ca"}}],
+    "volumeMounts": [{"name": "ca", "mountPath": "/certificates"}],
+}
+OTHERS_KINDS = {
+    "ScaledObject": "keda.sh/v1alpha1",
+    "ServiceMonitor": "monitoring.coreos.com/v1",
+    "PrometheusRule": "monitoring.coreos.com/v1",
+}
+
+
+def any_content_of(kind, api):
+    """Their real definitions belong to other projects, so only the metadata is checked."""
+    (group, version), plural = api.split("/"), f"{kind.lower()}s"
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    served = {"name": version, "served": True, "storage": True}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [served | {"schema": {"openAPIV3Schema": anything}}],
+        },
+    }
+
+
+@pytest.fixture(scope="module")
+def kubectl(tools, tmp_path_factory):
+    folder, token = tmp_path_factory.mktemp("kubernetes"), secrets.token_hex(16)
+    etcd, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    port = free_port()
+    (folder / "tokens").write_text(f"{token},admin,1,system:masters\n")
+    tools("openssl", "genrsa", "-out", folder / "key")
+    servers = {
+        "etcd": f"--listen-client-urls={etcd} --advertise-client-urls={etcd} "
+        f"--listen-peer-urls={peers}",
+        "kube-apiserver": f"--etcd-servers={etcd} --secure-port={port} --bind-address=127.0.0.1 "
+        "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none --cert-dir=certs "
+        "--token-auth-file=tokens --authorization-mode=RBAC --service-account-issuer=test "
+        "--service-account-key-file=key --service-account-signing-key-file=key "
+        "--service-cluster-ip-range=10.0.0.0/24",
+    }
+    access = (
+        *(f"--server=https://127.0.0.1:{port}", f"--token={token}", "--insecure-skip-tls-verify"),
+        *("--kubeconfig=/dev/null", f"--cache-dir={folder}/cache"),
+    )
+
+    def kubectl(*arguments, **options):
+        return tools("kubectl", *access, *arguments, **options)
+
+    with ExitStack() as stack, (folder / "log").open("wb") as log:
+        for name, options in servers.items():
+            command = [tools.bin / name, *options.split()]
+            stack.callback(Child(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT).kill)
+        wait_for(
+            lambda: not kubectl("get", "--raw=/readyz", check=False).returncode,
+            (folder / "log").read_text,
+            timeout=120,
+        )
+        kubectl("create", "namespace", "ops")
+        kubectl("label", "namespace", "ops", "pod-security.kubernetes.io/warn=restricted")
+        for each in OTHERS_KINDS.items():
+            kubectl("apply", "--filename=-", input=json.dumps(any_content_of(*each)))
+        kubectl("wait", "--for=condition=Established", "crd", "--all")
+        yield kubectl
+
+
+def accepted(kubectl, manifests):
+    strictly = ("--dry-run=server", "--validate=strict", "--warnings-as-errors")
+    return kubectl("apply", *strictly, "--filename=-", input=manifests, check=False)
+
+
+@pytest.mark.parametrize(("release", "values"), [("matins", {}), ("r" * 53, EVERYTHING)])
+def test_kubernetes_accepts_it_under_the_restricted_standard(tools, kubectl, release, values):
+    tools.helm("lint", "--strict", **values)
+    manifests = tools.helm("template", release, "--namespace=ops", **values).stdout
+
+    done = accepted(kubectl, manifests)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.count("(server dry run)") == manifests.count("\nkind: ") > 10
+    for old, new in (("runAsNonRoot: true", ""), ("minReadySeconds", "minReadySecond")):
+        assert accepted(kubectl, manifests.replace(old, new)).returncode
+
+
+def test_the_values_reach_the_objects(tools):
+    objects = tools.objects(**EVERYTHING, longestCallSeconds=600)
+    specs = {(each["kind"], each["metadata"]["name"]): each["spec"] for each in objects}
+    worker = specs["Deployment", "matins-worker-default"]
+    pod = worker["template"]["spec"]
+
+    assert ("Deployment", "matins-worker-batch") not in specs
+    assert ("replicas" in worker, specs["Deployment", "matins-beat"]["replicas"]) == (False, 2)
+    assert pod["terminationGracePeriodSeconds"] == 630
+    assert {each["name"]: each["value"] for each in pod["containers"][0]["env"]} == {
+        "MATINS_CONSOLE_URL": "https://matins.example.com",
+        "MATINS_MAX_BACKLOG": "1000000",
+        "NOTE": 'a "quoted": value',
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"image": ""}, "Set `image`"),
+        ({"keda": {"enabled": True}}, "needs `keda.prometheusUrl`"),
+        ({"lanes": {"default": {"replica": 3}}}, "'replica' not allowed"),
+    ],
+)
+def test_a_mistake_in_the_values_is_named(tools, values, words):
+    assert words in tools.helm("template", "matins", check=False, **values).stderr
