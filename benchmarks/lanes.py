@@ -6,17 +6,19 @@ One worker serves all lanes. Run `make bench-lanes`.
 import random
 import statistics
 import time
+from contextlib import suppress
 
+from matins.errors import MatinsError
 from matins.fleet import Fleet
+from matins.runs import repair
 from matins.runs.admission import fire
-from matins.runs.controls import flip
 from matins.runs.firing import Firing
 from rig import rig, running_servers, spread, until
 
 ROUNDS = 5
 PROBES = 400
 PROBES_A_SECOND = 20
-FLOOD = 3000
+FLOOD = 400  # Far more than two cores get through in a round.
 SKILLS = """
 import time
 from matins import skill
@@ -64,20 +66,19 @@ def main() -> None:
     figures: dict[str, list[float]] = {}
     with running_servers() as urls, rig(urls, {"skills/work.py": SKILLS} | JOBS) as site:
         fleet = site.fleet
-        # Fired once, as events, which a halt parks: the flood can then be switched on and off.
-        flip(fleet, "halt", "burn", by="benchmark")
-        for number in range(FLOOD):
-            fire(fleet, "burn", Firing(trigger="webhook", event={"id": number}))
         site.start("worker")
         delays(fleet, chance)  # Starts the skill hosts.
         for _ in range(ROUNDS):
             quiet = delays(fleet, chance)
-            flip(fleet, "unhalt", "burn", by="benchmark")
-            until(lambda: not fleet.db.value("SELECT count(*) FROM runs WHERE state = 'waiting'"))
+            flood = [fire(fleet, "burn", Firing(trigger="manual")) for _ in range(FLOOD)]
             burnt, since = fleet.db.value(BURNT), time.monotonic()
             flooded = delays(fleet, chance)
             rate = (fleet.db.value(BURNT) - burnt) / (time.monotonic() - since)
-            flip(fleet, "halt", "burn", by="benchmark")
+            if not fleet.db.value(LIVE, job="burn"):
+                raise SystemExit("the flood ran dry; raise FLOOD")
+            for run in flood:
+                with suppress(MatinsError):  # It has ended.
+                    repair.cancel(fleet, run.id, by="benchmark")
             until(lambda: not fleet.db.value(LIVE, job="burn"))
             for name, rank in (("p50", 49), ("p99", 98)):
                 without, within = (statistics.quantiles(d, n=100)[rank] for d in (quiet, flooded))

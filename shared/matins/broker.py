@@ -118,11 +118,13 @@ class Broker:
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:
-        connection: Any
-        with self._app.pool.acquire(block=True) as connection:
-            failures = connection.connection_errors + _FAILURES
-            try:
-                yield connection
-            except failures as error:
-                connection.collect()
-                raise BrokerUnavailable(f"cannot reach the broker: {describe(error)}") from error
+        # Not `with`: after an error, that closes the connection for good and still pools it.
+        connection: Any = self._app.pool.acquire(block=True)
+        failures = connection.connection_errors + _FAILURES
+        try:
+            yield connection
+        except failures as error:
+            connection.collect()
+            raise BrokerUnavailable(f"cannot reach the broker: {describe(error)}") from error
+        finally:
+            connection.release()

@@ -59,6 +59,20 @@ def test_a_halt_stops_a_run_in_flight_before_its_next_call(site, room, next_call
     assert (run.state, run.attempts, len(site.model.requests)) == ("done", 1, 2)
 
 
+def test_a_read_that_had_to_wait_for_a_host_asks_again(site, monkeypatch):
+    site.job()
+    host_for = site.worker.library.host_for
+
+    def slowly(*arguments):
+        switch_on(site.fleet, "halt", None, by="ann")
+        monkeypatch.setattr("matins_worker.attempt._FRESH_SECONDS", 0)
+        return host_for(*arguments)
+
+    monkeypatch.setattr(site.worker.library, "host_for", slowly)
+
+    assert (site.run([call("look"), NOTHING]).reason, site.world.visits["look"]) == ("halted", 0)
+
+
 def test_a_pause_stops_only_the_clock(site):
     site.job()
     switch_on(site.fleet, "pause", "job", note="Migrating.", by="ann")

@@ -10,6 +10,7 @@ import pytest
 import redis
 
 from matins.broker import RedisTransport
+from matins.errors import BrokerUnavailable
 from matins.settings import Settings
 from matins.store.schema import migrate
 from matins.testing import call, finish
@@ -88,6 +89,16 @@ def test_a_channel_that_outlives_its_connection_fails_in_a_way_that_celery_retri
 
     with pytest.raises(redis.ConnectionError):
         channel.qos.ack("a message")
+
+
+def test_queues_can_be_measured_again_after_an_outage(site, celery_broker):
+    """Or the keeper could never again tell that a message was lost."""
+    celery_broker.kill()
+    with pytest.raises(BrokerUnavailable):
+        site.fleet.broker.depth("default")
+    celery_broker.restart()
+
+    assert site.fleet.broker.depth("default") == 0
 
 
 def test_postgres_crashed_with_runs_in_flight_and_queued(site, start, postgres):

@@ -34,7 +34,7 @@ def test_a_fleet_and_hundreds_of_clients_share_a_few_connections(site, start, ro
     site.model.script = look_then("resend")
     site.job()
     site.job("clock", triggers=[{"every": "1s"}], steps=[{"id": "it", "rule": "true"}])
-    site.job("fan", steps=[write("it", "{{ item }}", "resend", for_each="range(3)")])
+    site.job("fan", steps=[write("it", "item {{ item }}", "resend", for_each="range(3)")])
     *workers, _ = start(workers=2, beats=1)
     gate = site.world.hold("after effect")
     run = site.fire()

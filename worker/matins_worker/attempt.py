@@ -1,5 +1,6 @@
 """One worker's stretch of work on one run: its journal, its clock and its right to go on."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -36,6 +37,8 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _SHORTEST_CALL = 0.001
+# For this long, what Postgres last said of the run is as good as asking again.
+_FRESH_SECONDS = 0.25
 
 
 class Workplace(Protocol):
@@ -86,6 +89,7 @@ class Attempt:
         # Starting afresh gives the run new positions, beside the old ones.
         self._prefix = f"round{run.first_round}:" if run.first_round else ""
         self._deadline = claimed_at + run.time_left.total_seconds()
+        self._state, self._asked_at = "running", -math.inf
 
     @cached_property
     def version(self) -> Version:
@@ -138,25 +142,37 @@ class Attempt:
     def step(self, position: str, perform: Callable[[], NewStep]) -> Step:
         """The step recorded at this position. It is performed only if there is none."""
         if position not in self.journal:
-            self.checkpoint()
+            self.checkpoint_if_stale()
             started = time.monotonic()
             with structlog.contextvars.bound_contextvars(position=position):
                 new = perform()
-                took = timedelta(seconds=time.monotonic() - started)
-                step = self.durably(lambda db: steps.record(db, self.run, position, new, took))
-                self.journal[position] = step
+                took = timedelta(seconds=(asked_at := time.monotonic()) - started)
+                step, self._state = self.durably(
+                    lambda db: steps.record(db, self.run, position, new, took)
+                )
+                self.journal[position], self._asked_at = step, asked_at
                 log.info("step recorded", kind=step.kind, name=step.name, status=step.status)
         return self.journal[position]
 
     def checkpoint(self, tx: Transaction | None = None) -> None:
         """Stops the run unless it may make another call."""
-        run = self.run
+        run, asked_at = self.run, time.monotonic()
         state = leases.require(tx, run) if tx else self.durably(lambda db: leases.require(db, run))
-        if state == "halted":
+        self._state, self._asked_at = state, asked_at
+        self._stop_unless_free()
+
+    def checkpoint_if_stale(self) -> None:
+        if time.monotonic() - self._asked_at > _FRESH_SECONDS:
+            self.checkpoint()
+        else:
+            self._stop_unless_free()
+
+    def _stop_unless_free(self) -> None:
+        if self._state == "halted":
             raise Stop(
                 Outcome(state="waiting", reason="halted", headline="Halted before its next call.")
             )
-        if state != "running":
+        if self._state != "running":
             raise Stop(Outcome.later(None))
         self.check_time()
         if self.worker.draining.is_set():

@@ -25,6 +25,7 @@ def call_skill(
     with library.host_for(skill, attempt.allow(math.inf), attempt.run.lane) as host:
         if skill.kind == "write" or position in attempt.intents:
             return Writer(attempt, host, skill).write(position, arguments)
+        attempt.checkpoint_if_stale()  # A host can take seconds to come.
         key = call_id(attempt.run.id, position)
         reply = attempt.invoke(host, skill, arguments, key, timeout=attempt.allow(skill.timeout))
     return NewStep(

@@ -154,6 +154,8 @@ class Host:
                             return reply
                     if late:
                         break
+            except ConnectionResetError:
+                pass  # It died with the request unread.
             except Exception:
                 # Whatever went wrong, this host must go: its reply would answer the next request.
                 log.exception("skill host dropped")

@@ -17,6 +17,7 @@ _HAS_BEGUN = """(parent_id IS NOT NULL OR catalogue IS NOT NULL AND (
     OR EXISTS (SELECT FROM writes WHERE run_id = runs.id)
     OR EXISTS (SELECT FROM questions WHERE run_id = runs.id)
     OR EXISTS (SELECT FROM stages WHERE run_id = runs.id AND (state = 'done' OR total > 0))))"""
+STATE = f"CASE WHEN state = 'running' AND {RUN_IS_HALTED} THEN 'halted' ELSE state END"
 _HELD = "(CASE WHEN %(expired)s THEN renewed_at ELSE now() END - claimed_at)"
 
 
@@ -81,8 +82,7 @@ def require(sql: Sql, run: Run) -> str:
     """The run's state, or `halted`. Inside a transaction, the epoch then holds until it commits."""
     clause = "FOR SHARE" if isinstance(sql, Transaction) else ""
     state: str | None = sql.value(
-        f"""SELECT CASE WHEN state = 'running' AND {RUN_IS_HALTED} THEN 'halted' ELSE state END
-            FROM runs WHERE id = %(id)s AND epoch = %(epoch)s {clause}""",
+        f"SELECT {STATE} FROM runs WHERE id = %(id)s AND epoch = %(epoch)s {clause}",
         id=run.id,
         epoch=run.epoch,
     )

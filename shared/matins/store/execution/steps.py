@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from matins.store.database import Sql, as_json
-from matins.store.execution.leases import LeaseLost
+from matins.store.execution.leases import STATE, LeaseLost
 from matins.store.execution.runs import Run
 
 # A `call` is a tool call that was refused before it reached any skill. `external` is the end of
@@ -47,10 +47,13 @@ _NEW = [field.name for field in fields(NewStep)]
 _COLUMNS = ", ".join(field.name for field in fields(Step))
 
 
-def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) -> Step:
-    """One fenced statement, safe to send again if its answer was lost."""
+def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) -> tuple[Step, str]:
+    """One fenced statement, safe to send again if its answer was lost.
+
+    With the step comes what `leases.require` would say.
+    """
     recorded = sql.row(
-        Step,
+        lambda state, **columns: (Step(**columns), state),
         f"""WITH fresh AS (
                 SELECT (count(*) = 0)::int AS one FROM steps
                 WHERE run_id = %(id)s AND position = %(position)s),
@@ -59,13 +62,13 @@ def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) ->
                                 cost = cost + one * %(cost)s::float8, write_held = false,
                                 writes_made = writes_made + one * %(wrote)s::int
                 FROM fresh WHERE id = %(id)s AND epoch = %(epoch)s
-                RETURNING id, attempts, round, worker)
+                RETURNING id, attempts, round, worker, {STATE} AS state)
             INSERT INTO steps (run_id, position, {", ".join(_NEW)},
                                attempt, round, worker, started_at)
             SELECT id, %(position)s, {", ".join(f"%({name})s" for name in _NEW)},
                    attempts, round, worker, now() - %(took)s FROM held
             ON CONFLICT (run_id, position) DO UPDATE SET position = steps.position
-            RETURNING {_COLUMNS}""",
+            RETURNING {_COLUMNS}, (SELECT state FROM held)""",
         **vars(step) | {"arguments": as_json(step.arguments), "result": as_json(step.result)},
         id=run.id,
         epoch=run.epoch,
