@@ -2,8 +2,7 @@
 name: matins
 
 x-matins: &matins
-  image: matins
-  build: {context: .., dockerfile: deploy/Dockerfile}
+  image: ${MATINS_IMAGE:-matins}
   env_file:
     - {path: .env, required: false}   # The model's key, and whatever the skills read.
   environment:

@@ -55,17 +55,24 @@ class RedisTransport(redis_transport.Transport):
 TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), f"{__name__}:RedisTransport"))
 
 
+def verified(url: str) -> str:
+    """Unless it is told otherwise, kombu takes any certificate from a Redis."""
+    if not url.startswith("rediss://") or "ssl_cert_reqs=" in url:
+        return url
+    return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+
+
 def celery_config(settings: Settings) -> dict[str, Any]:
     prefix = {"global_keyprefix": settings.redis_prefix}
     return {
-        "broker_url": settings.broker,
+        "broker_url": verified(settings.broker),
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
         # Without this, a Redis primary that is demoted ends the worker.
         "broker_channel_error_retry": True,
         "broker_transport_options": prefix
         | {"socket_timeout": 5, "socket_connect_timeout": 2, "socket_keepalive": True},
-        "result_backend": settings.redis,
+        "result_backend": verified(settings.redis),
         "result_backend_transport_options": prefix,
         "redis_socket_timeout": 5,
         "redis_socket_connect_timeout": 2,

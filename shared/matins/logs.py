@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 from logging.handlers import WatchedFileHandler
 from typing import Any
 
@@ -11,45 +12,57 @@ from structlog.typing import EventDict, Processor
 from matins.redaction import redact_data
 
 
+class _Sink:
+    """Takes Matins's own lines past `logging`, whose records would be a tenth of a run's cost."""
+
+    handler: "logging.StreamHandler[Any]"
+    renderer: Processor
+
+    def render(self, _logger: Any, method: str, event: EventDict) -> str:
+        masked = {key: redact_data(value) for key, value in event.items()}
+        return str(self.renderer(None, method, masked))
+
+    def write(self, line: str) -> None:
+        handler = self.handler
+        with handler.lock, suppress(OSError, ValueError):  # type: ignore[union-attr]
+            if isinstance(handler, WatchedFileHandler):
+                handler.reopenIfNeeded()
+            handler.stream.write(line + "\n")
+            handler.stream.flush()
+
+    debug = info = warning = error = critical = write
+
+
+# The same one throughout: a logger that has been used keeps it, and Celery configures twice.
+_sink = _Sink()
+
+
 def configure_logs(
     level: str, *, library_level: int | str = logging.WARNING, file: str | None = None
 ) -> None:
     context: list[Processor] = [
         structlog.contextvars.merge_contextvars,
-        structlog.stdlib.add_log_level,
+        structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         structlog.processors.format_exc_info,
     ]
-    structlog.configure(
-        processors=[
-            structlog.stdlib.filter_by_level,
-            *context,
-            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
-        ],
-        logger_factory=lambda *_: logging.getLogger("matins"),
-        wrapper_class=structlog.stdlib.BoundLogger,
-        cache_logger_on_first_use=True,
-    )
-    renderer: Processor = (
+    _sink.renderer = (
         structlog.dev.ConsoleRenderer(pad_event_to=20, sort_keys=False)
         if not file and sys.stderr.isatty()
         else structlog.processors.JSONRenderer()
     )
-    handler = WatchedFileHandler(file) if file else logging.StreamHandler(sys.__stderr__)
-    handler.setFormatter(
+    _sink.handler = WatchedFileHandler(file) if file else logging.StreamHandler(sys.__stderr__)
+    _sink.handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=[*context, structlog.stdlib.add_logger_name],
-            processors=[
-                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-                _redact,
-                renderer,
-            ],
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, _sink.render],
         )
     )
-    logging.basicConfig(handlers=[handler], level=library_level, force=True)
-    logging.getLogger("matins").setLevel(level.upper())
+    structlog.configure(
+        processors=[*context, _sink.render],
+        logger_factory=lambda *_: _sink,
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        cache_logger_on_first_use=True,
+    )
+    logging.basicConfig(handlers=[_sink.handler], level=library_level, force=True)
     logging.captureWarnings(True)
-
-
-def _redact(_logger: Any, _method: str, event: EventDict) -> EventDict:
-    return {key: redact_data(value) for key, value in event.items()}

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import structlog
 
@@ -23,6 +24,7 @@ class Pulse:
         self._file = file
         self._due: dict[str, float] = {}
         self._reported: list[str] = []
+        self.ready = True  # Until it is, the file is not made, and so a rollout goes no further.
 
     def expect(self, name: str, seconds: float = LOOP_SECONDS) -> None:
         """The process counts as stuck unless this is said again, or forgotten, in time."""
@@ -47,6 +49,9 @@ class Pulse:
         self._reported = stuck
         if self._file and not stuck:
             try:
-                self._file.touch()
+                if self.ready:
+                    self._file.touch()
+                else:
+                    TemporaryFile(dir=self._file.parent).close()
             except OSError as error:
                 raise MatinsError(f"cannot write MATINS_PULSE_FILE: {error}") from None

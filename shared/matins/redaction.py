@@ -14,14 +14,14 @@ _URL_PASSWORD = re.compile(r"(://[\w.~%+-]{0,200}:)[\w.~%!$&*+=^-]{1,500}(?=@)",
 _SHORTEST_DECLARED = 8
 _SHORTEST_GUESSED = 12
 
-_secrets: frozenset[str] = frozenset()
+_secrets: tuple[str, ...] = ()  # The longest first, since one may hold another.
 
 
 def conceal(secret: str) -> str:
     """Mask this value from now on."""
     global _secrets
     if len(secret) >= _SHORTEST_DECLARED:
-        _secrets |= {secret}
+        _secrets = tuple(sorted({*_secrets, secret}, key=len, reverse=True))
     return secret
 
 
@@ -41,9 +41,9 @@ def conceal_url(url: str) -> str:
 
 
 def redact(text: str) -> str:
-    for secret in sorted(_secrets, key=len, reverse=True):
+    for secret in _secrets:
         text = text.replace(secret, MASK)
-    return _URL_PASSWORD.sub(rf"\1{MASK}", text)
+    return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "://" in text else text
 
 
 def redact_data(value: Any) -> Any:
@@ -52,7 +52,7 @@ def redact_data(value: Any) -> Any:
         return redact(value)
     if isinstance(value, dict):
         return {redact_data(key): redact_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [redact_data(item) for item in value]
     return value
 

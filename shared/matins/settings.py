@@ -30,6 +30,14 @@ LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidat
 KIB, MIB = 2**10, 2**20
 
 
+def _with_unit(size: object) -> object:
+    """Kubernetes writes `2Gi`."""
+    return f"{size}B" if isinstance(size, str) and size.endswith("i") else size
+
+
+Bytes = Annotated[ByteSize, BeforeValidator(_with_unit)]
+
+
 class Settings(BaseSettings):
     """Each field is the variable `MATINS_<NAME>`."""
 
@@ -49,13 +57,13 @@ class Settings(BaseSettings):
     pulse_file: Path | None = None
     log_level: LogLevel = "info"
 
-    skill_memory: ByteSize = Field(default=ByteSize(1024 * MIB), ge=64 * MIB)
+    skill_memory: Bytes = Field(default=ByteSize(1024 * MIB), ge=64 * MIB)
     skill_import_seconds: float = Field(default=10, gt=0)
 
-    max_input_bytes: ByteSize = ByteSize(MIB)
-    max_file_bytes: ByteSize = ByteSize(MIB)
-    max_result_bytes: ByteSize = ByteSize(8 * MIB)
-    max_memory_bytes: ByteSize = ByteSize(16 * KIB)
+    max_input_bytes: Bytes = ByteSize(MIB)
+    max_file_bytes: Bytes = ByteSize(MIB)
+    max_result_bytes: Bytes = ByteSize(8 * MIB)
+    max_memory_bytes: Bytes = ByteSize(16 * KIB)
     max_shown_chars: int = Field(default=32_000, ge=100)
     max_depth: int = Field(default=64, ge=8, le=150)
     max_items: int = Field(default=10_000, ge=1, le=100_000)

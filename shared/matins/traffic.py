@@ -5,8 +5,10 @@ They protect other people's services and hold no work, so with Redis down every 
 
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -33,7 +35,7 @@ redis.call('HSET', KEYS[1], 'probe_until', now + ARGV[1])
 return 0
 """
 
-# Returns 1 if the breaker has just opened, -1 if it has just closed, and otherwise 0.
+# Returns 1 if the breaker has just opened, -1 if it has just closed, 2 if all is well, and else 0.
 _RECORD = f"""{_NOW}
 local state, calls, failures = KEYS[1], KEYS[2], KEYS[3]
 local failed, id, window, recovery = ARGV[1] == '1', ARGV[2], ARGV[3], ARGV[4]
@@ -45,12 +47,13 @@ if open_until then
     if not failed then redis.call('DEL', state) return -1 end
     trip = true
 else
+    for earlier = 1, tonumber(ARGV[8]) do redis.call('ZADD', calls, now, id .. earlier) end
     for _, key in ipairs(failed and {{calls, failures}} or {{calls}}) do
         redis.call('ZADD', key, now, id)
         redis.call('ZREMRANGEBYSCORE', key, 0, now - window)
         redis.call('PEXPIRE', key, window)
     end
-    if not failed then redis.call('DEL', state) return 0 end
+    if not failed then redis.call('DEL', state) return 2 end
     local seen, bad = redis.call('ZCARD', calls), redis.call('ZCARD', failures)
     trip = redis.call('HINCRBY', state, 'in_a_row', 1) >= in_a_row
         or (seen >= min_calls and bad / seen >= rate)
@@ -83,16 +86,30 @@ return 0
 """
 
 
+_ALL_IS_WELL = 2
+# For this long after a success, others are only counted, and the breaker is taken to be closed.
+_CALM_SECONDS = 0.25
+
+
+@dataclass
+class _Calm:
+    until: float
+    successes: int = 0
+
+
 class Traffic:
     def __init__(self, client: redis.Redis, prefix: str) -> None:
         self._client = client
         self._prefix = f"{prefix}matins:"
+        self._calm: dict[str, _Calm] = {}
         self._admit, self._record, self._book = map(
             client.register_script, (_ADMIT, _RECORD, _BOOK)
         )
 
     def closed_in(self, name: str, call_seconds: float) -> timedelta:
         """How long to stay away. Zero may make the caller the half-open breaker's one probe."""
+        if self._calm_of(name):
+            return timedelta()
         try:
             wait = self._admit([f"{self._prefix}breaker:{name}"], [round(call_seconds * 1000)])
         except redis.RedisError:
@@ -114,14 +131,26 @@ class Traffic:
         return dict(sorted(states.items()))
 
     def record(self, name: str, rule: Breaker, *, failed: bool) -> None:
+        if not failed and (calm := self._calm_of(name)):
+            calm.successes += 1
+            return
+        now, calm = time.monotonic(), self._calm.pop(name, None)
+        untold = calm.successes if calm and now - calm.until < rule.window.total_seconds() else 0
         keys = [f"{self._prefix}breaker:{name}{part}" for part in ("", ":calls", ":failures")]
         spans = (round(span.total_seconds() * 1000) for span in (rule.window, rule.recovery))
         thresholds = (rule.failure_rate, rule.min_calls, rule.in_a_row)
         with suppress(redis.RedisError):
-            if change := self._record(
-                keys, [int(failed), secrets.token_hex(8), *spans, *thresholds]
-            ):
-                log.warning("breaker opened" if change > 0 else "breaker closed", breaker=name)
+            said = self._record(
+                keys, [int(failed), secrets.token_hex(8), *spans, *thresholds, untold]
+            )
+            if said == _ALL_IS_WELL:
+                self._calm[name] = _Calm(now + _CALM_SECONDS)
+            elif said:
+                log.warning("breaker opened" if said > 0 else "breaker closed", breaker=name)
+
+    def _calm_of(self, name: str) -> _Calm | None:
+        calm = self._calm.get(name)
+        return calm if calm and time.monotonic() < calm.until else None
 
     @contextmanager
     def slot(self, model: Model) -> Iterator[timedelta]:

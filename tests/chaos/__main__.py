@@ -46,7 +46,7 @@ def storm(stack, senders, faults, wanted):
     give_up_at = time.monotonic() + 120 + max(wanted.runs / 4, wanted.faults * 10)
 
     def going():
-        enough = counts.admitted >= wanted.runs and faults.done.total() >= wanted.faults
+        enough = counts.admitted >= wanted.runs and faults.are_enough(wanted.faults)
         return not enough and time.monotonic() < give_up_at
 
     def send():
@@ -69,7 +69,7 @@ def storm(stack, senders, faults, wanted):
             time.sleep(chance.uniform(0, 2 * SECONDS_BETWEEN_FAULTS))
     for task in tasks:
         task.result()
-    return counts.admitted >= wanted.runs and faults.done.total() >= wanted.faults
+    return counts.admitted >= wanted.runs and faults.are_enough(wanted.faults)
 
 
 def settle(stack, senders):
@@ -122,7 +122,7 @@ def run(wanted, folder):
             f"{faults.done.total()} faults in {time.time() - started:.0f} s\n"
             f"faults: {_listed(faults.done)}\n"
             f"{receiver.effects.total():,} writes, {stack.fleet.db.value(takeovers):,} takeovers, "
-            f"{resolved} writes resolved by hand, {evidence.stragglers} late calls after a freeze"
+            f"{resolved} writes resolved by hand, {len(evidence.stragglers)} late calls"
         )
     return found
 

@@ -9,9 +9,14 @@ from types import SimpleNamespace
 
 from tests.chaos.workspace import CLOCKS, LIMITS, LOCK_NAMES, effects_of
 
-RUNS = """SELECT id, job, key, slot, state, verdict, reason, EXISTS (
-              SELECT FROM run_events WHERE run_id = runs.id AND kind = 'waiting') AS has_waited
-          FROM runs WHERE parent_id IS NULL"""
+RUNS = "SELECT id, job, key, slot, state, verdict, reason FROM runs WHERE parent_id IS NULL"
+ORPHANS = """SELECT child.id FROM runs child JOIN runs parent ON parent.id = child.parent_id
+             WHERE child.finished_at IS NULL AND parent.finished_at IS NOT NULL"""
+CLAIMS = """SELECT job, key, actor, extract(epoch FROM min(at))::float8 AS at FROM run_events
+            JOIN (SELECT id AS run_id, coalesce(parent_id, id) AS id FROM runs) own USING (run_id)
+            JOIN runs ON runs.id = own.id WHERE kind = 'claimed' GROUP BY job, key, actor"""
+# Celery and uvicorn report what escapes from Matins's code.
+OWN_LOGGERS = (None, "celery.app.trace", "uvicorn.error")
 STEPS = "SELECT result::text, extract(epoch FROM finished_at)::float8 AS at FROM steps"
 
 
@@ -27,8 +32,8 @@ class Evidence:
             for step in db.rows(SimpleNamespace, STEPS)
             for serial in re.findall(r"serial-(\d+)\.", step.result or "")
         }
-        self._woken = _first_after_thaws(receiver.calls, thaws)
-        self.stragglers = 0
+        self._woken = _first_after_thaws(receiver.calls, thaws, db.rows(SimpleNamespace, CLAIMS))
+        self.stragglers = set()
 
     def checks(self):
         return {
@@ -45,9 +50,17 @@ class Evidence:
 
     def endings(self):
         for run in self.runs.values():
-            parked = (run.state, run.reason) == ("waiting", "unknown_write")
-            if not (parked or run.state == "done" or run.reason in ("worker_lost", "model_error")):
+            allowed = [("done", None), ("waiting", "unknown_write")]
+            allowed += [("failed", "worker_lost"), ("failed", "model_error")]
+            allowed += [("skipped", "overlap")] * (run.job == "clock-skip")
+            # A skill whose host is killed before its write begins is an error to the model.
+            allowed += [("done", "agent"), ("done", f"{run.job[5:-1]}_limit")]
+            if (run.state, run.reason) not in allowed:
                 yield f"{run.job} {run.id} is {run.state} ({run.reason})"
+        lost = [run for run in self.runs.values() if run.state == "failed" or run.reason == "agent"]
+        if len(lost) > len(self.runs) / 100:
+            yield f"{len(lost)} runs failed or gave up"
+        yield from (f"{id} outlived its parent" for id in self._stack.fleet.db.values(ORPHANS))
 
     def firings(self):
         seen = defaultdict(set)
@@ -60,8 +73,9 @@ class Evidence:
         for job in CLOCKS:
             for second in range(int(first) + 2, int(last) - 1):
                 slot = (datetime.fromisoformat("1970-01-01T00Z") + timedelta(0, second)).isoformat()
-                if (job, slot) not in seen:
-                    yield f"nothing came for the slot {slot} of {job}"
+                skipped = (job, slot) in self.runs and self.runs[job, slot].state == "skipped"
+                if ((job, slot) in seen) == skipped:
+                    yield f"the slot {slot} of {job} {'ran, though skipped' * skipped or 'is lost'}"
         yield from (f"{name} had the runs {ids}" for name, ids in seen.items() if len(ids) > 1)
 
     def repeated_writes(self):
@@ -79,25 +93,34 @@ class Evidence:
 
     def repeated_steps(self):
         calls = self._receiver.calls
-        recorded = {(calls[n].strand, calls[n].n): at for n, at in self._recorded.items()}
+        if not self._recorded:
+            yield "no answer was found in the journal, so this proves nothing"
+        latest_first = sorted(self._recorded.items(), key=lambda pair: -pair[1])
+        recorded = {(calls[n].strand, calls[n].n): at for n, at in latest_first}
         for call in calls:
             if call.at > recorded.get((call.strand, call.n), call.at):
                 if call.serial in self._woken:
-                    self.stragglers += 1
+                    self.stragglers.add(call.serial)
                 else:
                     yield f"{call} came after its step was recorded"
 
     def overlaps(self):
         """Only a run that has waited for a person may come back after another has had the name."""
+        asked = ("approval", "unknown_write")
+        waited = {each["run"] for each in self._receiver.messages if each["event"] in asked}
         by_name = defaultdict(list)
         for call in self._receiver.calls:
             job, key = _run_of(call)
-            if job == "locked" and call.serial not in self._woken:
-                by_name[int(key) % LOCK_NAMES].append(key)
-        for keys in by_name.values():
+            if names := LOCK_NAMES.get(job):
+                keys = by_name[job, int(key) % names if names > 1 else 0]
+                if call.serial not in self._woken:
+                    keys.append(key)
+                elif keys[-1:] != [key] and key in keys:
+                    self.stragglers.add(call.serial)
+        for (job, _), keys in by_name.items():
             for key, stretches in Counter(key for key, _ in groupby(keys)).items():
-                if stretches > 1 and not self.runs["locked", key].has_waited:
-                    yield f"another run executed in the middle of locked {key}"
+                if stretches > 1 and self.runs[job, key].id not in waited:
+                    yield f"another run executed in the middle of {job} {key}"
 
     def limits(self):
         used = {name: Counter() for name in LIMITS}
@@ -123,27 +146,37 @@ class Evidence:
                 yield f"the verdict of {run.id} came under {len(ids)} ids"
             if run.reason == "unknown_write" and not told[run.id, "unknown_write", None]:
                 yield f"nobody was told of the unknown write of {run.id}"
+        # Once for each streak, and so at least once.
+        heard = {each["job"] for each in self._receiver.messages if each["event"] == "failed"}
+        for job in {run.job for run in self.runs.values() if run.state == "failed"} - heard:
+            yield f"nobody was told that {job} failed"
 
     def crashes(self):
         yield from self._stack.crashes
         for log in self._stack.logs.glob("*.log"):
             for line in log.read_text(errors="replace").splitlines():
-                own = line.startswith("{") and '"exception"' in line and '"logger"' not in line
-                if own or line.startswith("Traceback"):
-                    cause = json.loads(line)["exception"].splitlines()[-1] if own else line
-                    yield f"{log.name}: {cause}"
+                if "Traceback" not in line:
+                    continue
+                entry = json.loads(line) if line.endswith("}") else {"exception": line}
+                trace = entry.get("exception") or entry.get("text", "")
+                # A skill may fail, on a receiver that is slow. Its host may not.
+                in_a_skill = "text" in entry and "skills.py" in trace
+                if entry.get("logger") in OWN_LOGGERS and not in_a_skill:
+                    yield f"{log.name}: {trace.splitlines()[-1:]}"
 
 
 def _run_of(call):
     return tuple(call.strand.split("|")[:2])
 
 
-def _first_after_thaws(calls, thaws):
+def _first_after_thaws(calls, thaws, claims):
     """A process can freeze between its last look at the epoch and its call. No fence stops that
-    one call, so the first in each strand is excused.
+    one call, so the first in each strand is excused, if the process had the run by then.
     """
+    claimed = {(c.job, c.key, int(re.search(r"-(\d+)@", c.actor)[1])): c.at for c in claims}
     first = {}
     for call in calls:
-        if thaw := max((at for at in thaws.get(call.process, ()) if at <= call.at), default=None):
-            first.setdefault((call.process, thaw, call.strand), call)
-    return {call.serial for (_, thaw, _), call in first.items() if call.at < thaw + 2}
+        for at, pid in thaws.get(call.process, ()):
+            if claimed.get((*_run_of(call), pid), at) < at <= call.at < at + 2:
+                first.setdefault((pid, at, call.strand), call.serial)
+    return set(first.values())

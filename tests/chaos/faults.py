@@ -23,7 +23,7 @@ class Busy(Exception):
 class Faults:
     def __init__(self, stack, receiver):
         self.done = Counter()
-        self.thaws = defaultdict(list)  # By process.
+        self.thaws = defaultdict(list)  # By process: when, and its id.
         self._stack, self._receiver = stack, receiver
         self._locks = defaultdict(threading.Lock)
         kill, term = signal.SIGKILL, signal.SIGTERM
@@ -54,6 +54,9 @@ class Faults:
         while True:
             chance.shuffle(cards)
             yield from cards
+
+    def are_enough(self, wanted):
+        return self.done.total() >= wanted and self.done.keys() == self.kinds.keys()
 
     def inject(self, name, chance):
         _, fault, *arguments = self.kinds[name]
@@ -99,7 +102,7 @@ class Faults:
             frozen = [process, *(process.children() if chance.random() < 0.5 else ())]
             _signal(frozen, signal.SIGSTOP)
             time.sleep(LEASE + chance.uniform(1, 3))
-            self.thaws[service.name].append(time.time())
+            self.thaws[service.name].append((time.time(), process.pid))
             _signal(frozen, signal.SIGCONT)
 
     def _end_hosts(self, chance, how):

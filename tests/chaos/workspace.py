@@ -6,8 +6,9 @@ from pathlib import Path
 
 WRITES = ("resend", "reconcile", "ask")
 LIMITS = {"writes": 3, "turns": 4, "tokens": 2500}
-LOCK_NAMES = 12
-CLOCKS = {f"clock-{kind}": kind for kind in WRITES}
+# How many lock names the runs of these jobs share. Any other run has its own.
+LOCK_NAMES = {"locked": 12, "flow": 40, "clock-skip": 1}
+CLOCKS = [f"clock-{kind}" for kind in (*WRITES, "skip")]
 # How often a webhook goes to each.
 HOOKS = {"resend": 20, "reconcile": 20, "ask": 20, "locked": 16, "flow": 12} | dict.fromkeys(
     (f"over-{limit}" for limit in LIMITS), 2
@@ -39,13 +40,17 @@ def _job(plan, limits=(), **fields):
     }
 
 
+def _lock(job):
+    return f"{{{{ input.number % {LOCK_NAMES[job]} }}}}"
+
+
 def _step(id, skill, branch=None, **fields):
     arguments = {"strand": strand("flow", "{{ key }}", branch or id), "n": 0}
     return {"id": id, "skill": skill, "with": arguments, **fields}
 
 
 def _jobs():
-    every_second = [{"every": "1s", "grace": "1h"}]
+    on_the_clock = {"triggers": [{"every": "1s", "grace": "1h"}], "lane": "realtime"}
     flow = [
         {"id": "plan", "ask": f"<<answer {strand('flow', '{{ key }}', 'plan')}>>"},
         *(_step(kind, kind, needs=["plan"]) for kind in WRITES),
@@ -55,13 +60,11 @@ def _jobs():
     ]
     return {
         **{kind: _job(kind) for kind in WRITES},
-        **{
-            name: _job(kind, triggers=every_second, lane="realtime")
-            for name, kind in CLOCKS.items()
-        },
+        **{f"clock-{kind}": _job(kind, **on_the_clock) for kind in WRITES},
+        "clock-skip": _job("reconcile", **on_the_clock, lock="one"),
         **{f"over-{name}": _job(name, {name: most}, lane="batch") for name, most in LIMITS.items()},
-        "locked": _job("resend", lock=f"{{{{ input.number % {LOCK_NAMES} }}}}"),
-        "flow": _job(None, steps=flow),
+        "locked": _job("resend", lock=_lock("locked")),
+        "flow": _job(None, steps=flow, lock=_lock("flow")),
     }
 
 

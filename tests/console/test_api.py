@@ -155,9 +155,9 @@ def test_metrics_count_each_run_once_and_show_what_is_stuck(site, sign_in):
     ended = [site.run([call("look"), finish(verdict)]) for verdict in ("no-op", "no-op", "blocked")]
     site.fire(), site.fire()
     site.db.execute(
-        """UPDATE counted SET until = until - interval '1h';
-           UPDATE steps SET finished_at = finished_at - interval '1m',
-                            started_at = finished_at - interval '63s';
+        """WITH a AS (UPDATE counted SET until = until - interval '1h'),
+                b AS (UPDATE steps SET finished_at = finished_at - interval '1m',
+                                       started_at = finished_at - interval '63s')
            UPDATE runs SET finished_at = finished_at - interval '1m',
                            ready_at = ready_at - interval '1m'"""
     )

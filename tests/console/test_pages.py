@@ -210,9 +210,9 @@ def test_overdue_steps_are_red(site, visitor):
         *both
     ).items()
     site.db.execute(
-        """UPDATE stages SET started_at = started_at - interval '2h' WHERE step <> 'first';
-           UPDATE questions SET asked_at = asked_at - interval '2h'"""
+        "UPDATE stages SET started_at = started_at - interval '2h' WHERE step <> 'first'"
     )
+    site.db.execute("UPDATE questions SET asked_at = asked_at - interval '2h'")
     assert {"first": "skill", "ok": "overdue", "build": "overdue"}.items() <= colours(*both).items()
     assert colours(site.run([call("slow"), finish("no-op")], job="agent"))["slow"] == "overdue"
 

@@ -63,7 +63,8 @@ def test_the_console_serves_every_metric_that_is_read(site, tools):
     heartbeats.renew(site.db, heartbeats.Process("w", "worker", []), timedelta(hours=1))
     token = access.create_token(site.fleet, "prometheus", "viewer", by="test")
     client = TestClient(create_app(site.fleet), headers={"Authorization": f"Bearer {token}"})
-    scaled = tools.helm("template", "m", keda={"enabled": True, "prometheusUrl": "http://p"}).stdout
+    keda = {"enabled": True, "prometheusUrl": "http://p"}
+    scaled = tools.helm("template", "m", keda=keda, monitoring={"enabled": True}).stdout
 
     served = client.get("/metrics").text
 

@@ -1,6 +1,7 @@
 """The chart, against a real kube-apiserver on loopback."""
 
 import json
+import re
 import secrets
 import subprocess
 from contextlib import ExitStack
@@ -101,6 +102,7 @@ def test_kubernetes_accepts_it_under_the_restricted_standard(tools, kubectl, rel
     done = accepted(kubectl, manifests)
 
     assert (done.returncode, done.stderr) == (0, "")
+    assert all(len(name) <= 54 for name in re.findall(r"keda\.sh/(\S+)", done.stdout))
     assert done.stdout.count("(server dry run)") == manifests.count("\nkind: ") > 10
     for old, new in (("runAsNonRoot: true", ""), ("minReadySeconds", "minReadySecond")):
         assert accepted(kubectl, manifests.replace(old, new)).returncode
@@ -114,6 +116,9 @@ def test_the_values_reach_the_objects(tools):
 
     assert ("Deployment", "matins-worker-batch") not in specs
     assert ("replicas" in worker, specs["Deployment", "matins-beat"]["replicas"]) == (False, 2)
+    assert 'absent(matins_processes{namespace="default"})' in str(
+        specs["PrometheusRule", "matins-alerts"]
+    )
     assert pod["terminationGracePeriodSeconds"] == 630
     assert {each["name"]: each["value"] for each in pod["containers"][0]["env"]} == {
         "MATINS_CONSOLE_URL": "https://matins.example.com",
@@ -126,7 +131,8 @@ def test_the_values_reach_the_objects(tools):
     ("values", "words"),
     [
         ({"image": ""}, "Set `image`"),
-        ({"keda": {"enabled": True}}, "needs `keda.prometheusUrl`"),
+        ({"keda": {"enabled": True}}, "needs `monitoring.enabled`"),
+        ({key: {"enabled": True} for key in ("keda", "monitoring")}, "needs `keda.prometheusUrl`"),
         ({"lanes": {"default": {"replica": 3}}}, "'replica' not allowed"),
     ],
 )

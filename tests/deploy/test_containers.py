@@ -157,7 +157,13 @@ def test_the_charts_containers(tools, site, start, secret):
         )
 
     assert len(services) == 7
+    command, env, (startup, _) = services["worker-default"]
     exercise(site, start, services.pop("apply")[:2], services)
+
+    # Or a wrong Secret would replace every good worker.
+    lost = start("lost", command, env | {"MATINS_BROKER_URL": f"redis://127.0.0.1:{free_port()}"})
+    wait_for(lambda: "Cannot connect" in lost.log.read_text(), lost.log.read_text)
+    assert not lost.passes(startup)
 
 
 def test_the_compose_files_containers(tools, site, start, secret):

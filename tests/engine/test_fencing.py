@@ -58,7 +58,8 @@ def test_a_stale_epoch_changes_nothing(site, claimed):
             change(tx)
 
     assert leases.renew(site.db, [claimed], MINUTE) == {}
-    assert (site.get(claimed), site.steps(claimed), site.writes(claimed)) == (current, [], [])
+    assert vars(site.get(claimed)).items() <= vars(current).items()
+    assert (site.steps(claimed), site.writes(claimed)) == ([], [])
 
 
 def test_a_statement_whose_answer_was_lost_can_be_sent_again(site, claimed):
@@ -91,6 +92,7 @@ def test_a_process_frozen_inside_a_transaction_loses_its_locks(site, claimed):
     with pytest.raises(DatabaseUnavailable, match="idle-in-transaction"):  # noqa: PT012, SIM117
         with Database(site.settings.replace(lease_seconds=1)).transaction() as frozen:
             turns.guard(frozen, claimed.job, claimed.lock_name)
+            frozen.now()  # This sends it.
             site.pass_time(claimed)
 
     assert site.get(claimed).state == "queued"

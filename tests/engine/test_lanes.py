@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from matins.errors import BacklogFull, MatinsError
+from matins.keeper import recovery
 from matins.pulse import Pulse
 from matins.store.execution import lanes
 from matins.store.upkeep import heartbeats
@@ -20,7 +21,7 @@ from matins import skill
 
 @skill.read
 def where():
-    return [os.getpid(), os.sched_getscheduler(0), resource.getrlimit(resource.RLIMIT_DATA)[0]]
+    return [os.getpid(), os.nice(0), resource.getrlimit(resource.RLIMIT_DATA)[0]]
 """
 
 
@@ -47,6 +48,36 @@ def test_priority_comes_first_then_jobs_take_turns_each_oldest_first(site):
     assert (
         " ".join(texts(site)) == "urgent0 urgent1 flood0 other0 flood1 other1 flood2 flood3 idle0"
     )
+
+
+def test_a_run_of_higher_priority_does_not_disturb_the_others_turns(site):
+    for name, priority in {"a": 0, "m": 1, "z": 0}.items():
+        site.job(name, priority=priority, lock="{{ key }}", steps=[write("it", "{{ job }}")])
+    for job in "aazzzz":
+        site.fire(job)
+    slots = Slots("default", 1)
+
+    for _ in range(4):
+        site.fire("m")
+        assert all(site.worker.serve(slots, str) for _ in range(2))
+
+    assert "".join(texts(site)) == "mamzmamz"
+
+
+def test_a_run_in_a_lane_that_is_removed_moves_to_its_jobs_new_lane(site):
+    site.config(lanes={"old": {}})
+    site.job(lane="old", **RULE)
+    site.json("apply")
+    run = site.fire()
+    site.config()
+    site.job(lane="batch", **RULE)
+    site.json("apply")
+    site.db.execute("UPDATE runs SET published_at = published_at - interval '1 minute'")
+
+    recovery.republish_lost(site.fleet)
+    serve_all(site, "batch")
+
+    assert (site.get(run).lane, site.get(run).state) == ("batch", "done")
 
 
 def test_a_run_that_another_worker_has_chosen_is_passed_over(site):
@@ -79,6 +110,7 @@ def test_a_full_lane_puts_off_the_flood_but_not_another_job_or_lane(site):
     with pytest.raises(BacklogFull, match="lane bulk has 3 runs queued, and its limit is 3"):
         event(site, "flood", "one more")
     assert site.fire("flood").state == "skipped"
+    assert site.fire("other", not_before=site.db.now() + timedelta(days=1)).state == "waiting"
     assert [event(site, job, "e").state for job in ("other", "elsewhere")] == ["queued"] * 2
     serve_all(site, "bulk")
     assert event(site, "flood", "one more").state == "queued"
@@ -98,16 +130,16 @@ def test_a_backlog_is_counted_only_near_its_limit(site, monkeypatch):
 
 
 def test_each_lane_has_hosts_of_its_own_with_its_memory_and_its_class(site):
-    site.config(lanes={"batch": {"skill_memory": "2GiB"}, "own": None})
+    site.config(lanes={"batch": {"skill_memory": "2Gi"}, "own": None})
     site.write("skills/where.py", WHERE)
     names = ("realtime", "default", "batch", "own")
     for lane in names:
         site.job(lane, lane=lane, steps=[{"id": "it", "skill": "where"}])
 
-    pids, classes, limits = zip(*(site.run([], job=lane).output for lane in names), strict=True)
+    pids, niceness, limits = zip(*(site.run([], job=lane).output for lane in names), strict=True)
 
     assert len(set(pids)) == 4
-    assert [each == os.SCHED_IDLE for each in classes] == [False, False, True, False]
+    assert [each > os.nice(0) for each in niceness] == [False, False, True, False]
     assert [limit / 2**30 for limit in limits] == [1, 1, 2, 1]
 
 
@@ -117,6 +149,7 @@ def test_each_lane_has_hosts_of_its_own_with_its_memory_and_its_class(site):
         ({}, {"lane": "bacth"}, "has no lane 'bacth'; did you mean 'batch'?"),
         ({"Big Jobs": {}}, {}, "lower-case letters"),
         ({"triggers": {}}, {}, "uses the queue 'triggers' itself"),
+        ({"unacked": {}}, {}, "uses the queue 'unacked' itself"),
         ({"batch": {"concurency": 2}}, {}, "did you mean 'concurrency'?"),
         ({"orders": {}}, {"triggers": [{"queue": "orders"}]}, "uses the queue 'orders' itself"),
     ],
@@ -145,6 +178,8 @@ def test_doctor_sizes_a_lane_by_littles_law_and_flags_slow_jobs(site):
     assert "2.4 runs a minute of 1m40s each kept 4.0 slots busy" in default.detail
     assert "A concurrency of 6 in all would do, and it has 4." in default.detail
     assert ("time limit is 1m50s" in limit.detail, "period is 2m" in period.detail) == (True, True)
+    site.db.execute("UPDATE runs SET busy = '1h'")
+    assert "kept 1.0 slots busy" in next(sizing.lanes(site.fleet)).detail
 
 
 def test_the_pulse_stops_while_any_loop_is_stuck(tmp_path):

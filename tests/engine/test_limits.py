@@ -20,7 +20,7 @@ def forever(request):
 
 
 def spent(site):
-    return site.db.value("SELECT sum(tokens) FROM spend")
+    return site.db.value("SELECT coalesce(sum(tokens), 0) FROM spend")
 
 
 @pytest.mark.parametrize(

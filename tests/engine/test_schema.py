@@ -94,7 +94,8 @@ def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monke
         schema.migrate(empty)
     with closing(Database(empty)) as db:
         db.execute(
-            """INSERT INTO jobs (name, version) VALUES ('old', 1);
+            """DO $$ BEGIN
+               INSERT INTO jobs (name, version) VALUES ('old', 1);
                INSERT INTO job_versions VALUES ('old', 1, '', '{}');
                INSERT INTO runs (id, job, version, key, trigger, input, lane, trace_id, state,
                                  max_attempts, time_left, lost_tokens)
@@ -103,10 +104,11 @@ def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monke
                INSERT INTO steps (run_id, position, kind, name, status, tokens, attempt, round,
                                   worker, started_at)
                SELECT id, kind, kind, '', 'ok', 100, 1, 0, '', now()
-               FROM runs, unnest('{model,write}'::text[]) kind"""
+               FROM runs, unnest('{model,write}'::text[]) kind; END $$"""
         )
         schema.migrate(empty)
 
-        own, _ = spend.tallies(db, *runs.newest(db, "old", 1))
+        (run,) = runs.newest(db, "old", 1)
+        spent, writes = spend.tallies(db, run).own.spent, spend.writes_made(db, run)
 
-    assert (own.spent.tokens, own.writes) == (207, 1)
+    assert (spent.tokens, writes.own) == (207, 1)

@@ -1,3 +1,5 @@
+import socket
+
 import psutil
 import pytest
 
@@ -180,6 +182,18 @@ def test_hosts_stay_warm_and_are_recycled(site, add, monkeypatch):
 
     assert len(set(results(site, *calls))) == 4
     assert not still_running([host])
+
+
+def test_a_host_outlasts_the_default_timeout_that_celery_sets_as_it_reconnects(site, add):
+    add("pid", "import os\n@skill.read\ndef pid(n: int): return os.getpid()")
+    socket.setdefaulttimeout(30)
+    try:
+        first, second = results(site, call("pid", n=1), call("pid", n=2))
+    finally:
+        socket.setdefaulttimeout(None)
+
+    assert psutil.pid_exists(first)
+    assert first == second
 
 
 def test_a_skill_that_no_worker_ever_gets_fails_the_run_in_the_end(site):

@@ -85,7 +85,8 @@ def test_a_source_that_cannot_be_read_is_reported_once_and_so_is_its_return(site
     (site.root / "mount").mkdir()
     poll()
     watch_sources(site.fleet)
-    site.db.execute("DELETE FROM processes; UPDATE sources SET polled_at = '2020-01-01'")
+    site.db.execute("DELETE FROM processes")
+    site.db.execute("UPDATE sources SET polled_at = '2020-01-01'")
     watch_sources(site.fleet)
     site.deliver()
 
@@ -139,6 +140,7 @@ def test_a_row_that_commits_late_is_found_and_the_cursor_still_moves_on(site, po
 
     with site.db.transaction() as slow:
         add(slow, [1], "2026-01-01 00:01Z")
+        slow.now()  # This sends it.
         add(site.db, [2], "2026-01-01 00:02Z")
         assert ids(poll() + poll()) == [2]
     orders(cursor=cursor, look_back=0)  # The hour is up, and Matins was down for all of it.

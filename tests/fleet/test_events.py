@@ -56,6 +56,7 @@ def test_with_two_beats_and_one_killed_each_event_of_every_kind_is_one_run(
         with site.db.transaction() as tx:
             wait_for(lambda: len(site.runs("queue")) == EVENTS // 2)
             tx.serialize("turn", "queue", "queue")
+            tx.now()  # This sends it.
             lists.lpush(f"{site.settings.redis_prefix}orders", "{}")
             wait_for(lambda: lists.exists(f"{site.settings.redis_prefix}orders:matins-unacked"))
             first.kill()

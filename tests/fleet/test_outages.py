@@ -1,5 +1,6 @@
 """Redis and Postgres go away. That costs time, never work."""
 
+import ssl
 import time
 from datetime import timedelta
 from itertools import pairwise
@@ -9,7 +10,7 @@ import psutil
 import pytest
 import redis
 
-from matins.broker import RedisTransport
+from matins.broker import RedisTransport, celery_config
 from matins.errors import BrokerUnavailable
 from matins.settings import Settings
 from matins.store.schema import migrate
@@ -89,6 +90,12 @@ def test_a_channel_that_outlives_its_connection_fails_in_a_way_that_celery_retri
 
     with pytest.raises(redis.ConnectionError):
         channel.qos.ack("a message")
+
+
+def test_a_redis_certificate_is_verified_unless_the_url_says_otherwise():
+    for query, wanted in {"": ssl.CERT_REQUIRED, "?ssl_cert_reqs=none": ssl.CERT_NONE}.items():
+        config = celery_config(Settings(redis_url=f"rediss://127.0.0.1/0{query}"))
+        assert kombu.Connection(config["broker_url"]).ssl["ssl_cert_reqs"] == wanted
 
 
 def test_queues_can_be_measured_again_after_an_outage(site, celery_broker):

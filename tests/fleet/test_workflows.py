@@ -105,9 +105,9 @@ def test_unpaid_orders_are_closed_once_in_eight_shards_though_a_worker_dies(
     site, start, monkeypatch
 ):
     monkeypatch.setenv("SHOP", site.settings.database)
+    site.db.execute("CREATE TABLE ledger (id int, key text)")
     site.db.execute(
-        """CREATE TABLE ledger (id int, key text);
-           CREATE TABLE orders AS SELECT id, CASE WHEN id %% 5 = 0 THEN 'paid' ELSE 'unpaid' END
+        """CREATE TABLE orders AS SELECT id, CASE WHEN id %% 5 = 0 THEN 'paid' ELSE 'unpaid' END
            AS state FROM generate_series(1, 400) id"""
     )
     site.write("skills/orders.py", ORDERS)

@@ -1,6 +1,6 @@
 """One worker's stretch of work on one run: its journal, its clock and its right to go on."""
 
-import math
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import structlog
-import tenacity
 
 from matins.durations import format_duration
 from matins.errors import DatabaseUnavailable
@@ -20,6 +19,7 @@ from matins.runs.names import run_names
 from matins.runs.outcome import Outcome
 from matins.store.database import Database, Transaction
 from matins.store.execution import leases, logs, steps, writes
+from matins.store.execution.leases import Claimed
 from matins.store.execution.runs import Run
 from matins.store.execution.spend import Amount
 from matins.store.execution.steps import NewStep, Step
@@ -37,6 +37,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _SHORTEST_CALL = 0.001
+_FIRST_PAUSE = 0.025
 # For this long, what Postgres last said of the run is as good as asking again.
 _FRESH_SECONDS = 0.25
 
@@ -75,11 +76,11 @@ class Stop(BaseException):
 class Attempt:
     stand_in: StandIn | None = None
 
-    def __init__(self, worker: Workplace, run: Run, claimed_at: float) -> None:
+    def __init__(self, worker: Workplace, run: Claimed, claimed_at: float) -> None:
         self.worker = worker
-        self.run = run
+        self.run: Run = run
         # A child sets these once it has read them: its parent, its step, and its item's number.
-        self.root = run
+        self.root: Run = run
         self.own_step: WorkflowStep | None = None
         self.item = 0
         # As of the last model call: what the run has spent, and its whole family.
@@ -89,7 +90,7 @@ class Attempt:
         # Starting afresh gives the run new positions, beside the old ones.
         self._prefix = f"round{run.first_round}:" if run.first_round else ""
         self._deadline = claimed_at + run.time_left.total_seconds()
-        self._state, self._asked_at = "running", -math.inf
+        self._state, self._asked_at = run.standing, claimed_at
 
     @cached_property
     def version(self) -> Version:
@@ -237,18 +238,17 @@ class Attempt:
 
         The operation must be safe to repeat: its commit may have landed just as the link broke.
         """
-
-        def give_up(state: tenacity.RetryCallState) -> bool:
-            pressed = self.worker.draining.is_set() or time.monotonic() > self._deadline
-            return pressed and (state.seconds_since_start or 0) > self.settings.lease_seconds
-
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(DatabaseUnavailable),
-            wait=tenacity.wait_random_exponential(0.05, max=1),
-            stop=give_up,
-            reraise=True,
-        )
-        return retrying(operation, self.worker.fleet.db)
+        down_since, pause = None, _FIRST_PAUSE
+        while True:
+            try:
+                return operation(self.worker.fleet.db)
+            except DatabaseUnavailable:
+                now = time.monotonic()
+                down_since = down_since or now
+                pressed = self.worker.draining.is_set() or now > self._deadline
+                if pressed and now - down_since > self.settings.lease_seconds:
+                    raise
+            time.sleep(random.uniform(0, pause := min(2 * pause, 1)))
 
     def atomically(self, operation: Callable[[Transaction], T]) -> T:
         def in_transaction(db: Database) -> T:

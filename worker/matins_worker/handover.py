@@ -26,6 +26,7 @@ def note_skills(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:
         return
     # Of what the model is offered and how a call is treated: moving a function changes nothing.
     hashes = {name: _hash(vars(s) | {"file": None, "origin": None}) for name, s in skills.items()}
+    digest = _hash(hashes)
 
     def record(tx: Transaction) -> None:
         leases.require(tx, run)
@@ -41,9 +42,10 @@ def note_skills(attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:
             }
             note = "; ".join(f"{how} {', '.join(names)}" for how, names in changes.items() if names)
             events.add(tx, run.id, "skills", None, f"Since the last run: {note}.")
-        runs.set_catalogue(tx, run, _hash(hashes), changes)
+        runs.set_catalogue(tx, run, digest, changes)
 
-    attempt.atomically(record)
+    if not attempt.durably(lambda db: runs.keep_catalogue(db, run, digest, hashes)):
+        attempt.atomically(record)
 
 
 def hand_over(attempt: Attempt, outcome: Outcome) -> Outcome:

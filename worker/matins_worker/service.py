@@ -1,5 +1,6 @@
 """Starts and stops Matins's part of `celery -A matins worker`."""
 
+import gc
 import os
 import sys
 from functools import partial
@@ -34,6 +35,7 @@ class Service(bootsteps.StartStopStep):
         try:
             _require_threads(controller.pool_cls)
             fleet = Fleet(load_settings())
+            fleet.pulse.ready = False
             self._lanes = fleet.config().lanes
             self._each = controller.app.conf.worker_arguments.get("concurrency")
             self._slots: dict[str, Slots] = {}
@@ -82,6 +84,10 @@ class Service(bootsteps.StartStopStep):
         self._keeper.start()
 
     def _on_ready(self, **_: Any) -> None:
+        # What has been imported never becomes garbage, and a run's own dies young.
+        gc.freeze()
+        gc.set_threshold(10_000)
+        self._worker.fleet.pulse.ready = True
         log.info("worker ready", worker=self._worker.name)
 
     def _on_signal(self, **_: Any) -> None:

@@ -17,7 +17,7 @@ class Slots:
         self.count = count
         self._running = threading.Semaphore(count)
         self._admitted = threading.Semaphore(2 * count)
-        self._last_job = ""
+        self._last_jobs: dict[int, str] = {}  # By priority.
 
     @contextmanager
     def taken(self) -> Iterator[bool]:
@@ -36,8 +36,8 @@ class Slots:
     def candidates(self, sql: Sql) -> Iterator[str]:
         """The runs that are ready, best first. Jobs of one priority take turns."""
         tried: list[str] = []
-        while found := lanes.next_in(sql, self.lane, self._last_job, tried, _CANDIDATES):
+        while found := lanes.next_in(sql, self.lane, self._last_jobs.copy(), tried, _CANDIDATES):
             for each in found:
                 tried.append(each.id)
-                self._last_job = each.job
+                self._last_jobs[each.priority] = each.job
                 yield each.id

@@ -7,6 +7,7 @@ from datetime import timedelta
 from matins.durations import format_duration
 from matins.fleet import Fleet
 from matins.store.upkeep import heartbeats, loads
+from matins.workspace.templates import names_used
 from matins_cli.doctor.findings import Finding
 
 # Arrivals come in bunches, and a lane that is always full makes every run wait.
@@ -18,7 +19,7 @@ def lanes(fleet: Fleet) -> Iterator[Finding]:
     """Little's law: the runs in flight are the rate of arrival times the time that each takes."""
     alive = heartbeats.alive(fleet.db)
     for load in loads.of_lanes(fleet.db):
-        in_flight = load.arrivals * (load.busy / loads.BUSIEST)
+        in_flight = load.arrivals * min(load.busy / loads.BUSIEST, 1)  # A run has one slot.
         wanted = max(1, math.ceil(in_flight * _HEADROOM))
         slots = sum(process.slots.get(load.lane, 0) for process in alive)
         detail = (
@@ -27,7 +28,7 @@ def lanes(fleet: Fleet) -> Iterator[Finding]:
             f"A concurrency of {wanted} in all would do, and it has {slots}."
         )
         if 0 < slots < wanted:
-            fix = f"Raise lanes.{load.lane}.concurrency, or add workers."
+            fix = f"Add workers, or raise --concurrency or lanes.{load.lane}.concurrency."
             yield Finding("warning", f"lane {load.lane}", detail, fix)
         else:
             yield Finding("ok", f"lane {load.lane}", detail)
@@ -43,7 +44,7 @@ def jobs(fleet: Fleet) -> Iterator[Finding]:
             yield Finding("warning", check, detail, "Raise limits.time, or give it less to do.")
         period = min((each.clock.period for each in job.schedules(times.job)), default=None)
         # With a lock name for each run, one run never holds up the next.
-        if period and times.held >= _NEAR * period and not job.lock:
+        if period and times.held >= _NEAR * period and not names_used(job.lock):
             detail = _near(times.held, times.runs, "its period", period)
             yield Finding(
                 "warning", check, detail, "Fire it less often, or its slots will overlap."

@@ -10,7 +10,7 @@ from matins.errors import DatabaseUnavailable
 from matins.fleet import Fleet
 from matins.runs.outcome import Outcome
 from matins.runs.transitions import release, resume_if_free
-from matins.store.execution import leases, runs, turns
+from matins.store.execution import lanes, leases, runs, turns
 from matins.store.execution.runs import Run
 from matins.store.workflow import questions
 from matins.workflow import approvals
@@ -41,7 +41,7 @@ def rescue_expired(fleet: Fleet) -> None:
         log.warning("lease expired", worker=run.worker, state=outcome.state)
         fleet.broker.publish(ready)
 
-    for_each_run(leases.expired(fleet.db, BATCH), rescue)
+    for_each_run(leases.expired(fleet.db.by_index, BATCH), rescue)
 
 
 def wake_delayed(fleet: Fleet) -> None:
@@ -50,14 +50,18 @@ def wake_delayed(fleet: Fleet) -> None:
 
 def republish_lost(fleet: Fleet) -> None:
     for lane in turns.unclaimed_lanes(fleet.db, _IN_TRANSIT):
-        if lost := turns.take_lost(fleet.db, lane, fleet.broker.depth(lane), _IN_TRANSIT, BATCH):
+        if lane not in (known := lanes.names(fleet.db)):
+            log.warning("lane gone", lane=lane, moved=lanes.rehouse(fleet.db, lane, known))
+        elif lost := turns.take_lost(fleet.db, lane, fleet.broker.depth(lane), _IN_TRANSIT, BATCH):
             log.warning("messages lost", lane=lane, republished=len(lost))
             fleet.broker.publish(lost)
 
 
 def resume_waiting(fleet: Fleet) -> None:
     """A sweep, so that it cannot matter whether a run parked before or after it was freed."""
-    for_each_run(runs.free_to_resume(fleet.db, BATCH), lambda run: resume_if_free(fleet, run))
+    for_each_run(
+        runs.free_to_resume(fleet.db.by_index, BATCH), lambda run: resume_if_free(fleet, run)
+    )
 
 
 def follow_up_questions(fleet: Fleet) -> None:

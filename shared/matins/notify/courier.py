@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import structlog
@@ -75,7 +76,8 @@ class Courier:
 
     def _start(self, name: str, channel: Channel | None) -> None:
         if name not in self._busy or self._busy[name].done():
-            self._busy[name] = self._threads.submit(self._drain, name, channel)
+            with suppress(RuntimeError):  # It has just been stopped.
+                self._busy[name] = self._threads.submit(self._drain, name, channel)
 
     def stop(self) -> None:
         self._stopping.set()

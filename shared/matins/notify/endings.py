@@ -1,5 +1,7 @@
 """The messages that a run's change of state calls for, queued in the same transaction."""
 
+from functools import partial
+
 from matins.fleet import Fleet
 from matins.notify.messages import Message, post
 from matins.notify.policy import decide
@@ -55,10 +57,12 @@ def pause_and_say_so(
 
 def _announce_result(tx: Transaction, version: Version | None, run: Run, outcome: Outcome) -> None:
     when = version.job.notify.when if version else "change"
-    decision = decide(
-        standings.lock(tx, run.job), outcome, when, on_the_clock=run.trigger == "clock"
-    )
-    standings.save(tx, run.job, decision.standing)
+    weigh = partial(decide, outcome=outcome, when=when, on_the_clock=run.trigger == "clock")
+    # Most runs leave it as it was, and those need not wait for each other's commits.
+    before = standings.get(tx, run.job)
+    if (decision := weigh(before)).standing != before:
+        decision = weigh(standings.lock(tx, run.job))
+        standings.save(tx, run.job, decision.standing)
     if decision.news or decision.problem:
         headline, details = str(outcome.headline), outcome.details
         if decision.recovered and outcome.reported:

@@ -41,7 +41,7 @@ class Backlogs:
                 f"The job has {now.of_job:,} runs queued, and its limit is {job_limit:,}."
             )
         # One job's flood must not shut the others out.
-        if now.of_lane + runs > now.lane_limit and now.of_job + runs > 1:
+        if now.of_lane + runs > now.lane_limit and now.queued_of_job + runs > 1:
             raise BacklogFull(
                 f"The lane {lane} has {now.of_lane:,} runs queued, "
                 f"and its limit is {now.lane_limit:,}."

@@ -11,7 +11,7 @@ from matins.runs.chaining import relay_ending
 from matins.runs.memory import commit_memory
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
-from matins.store.execution import events, leases, runs, turns
+from matins.store.execution import events, leases, runs, spend, turns
 from matins.store.execution.runs import Ready, Run
 from matins.workflow import family
 
@@ -44,7 +44,11 @@ def release(fleet: Fleet, run: Run, outcome: Outcome, *, expired: bool = False) 
             move(tx, fleet, held, outcome, actor=None if expired else run.worker)
         else:
             announce_unknown_writes(tx, fleet, held)
-        return family.hand_on(tx, held)
+            if held.parent_id:
+                spend.hand_to_parent(tx, held.parent_id, [held.id])
+        ready = family.hand_on(tx, held)
+        spend.book(tx, held)
+        return ready
 
 
 def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: str | None) -> None:

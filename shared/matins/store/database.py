@@ -1,31 +1,25 @@
 """Connections to Postgres: a small shared pool, borrowed for one statement or one transaction.
 
-Nothing here depends on session state, so a pooler in transaction mode can sit in between.
+No result depends on session state, so a pooler in transaction mode can sit in between.
 """
 
 import json
-import select
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg.abc import Buffer
-from psycopg.adapt import AdaptersMap, Dumper, Loader
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import kwargs_row, scalar_row
 from psycopg.types.json import Json
-from psycopg.types.string import TextLoader
-from sqlalchemy import event, exc
-from sqlalchemy.pool import QueuePool
 
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.redaction import redact
 from matins.settings import Settings
+from matins.store.link import ADAPTERS, Link, RowMaker, Statement
 
 T = TypeVar("T")
-Connection = psycopg.Connection[Any]
 
 # A server that vanishes without closing the socket must not hang a thread for good.
 _TIMEOUTS = {
@@ -34,26 +28,19 @@ _TIMEOUTS = {
     "keepalives_idle": 5,
     "keepalives_interval": 5,
 }
-
-
-class _AnyText(Dumper):
-    """`text` cannot hold NUL or a lone surrogate, and models and skills produce both."""
-
-    def dump(self, obj: str) -> bytes:
-        return obj.replace("\0", "\ufffd").encode(errors="replace")
-
-
-class _UtcTime(Loader):
-    """Python adds to a zoned time by the wall clock, so never use the session's zone."""
-
-    def load(self, data: Buffer) -> datetime:
-        return datetime.fromisoformat(bytes(data).decode()).astimezone(UTC)
-
-
-_ADAPTERS = AdaptersMap(psycopg.adapters)
-_ADAPTERS.register_dumper(str, _AnyText)
-_ADAPTERS.register_loader("uuid", TextLoader)
-_ADAPTERS.register_loader("timestamptz", _UtcTime)
+_SECONDS_TO_BORROW = 30
+# A failover has demoted this server, or a migration has changed what was prepared: connect again.
+_PASSING = (
+    psycopg.OperationalError,
+    psycopg.errors.ReadOnlySqlTransaction,
+    psycopg.errors.FeatureNotSupported,
+)
+_BEGIN = Statement("BEGIN ISOLATION LEVEL READ COMMITTED")
+_COMMIT = Statement("COMMIT")
+_ONLY_INDEX_SCANS = Statement(
+    """SELECT set_config(name, 'off', true)
+       FROM unnest('{enable_bitmapscan,enable_seqscan,jit}'::text[]) name"""
+)
 
 
 def as_json(value: Any) -> Json:
@@ -64,20 +51,20 @@ def as_json(value: Any) -> Json:
 class Sql:
     """Somewhere to run statements: the pool, where each commits alone, or one transaction."""
 
-    def _run(self, statement: str, params: Mapping[str, Any], rows: Any) -> list[Any]:
+    def _fetch(self, statement: Statement, make: RowMaker) -> list[Any]:
         raise NotImplementedError
 
     def execute(self, statement: str, /, **params: Any) -> None:
-        self._run(statement, params, None)
+        raise NotImplementedError
 
     def rows(self, make: Callable[..., T], statement: str, /, **params: Any) -> list[T]:
-        return self._run(statement, params, kwargs_row(make))
+        return self._fetch(Statement(statement, params), make)
 
     def row(self, make: Callable[..., T], statement: str, /, **params: Any) -> T | None:
         return next(iter(self.rows(make, statement, **params)), None)
 
     def values(self, statement: str, /, **params: Any) -> list[Any]:
-        return self._run(statement, params, scalar_row)
+        return self._fetch(Statement(statement, params), None)
 
     def value(self, statement: str, /, **params: Any) -> Any:
         return next(iter(self.values(statement, **params)), None)
@@ -93,20 +80,36 @@ class Sql:
 
 
 class Transaction(Sql):
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    """A statement that returns nothing travels with the next that does, or with the commit. Only
+    then does it take any lock, or raise any error.
+    """
 
-    def _run(self, statement: str, params: Mapping[str, Any], rows: Any) -> list[Any]:
-        with self._connection.cursor(row_factory=rows) as cursor:
-            cursor.execute(statement, params)
-            return cursor.fetchall() if rows else []
+    def __init__(self, link: Link, *opening: Statement) -> None:
+        self._link = link
+        self._held = list(opening)
+
+    def execute(self, statement: str, /, **params: Any) -> None:
+        self._held.append(Statement(statement, params))
+
+    def _fetch(self, statement: Statement, make: RowMaker) -> list[Any]:
+        held, self._held = self._held, []
+        return self._link.fetch([*held, statement], make)
 
     def serialize(self, *name: str) -> None:
-        """Wait until no other transaction holds this name, and hold it to the end of this one."""
+        """What follows waits until no other transaction holds this name. It is held to the end."""
         self.execute(
             "SELECT pg_advisory_xact_lock(hashtextextended(%(name)s, 0))",
             name=json.dumps(["matins", *name]),
         )
+
+
+class _ByIndex(Sql):
+    def __init__(self, db: "Database") -> None:
+        self._db = db
+
+    def _fetch(self, statement: Statement, make: RowMaker) -> list[Any]:
+        with self._db._borrow() as link:
+            return link.fetch([_ONLY_INDEX_SCANS, statement], make)
 
 
 class Database(Sql):
@@ -120,68 +123,82 @@ class Database(Sql):
                 "MATINS_DATABASE_URL is not a valid URL; percent-encode special characters in it"
             ) from None
         # A process that freezes inside a transaction must not keep its row locks past its lease.
-        self._begin = (
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL "
-            f"idle_in_transaction_session_timeout = {round(settings.lease_seconds * 1000)}"
-        )
-        self._pool = QueuePool(
-            self.connect,  # type: ignore[arg-type]
-            pool_size=settings.database_connections,
-            max_overflow=0,
-            use_lifo=True,
-            reset_on_return=None,
-        )
-        event.listen(self._pool, "checkout", _refuse_if_closed)
+        milliseconds = round(settings.lease_seconds * 1000)
+        self._limit = Statement(f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}")
+        self._idle: list[Link] = []
+        self._permits: SimpleQueue[None] = SimpleQueue()
+        for _ in range(settings.database_connections):
+            self._permits.put(None)
 
-    def connect(self) -> Connection:
+    def connect(self) -> psycopg.Connection[Any]:
         """A connection of the caller's own."""
         try:
             return psycopg.connect(
-                autocommit=True,
-                prepare_threshold=None,
-                context=_ADAPTERS,
-                **self._params,
+                autocommit=True, prepare_threshold=None, context=ADAPTERS, **self._params
             )
         except psycopg.OperationalError as error:
             raise self._unavailable(error) from error
 
+    def execute(self, statement: str, /, **params: Any) -> None:
+        self._fetch(Statement(statement, params), dict)
+
+    @property
+    def by_index(self) -> Sql:
+        """For reading a partial index that runs keep passing through. Only a plain index scan
+        clears its dead entries, which would otherwise slow all its readers until the next vacuum.
+        """
+        return _ByIndex(self)
+
+    def rows_after(
+        self, change: str, make: Callable[..., T], statement: str, /, **params: Any
+    ) -> list[T]:
+        """Commit the change and then read, in one round trip."""
+        statements = [_BEGIN, Statement(change, params), _COMMIT, Statement(statement, params)]
+        with self._borrow() as link:
+            return link.fetch(statements, make)
+
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        with self._borrow() as connection:
-            connection.execute(self._begin)
-            try:
-                yield Transaction(connection)
-            except BaseException:
-                if not connection.closed:
-                    connection.rollback()
-                raise
-            connection.commit()
+        with self._borrow() as link:
+            yield (tx := Transaction(link, _BEGIN, self._limit))
+            tx._fetch(_COMMIT, None)
 
     def close(self) -> None:
-        self._pool.dispose()
+        idle, self._idle = self._idle, []
+        for link in idle:
+            link.close()
 
-    def _run(self, statement: str, params: Mapping[str, Any], rows: Any) -> list[Any]:
-        with self._borrow() as connection:
-            return Transaction(connection)._run(statement, params, rows)
+    def _fetch(self, statement: Statement, make: RowMaker) -> list[Any]:
+        with self._borrow() as link:
+            return link.fetch([statement], make)
 
     @contextmanager
-    def _borrow(self) -> Iterator[Connection]:
+    def _borrow(self) -> Iterator[Link]:
         try:
-            pooled = self._pool.connect()
-        except exc.TimeoutError as error:
-            raise self._unavailable(error) from error
-        connection: Connection = pooled.driver_connection  # type: ignore[assignment]
+            self._permits.get(timeout=_SECONDS_TO_BORROW)
+        except Empty:
+            raise self._unavailable(TimeoutError("every connection stayed busy")) from None
+        link = None
         try:
-            yield connection
+            yield (link := self._idle_link() or Link(self.connect()))
         except psycopg.Error as error:
-            # Read-only means a failover has demoted this server: connect again to find the new one.
-            passing = psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
-            if not (connection.closed or isinstance(error, passing)):
+            if link and link.in_step and not isinstance(error, _PASSING):
                 raise
-            pooled.invalidate()
+            if link:
+                link.in_step = False
             raise self._unavailable(error) from error
         finally:
-            pooled.close()
+            if link and link.tidy():
+                self._idle.append(link)
+            self._permits.put(None)
+
+    def _idle_link(self) -> Link | None:
+        """The one that was used last, so that a quiet process keeps few of them warm."""
+        with suppress(IndexError):
+            while (link := self._idle.pop()).was_hung_up_on():
+                link.close()
+            return link
+        return None
 
     def _unavailable(self, error: Exception) -> DatabaseUnavailable:
         place = f"{self._params.get('host', 'localhost')}:{self._params.get('port', 5432)}"
@@ -190,12 +207,3 @@ class Database(Sql):
             f"cannot reach the Postgres database at {place}: {redact(cause.strip())}. "
             "Check that it is running, and that MATINS_DATABASE_URL is right."
         )
-
-
-def _refuse_if_closed(connection: Connection, *_: object) -> None:
-    # An idle connection has nothing to read unless the server has hung up. No round trip needed.
-    poller = select.poll()
-    if not connection.closed:
-        poller.register(connection.fileno(), select.POLLIN)
-    if connection.closed or poller.poll(0):
-        raise exc.DisconnectionError

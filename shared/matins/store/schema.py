@@ -16,7 +16,7 @@ from matins.store.database import Database
 
 # The newest migration. Revisions are numbers, so that a process can tell older from newer without
 # loading Alembic. It accepts newer: during a rolling deploy the schema moves first.
-REVISION = 8
+REVISION = 9
 VERSION_TABLE = "matins_schema"
 MIGRATIONS = Path(__file__).with_name("migrations")
 

@@ -241,6 +241,7 @@ class LiveConfig:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._path = settings.root / CONFIG_FILE
         self._stamp = self._changed_at()
         self._config = load_config(settings)
 
@@ -256,7 +257,7 @@ class LiveConfig:
 
     def _changed_at(self) -> int | None:
         try:
-            return (self._settings.root / CONFIG_FILE).stat().st_ctime_ns
+            return self._path.stat().st_ctime_ns
         except FileNotFoundError:
             return None
 

@@ -3,9 +3,9 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, ByteSize, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from matins.settings import MIB
+from matins.settings import MIB, Bytes
 from matins.workspace.documents import Section
 
 TRIGGER_QUEUE = "triggers"
@@ -15,7 +15,7 @@ def _check_name(name: str) -> str:
     # It also names a Deployment.
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?", name):
         raise ValueError("a lane's name has up to 30 lower-case letters, digits and hyphens")
-    if name == TRIGGER_QUEUE:
+    if name in (TRIGGER_QUEUE, "unacked"):  # kombu has a Redis key of that name.
         raise ValueError(f"Matins uses the queue {name!r} itself; choose another name")
     return name
 
@@ -25,7 +25,7 @@ LaneName = Annotated[str, AfterValidator(_check_name)]
 
 class Lane(Section):
     concurrency: int = Field(default=32, ge=1, le=10_000)
-    skill_memory: ByteSize | None = Field(default=None, ge=64 * MIB)
+    skill_memory: Bytes | None = Field(default=None, ge=64 * MIB)
     backlog: int = Field(default=100_000, ge=1, le=10_000_000)
     background: bool = False
 

@@ -47,11 +47,16 @@ _compile = lru_cache(maxsize=1024)(_environment.from_string)
 def names_used(value: Any) -> set[str]:
     """The names in a template, or in every template inside some data."""
     if isinstance(value, str):
-        return meta.find_undeclared_variables(_environment.parse(value))
+        return set(_names_in(value))
     if isinstance(value, dict | list):
         items = value.values() if isinstance(value, dict) else value
         return {name for item in items for name in names_used(item)}
     return set()
+
+
+@lru_cache(maxsize=1024)
+def _names_in(source: str) -> set[str]:
+    return meta.find_undeclared_variables(_environment.parse(source))
 
 
 def keys_used(source: str, name: str) -> set[str]:

@@ -48,16 +48,16 @@ def reserve_write(tx: Transaction, attempt: Attempt, skill: str) -> None:
     run, limit = attempt.run, attempt.version.job.limits.writes
     if run.parent_id:
         tx.serialize("writes", run.parent_id)
-    own, family = spend.tallies(tx, run)
+    writes = spend.writes_made(tx, run)
     step_limit = attempt.own_step.limits.writes if attempt.own_step else None
-    made = family.writes + (spend.writes_left_pending(tx, run.parent_id) if run.parent_id else 0)
+    made = writes.of_family + (spend.writes_left_pending(tx, run.parent_id) if run.parent_id else 0)
     if made >= limit:
         headline = f"Stopped before {skill}, at the run's limit of {limit} writes."
         raise Stop(replace(Outcome.blocked("write_limit", headline), fatal=True))
-    if step_limit is not None and own.writes >= step_limit:
+    if step_limit is not None and writes.own >= step_limit:
         headline = f"Stopped before {skill}, at the step's limit of {step_limit} writes."
         raise Stop(Outcome.blocked("write_limit", headline))
-    if made + family.writes_held >= limit:  # Some of those may yet change nothing.
+    if made + writes.held >= limit:  # Some of those may yet change nothing.
         raise Stop(Outcome.later("Waiting for other items' writes to end.", _WAIT_FOR_HOLDERS))
     if run.parent_id:
         spend.hold_write(tx, run)

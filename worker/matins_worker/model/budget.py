@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Literal
 
-from matins.errors import MatinsError
+from matins.errors import DatabaseUnavailable, MatinsError
 from matins.runs.outcome import REPEATABLE_TRIGGERS, Outcome
-from matins.store.database import Transaction
+from matins.store.database import Database, Sql, Transaction
 from matins.store.execution import spend
-from matins.store.execution.spend import Amount
+from matins.store.execution.spend import Amount, Tallies, Tally
 from matins.workflow.steps import StepLimits
 from matins.workspace.config import DailyLimits, Model, Price
 from matins.workspace.job import Limits
@@ -50,13 +50,6 @@ class Cap:
         return f"{self.whose} cost limit of {self.limit:g} ({self.spent:.6g} used)"
 
 
-@dataclass(frozen=True)
-class Reservation:
-    max_reply: int
-    charged: Amount
-    minute: datetime
-
-
 def priced(price: Price | None, prompt: int, reply: int) -> Amount:
     return Amount(
         prompt + reply, (prompt * price.input + reply * price.output) / 1e6 if price else 0
@@ -74,28 +67,50 @@ def allowance(caps: Sequence[Cap], prompt: int, most: int, model: Model) -> int 
     return reply
 
 
-def reserve(attempt: Attempt, model: Model, prompt: int, most: int) -> Reservation:
-    """Stops the run unless every limit has room for this prompt and for a reply of `most`."""
+def reserve(attempt: Attempt, model: Model, prompt: int, most: int) -> int:
+    """Hold room for a call, and return how long its reply may be. Stops the run if none fits."""
+    run, limits = attempt.run, attempt.worker.fleet.config().limits
+    of_workspace = limits.daily_tokens is not None or limits.daily_cost is not None
+    asked = priced(model.price, prompt, 0)
 
-    def in_transaction(tx: Transaction) -> Reservation:
-        daily = list(_daily_caps(tx, attempt))  # First: it keeps all other calls from reserving.
-        own, family = spend.tallies(tx, attempt.run)
-        attempt.spent = own.spent, family.spent
-        reply = allowance([*_run_caps(attempt, family.held), *daily], prompt, most, model)
-        if reply is None:
-            raise Stop(Outcome.later("Waiting for budget that other runs hold.", _WAIT_FOR_HOLDERS))
-        if isinstance(reply, Cap):
-            raise Stop(_stopped_by(reply, attempt, "The next model call could pass"))
-        charged = priced(model.price, prompt, 0)
-        minute = spend.reserve(tx, attempt.run, charged, priced(model.price, 0, reply))
-        return Reservation(reply, charged, minute)
+    def judge(sql: Sql, tallies: Tallies) -> int | Cap | None:
+        attempt.spent = tallies.own.spent, tallies.family.spent
+        caps = [*_run_caps(attempt, tallies.family.held), *_daily_caps(sql, attempt, tallies)]
+        return allowance(caps, prompt, most, model)
 
-    return attempt.atomically(in_transaction)
+    def hold(db: Database) -> int | Cap | None:
+        longest = priced(model.price, 0, most)
+        return judge(db, spend.hold(db, run, asked, longest, of_workspace=of_workspace))
+
+    def give_way(tx: Transaction) -> int | Cap | None:
+        """In turn, so that of runs which each saw the others' holds, the last keeps its own."""
+        tx.serialize("spend", "*" if of_workspace else run.job)
+        reply = judge(tx, spend.tallies(tx, run, of_workspace=of_workspace))
+        kept = (asked, priced(model.price, 0, reply)) if isinstance(reply, int) else (Amount(),) * 2
+        spend.cut_hold(tx, run, *kept)
+        return reply
+
+    try:
+        reply = most if attempt.durably(hold) == most else attempt.atomically(give_way)
+    except DatabaseUnavailable:
+        raise
+    except MatinsError:
+        settle(attempt, Amount())
+        raise
+    if reply is None:
+        raise Stop(Outcome.later("Waiting for budget that other runs hold.", _WAIT_FOR_HOLDERS))
+    if isinstance(reply, Cap):
+        raise Stop(_stopped_by(reply, attempt, "The next model call could pass"))
+    return reply
 
 
-def settle(attempt: Attempt, reservation: Reservation, used: Amount) -> None:
-    correction = used - reservation.charged
-    attempt.durably(lambda db: spend.settle(db, attempt.run, reservation.minute, correction))
+def settle(attempt: Attempt, used: Amount) -> None:
+    """For a call that will leave no model step."""
+    attempt.durably(lambda db: spend.settle(db, attempt.run, used))
+    count(attempt, used)
+
+
+def count(attempt: Attempt, used: Amount) -> None:
     attempt.spent = attempt.spent[0] + used, attempt.spent[1] + used
 
 
@@ -123,18 +138,17 @@ def _run_caps(attempt: Attempt, held: Amount) -> Iterator[Cap]:
             yield Cap("cost_limit", whose, "cost", limits.cost, spent.cost, others.cost, fatal)
 
 
-def _daily_caps(tx: Transaction, attempt: Attempt) -> Iterator[Cap]:
+def _daily_caps(sql: Sql, attempt: Attempt, tallies: Tallies) -> Iterator[Cap]:
     fleet, run = attempt.worker.fleet, attempt.run
     # A day's limit is the job's as it is now, so raising it also frees the runs that wait.
-    job = (fleet.versions.readable(tx, run.job) or attempt.version).job
-    scopes: list[tuple[str, Limits | DailyLimits]] = [
-        ("the job's daily", job.limits),
-        ("the workspace's daily", fleet.config().limits),
+    latest = fleet.versions.readable(sql, run.job, tallies.latest_version or run.version)
+    scopes: list[tuple[str, Limits | DailyLimits, Tally]] = [
+        ("the job's daily", (latest or attempt.version).job.limits, tallies.job_day)
     ]
-    for whose, limits in scopes:
-        if limits.daily_tokens is None and limits.daily_cost is None:
-            continue
-        spent, held = spend.totals(tx, run, whole_workspace=limits is not job.limits)
+    if tallies.workspace_day:
+        scopes.append(("the workspace's daily", fleet.config().limits, tallies.workspace_day))
+    for whose, limits, tally in scopes:
+        spent, held = tally.spent, tally.held
         if limits.daily_tokens is not None:
             yield Cap(
                 "daily_limit", whose, "tokens", limits.daily_tokens, spent.tokens, held.tokens

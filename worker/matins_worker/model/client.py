@@ -3,7 +3,8 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -18,8 +19,6 @@ from matins_worker.model.quirks import Quirks
 
 _quirks: defaultdict[str, Quirks] = defaultdict(Quirks)
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
-# A worker's concurrency is the only limit that its calls need.
-_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
 
 
 def ask(
@@ -69,12 +68,8 @@ def post(
     body = encode_json({**model.extra_body, "model": model.name, **request})
     deadline = time.monotonic() + timeout
     try:
-        with _client(model.base_url, model.api_key).stream(
-            "POST",
-            path,
-            content=body,
-            headers={"X-Trace-Id": trace_id},
-            timeout=max(timeout, 0.001),
+        with _endpoint(model.base_url, model.api_key, path).post(
+            body, trace_id, max(timeout, 0.001)
         ) as response:
             answer = _read(response, deadline, max_bytes)
     except httpx2.TimeoutException:
@@ -109,13 +104,41 @@ def _read(response: httpx2.Response, deadline: float, max_bytes: int) -> bytes:
     return bytes(body)
 
 
-@lru_cache(maxsize=32)
-def _client(base_url: str, api_key: str) -> httpx2.Client:
+class _Endpoint:
     """Not the openai package: one POST is all that is needed, and it takes 0.6 s to import."""
-    headers = {
-        "Authorization": f"Bearer {api_key or 'none'}",
-        "Content-Type": "application/json",
-        "Accept": "application/json",
-    }
-    headers |= {name: value for name, key in _ACCOUNT.items() if (value := os.environ.get(key))}
-    return httpx2.Client(base_url=base_url, headers=headers, limits=_LIMITS, follow_redirects=True)
+
+    def __init__(self, base_url: str, api_key: str, path: str) -> None:
+        base = httpx2.URL(base_url)
+        self._url = base.copy_with(path=base.path.rstrip("/") + path)
+        self._headers = {
+            "Authorization": f"Bearer {api_key or 'none'}",
+            "Content-Type": "application/json",
+            "Accept": "application/json",
+            "Accept-Encoding": "gzip",
+            "User-Agent": "matins",
+        } | {name: value for name, key in _ACCOUNT.items() if (value := os.environ.get(key))}
+        # One for each call in flight: a shared client looks at all its connections on every call.
+        self._idle: list[httpx2.Client] = []
+        self._tls = httpx2.create_ssl_context()
+
+    @contextmanager
+    def post(self, body: bytes, trace_id: str, timeout: float) -> Iterator[httpx2.Response]:
+        request = httpx2.Request(
+            "POST",
+            self._url,
+            content=body,
+            headers=self._headers | {"X-Trace-Id": trace_id},
+            extensions={"timeout": httpx2.Timeout(timeout).as_dict()},
+        )
+        try:
+            client = self._idle.pop()
+        except IndexError:
+            client = httpx2.Client(verify=self._tls, follow_redirects=True)
+        try:
+            with closing(client.send(request, stream=True)) as response:
+                yield response
+        finally:
+            self._idle.append(client)
+
+
+_endpoint = lru_cache(maxsize=32)(_Endpoint)

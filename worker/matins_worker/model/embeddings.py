@@ -15,7 +15,7 @@ _BATCH = 10
 
 def embed(attempt: Attempt, model: Model, texts: list[str]) -> tuple[list[list[float]], Amount]:
     """A vector for each text, and what they cost. Raises ModelError."""
-    reservation = budget.reserve(attempt, model, estimate_tokens(texts), budget.LEAST_REPLY)
+    budget.reserve(attempt, model, estimate_tokens(texts), budget.LEAST_REPLY)
     vectors: list[list[float]] = []
     tokens = 0
     try:
@@ -25,7 +25,7 @@ def embed(attempt: Attempt, model: Model, texts: list[str]) -> tuple[list[list[f
             tokens += used
     finally:
         spent = budget.priced(model.price, tokens, 0)
-        budget.settle(attempt, reservation, spent)
+        budget.settle(attempt, spent)
     return vectors, spent
 
 

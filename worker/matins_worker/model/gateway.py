@@ -1,12 +1,12 @@
 """One model step. From the outside in: fallbacks, breaker, retries, context, throttle, budget."""
 
+import random
 import time
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 import structlog
-import tenacity
 
 from matins.redaction import redact, redact_data
 from matins.runs.outcome import Outcome
@@ -74,21 +74,15 @@ class _Call:
     bad_outputs: int | None
 
     def with_retries(self) -> NewStep:
-        def pause_for(state: tenacity.RetryCallState) -> float:
-            error: Any = state.outcome and state.outcome.exception()
-            backoff = tenacity.wait_exponential(0.25) + tenacity.wait_random(0, 0.1)
-            return float(max(backoff(state), error.wait.total_seconds()))
-
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(
-                lambda e: type(e) is ModelError and e.wait <= _SHORT_WAIT
-            ),
-            stop=tenacity.stop_after_attempt(_TRIES_IN_PLACE),
-            wait=pause_for,
-            sleep=self._pause,
-            reraise=True,
-        )
-        return retrying(self._within_context)
+        for tries in range(_TRIES_IN_PLACE - 1):
+            try:
+                return self._within_context()
+            except ModelError as error:
+                if type(error) is not ModelError or error.wait > _SHORT_WAIT:
+                    raise
+                backoff = 0.25 * 2**tries + random.uniform(0, 0.1)
+                self._pause(max(backoff, error.wait.total_seconds()))
+        return self._within_context()
 
     def _within_context(self) -> NewStep:
         window, refused = self.conversation.window_of(self.model), None
@@ -124,13 +118,14 @@ class _Call:
         attempt, model, settings = self.attempt, self.model, self.attempt.settings
         # Untrimmed, the conversation only grows, so the last call's total is a floor.
         floor = min(self.conversation.last_tokens, window or self.conversation.last_tokens)
-        reservation = budget.reserve(attempt, model, max(estimate_tokens(request), floor), most)
+        prompt = max(estimate_tokens(request), floor)
+        most = budget.reserve(attempt, model, prompt, most)
         log.info("calling model", model=model.name)
         try:
             body = client.ask(
                 model,
                 request,
-                max_tokens=reservation.max_reply,
+                max_tokens=most,
                 temperature=self._temperature(),
                 timeout=attempt.allow(model.timeout.total_seconds()),
                 max_bytes=settings.max_result_bytes,
@@ -143,15 +138,15 @@ class _Call:
         except ModelError as error:
             log.warning("model call failed", error=str(error))
             attempt.keep_log(model.name, [Line("warning", redact(str(error)))])
-            lost = reservation.charged if error.maybe_billed else Amount()
+            lost = budget.priced(model.price, prompt, 0) if error.maybe_billed else Amount()
             if error.usage:
                 lost = budget.priced(model.price, *error.usage)
-            budget.settle(attempt, reservation, lost)
+            budget.settle(attempt, lost)
             attempt.check_time()
             raise
         used = budget.priced(model.price, reply.prompt_tokens, reply.reply_tokens)
-        budget.settle(attempt, reservation, used)
-        fault = CUT_SHORT.get(reply.finish_reason, "").format(reservation.max_reply) or None
+        budget.count(attempt, used)
+        fault = CUT_SHORT.get(reply.finish_reason, "").format(most) or None
         return NewStep(
             kind="model",
             name=model.name,

@@ -17,7 +17,8 @@ from matins.runs.outcome import Outcome
 from matins.runs.transitions import changing, move
 from matins.settings import Settings
 from matins.store.execution import runs
-from matins.store.execution.runs import NewRun, Run
+from matins.store.execution.leases import Claimed
+from matins.store.execution.runs import NewRun
 from matins.store.register import jobs
 from matins.store.register.jobs import Version
 from matins.store.workflow import items
@@ -112,7 +113,7 @@ class Studio:
         understudies = self._understudies
 
         class Rehearsed(Attempt):
-            def __init__(self, worker: Worker, run: Run, claimed_at: float) -> None:
+            def __init__(self, worker: Worker, run: Claimed, claimed_at: float) -> None:
                 super().__init__(worker, run, claimed_at)
                 self.stand_in = understudy = understudies[run.root_id]
                 self._case = understudy.case

@@ -27,6 +27,7 @@ log = structlog.get_logger()
 _START_SECONDS = 60
 _MOST_OUTPUT = 64 * 1024
 _CHUNK = 1 << 16
+_NICER_BY = 10  # About a tenth of the CPU, beside an ordinary process that wants all of it.
 # A skill's log field of one of these names gets an underscore.
 _RESERVED = ("self", "event", "level", "timestamp", "method_name", "run", "job", "trace_id")
 
@@ -74,7 +75,7 @@ class Host:
             raise HostError(f"cannot start a skill host: {error}") from error
         signal_on_close(watched, self._child.pid, signal.SIGKILL)
         if lane.background:
-            _yield_to_all_else(self._child.pid)
+            _put_in_background(self._child.pid)
         assert self._child.process.stdout
         self._output = self._child.process.stdout
         hello = self._await_reply(_START_SECONDS, time.monotonic() + _START_SECONDS)
@@ -147,7 +148,7 @@ class Host:
                             selector.unregister(self._output)
                         printed += chunk[: max(0, _MOST_OUTPUT - len(printed))]
                     if self._socket in ready:
-                        if not (chunk := self._socket.recv(_CHUNK * 8)):
+                        if not (chunk := self._socket.recv(_CHUNK)):
                             break
                         received += chunk
                         if b"\n" in chunk and (reply := self._consume(received)):
@@ -193,9 +194,10 @@ class Host:
         return Reply("error", message=f"It {cause}.")
 
 
-def _yield_to_all_else(pid: int) -> None:
-    """Linux interrupts an idle-class process as soon as any other wakes, which `nice` does not."""
+def _put_in_background(pid: int) -> None:
+    """Not the idle class: beside one busy process, a healthy write would then time out."""
     try:
-        os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+        os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
+        os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICER_BY)
     except OSError as error:
         log.warning("skill host not put in the background", error=str(error))

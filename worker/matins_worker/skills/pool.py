@@ -11,7 +11,8 @@ from matins_worker.skills.host import Host
 
 # Starting a host costs far more than most calls, so a burst waits for hosts to come free.
 _STARTING_AT_ONCE = 2
-_RECYCLE_AFTER_REQUESTS = 2000
+_WORTH_WAITING_SECONDS = 0.1
+_RECYCLE_AFTER_REQUESTS = 10_000
 _SPARE_IDLE_SECONDS = 60
 
 
@@ -23,6 +24,7 @@ class HostPool:
         self._idle: list[tuple[Host, float]] = []
         self._starting = 0
         self._generation = 0
+        self._returned_at = 0.0
 
     @contextmanager
     def borrow(self) -> Iterator[Host]:
@@ -42,6 +44,9 @@ class HostPool:
 
     def _acquire(self) -> tuple[Host, int]:
         with self._changed:
+            # While hosts keep coming back, a new one would not be ready as soon.
+            if time.monotonic() - self._returned_at < _WORTH_WAITING_SECONDS:
+                self._changed.wait_for(lambda: self._idle, _WORTH_WAITING_SECONDS)
             while self._idle or self._starting >= _STARTING_AT_ONCE:
                 if not self._idle:
                     self._changed.wait()
@@ -56,7 +61,7 @@ class HostPool:
         finally:
             with self._changed:
                 self._starting -= 1
-                self._changed.notify()
+                self._changed.notify_all()
 
     def _give_back(self, host: Host, generation: int) -> None:
         now = time.monotonic()
@@ -67,6 +72,7 @@ class HostPool:
             fresh = generation == self._generation and host.requests < _RECYCLE_AFTER_REQUESTS
             if fresh and host.alive:
                 self._idle.append((host, now))
+                self._returned_at = now
                 self._changed.notify()
             else:
                 retired.append(host)

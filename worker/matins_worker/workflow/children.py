@@ -25,7 +25,7 @@ def perform_item(attempt: Attempt) -> Outcome:
     if run.round:  # Its counts went to its parent when it ended.
         attempt.spent = (
             attempt.spent[0],
-            attempt.durably(lambda db: spend.tallies(db, run))[1].spent,
+            attempt.durably(lambda db: spend.tallies(db, run)).family.spent,
         )
     attempt.item = item.number
     step = attempt.own_step = attempt.version.job.graph.steps[stage.step]

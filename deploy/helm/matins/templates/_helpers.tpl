@@ -1,8 +1,8 @@
 {{/* Each of these takes a dict with `root` and `component`. */}}
 
-{{/* Short enough that the longest lane's name still fits in 63 characters. */}}
+{{/* Short enough that the longest lane's name still fits in KEDA's 54 characters. */}}
 {{- define "matins.name" -}}
-{{ .root.Release.Name | trunc 24 | trimSuffix "-" }}-{{ .component }}
+{{ .root.Release.Name | trunc 23 | trimSuffix "-" }}-{{ .component }}
 {{- end }}
 
 {{- define "matins.selector" -}}

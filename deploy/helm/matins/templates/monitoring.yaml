@@ -22,6 +22,8 @@ kind: PrometheusRule
 metadata:
   {{- include "matins.metadata" (set $console "component" "alerts") | nindent 2 }}
 spec:
-  {{- $.Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- /* Another installation's metrics must not hide the silence of this one. */}}
+  {{- $own := printf "absent(matins_processes{namespace=%q})" $.Release.Namespace }}
+  {{- $.Files.Get "files/alerts.yaml" | replace "absent(matins_processes)" $own | nindent 2 }}
 {{- end }}
 {{- end }}

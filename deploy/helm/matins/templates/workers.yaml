@@ -9,13 +9,14 @@
 ---
 {{ include "matins.deployment" $worker }}
 {{- if $.Values.keda.enabled }}
+{{- if not $.Values.monitoring.enabled }}{{ fail "KEDA reads the metrics, so it needs `monitoring.enabled`." }}{{ end }}
 {{- $series := printf "{namespace=%q, service=%q, lane=%q}" $.Release.Namespace
       (include "matins.name" (dict "root" $ "component" "console")) $name }}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
-  {{- include "matins.metadata" $worker | nindent 2 }}
+  {{- include "matins.metadata" (dict "root" $ "component" $name) | nindent 2 }}
 spec:
   scaleTargetRef:
     name: {{ include "matins.name" $worker }}

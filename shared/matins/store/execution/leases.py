@@ -1,6 +1,7 @@
 """A worker's hold on a run. The epoch rises at each claim and release, and fences stale writers."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 
 from matins.store.database import Sql, Transaction
@@ -25,13 +26,18 @@ class LeaseLost(BaseException):
     """The run has moved on without this worker. Not an Exception, so nothing swallows it."""
 
 
-def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
+@dataclass(frozen=True, kw_only=True)
+class Claimed(Run):
+    standing: str  # What `require` would say.
+
+
+def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Claimed | None:
     return sql.row(
-        Run,
+        Claimed,
         f"""WITH claimed AS (
                 UPDATE runs SET
                     state = 'running', headline = NULL, published_at = NULL, stirred = false,
-                    epoch = epoch + 1, worker = %(worker)s,
+                    epoch = epoch + 1, worker = %(worker)s, unbooked_tokens = 0, unbooked_cost = 0,
                     attempts = attempts + (NOT attempt_open)::int, attempt_open = true,
                     claimed_at = now(), renewed_at = now(),
                     hold_until = now() + time_left + %(margin)s,
@@ -47,7 +53,7 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Run | None:
                         AND coalesce(past.slot, past.created_at)
                             < coalesce(runs.slot, runs.created_at)), window_start) END
                 WHERE id = %(id)s AND state = 'queued' AND has_turn AND ready_at <= now()
-                RETURNING {COLUMNS}),
+                RETURNING {COLUMNS}, {STATE} AS standing),
             logged AS (
                 INSERT INTO run_events (run_id, kind, actor, note)
                 SELECT id, 'claimed', worker, 'attempt ' || attempts FROM claimed)
@@ -94,14 +100,18 @@ def require(sql: Sql, run: Run) -> str:
 def end(tx: Transaction, run: Run, *, expired: bool) -> Run | None:
     """Take the run from its worker. None if the epoch has moved on, or the lease was renewed.
 
-    A worker that died is charged for its time up to the last sign of life.
+    A worker that died is charged for its time up to the last sign of life, and for the prompt
+    of a model call in flight.
     """
     return tx.row(
         Run,
         f"""UPDATE runs SET
                 epoch = epoch + 1, worker = NULL, lease_until = NULL, hold_until = NULL,
                 has_turn = (state = 'running' OR {TIED_TO_FAMILY}),
-                held_tokens = 0, held_cost = 0, busy = busy + {_HELD},
+                held_tokens = 0, held_cost = 0, risked_tokens = 0, risked_cost = 0,
+                spent_tokens = spent_tokens + risked_tokens, spent_cost = spent_cost + risked_cost,
+                unbooked_tokens = unbooked_tokens + risked_tokens,
+                unbooked_cost = unbooked_cost + risked_cost, busy = busy + {_HELD},
                 time_left = greatest(interval '0', time_left - {_HELD})
             WHERE id = %(id)s AND epoch = %(epoch)s AND (NOT %(expired)s OR lease_until < now())
             RETURNING {COLUMNS}""",

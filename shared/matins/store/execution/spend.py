@@ -1,9 +1,12 @@
-"""What each job has spent in the last 24 hours, by the minute, and what calls in flight hold."""
+"""What is spent and held against each limit.
+
+A call touches only its own run's row. When the claim ends, its spend goes to the job's minute.
+"""
 
 from dataclasses import dataclass
-from datetime import datetime
+from functools import cache
 
-from matins.store.database import Sql, Transaction
+from matins.store.database import Database, Sql, Transaction
 from matins.store.execution.leases import LeaseLost
 from matins.store.execution.runs import Run
 
@@ -19,57 +22,125 @@ class Amount:
     def __add__(self, other: "Amount") -> "Amount":
         return Amount(self.tokens + other.tokens, self.cost + other.cost)
 
-    def __sub__(self, other: "Amount") -> "Amount":
-        return Amount(self.tokens - other.tokens, self.cost - other.cost)
-
-
-def totals(tx: Transaction, run: Run, *, whole_workspace: bool) -> tuple[Amount, Amount]:
-    """What is spent, and what other runs hold. Nobody else can reserve until this commits."""
-    tx.serialize("spend", "*" if whole_workspace else run.job)
-    scope = "true" if whole_workspace else "job = %(job)s"
-    spent, held = tx.rows(
-        lambda part, tokens, cost: Amount(int(tokens or 0), cost or 0),
-        f"""SELECT 1 AS part, sum(tokens) AS tokens, sum(cost) AS cost
-            FROM spend WHERE {scope} AND {IN_WINDOW}
-            UNION ALL
-            SELECT 2, sum(held_tokens), sum(held_cost)
-            FROM runs WHERE worker IS NOT NULL AND {scope} AND id <> %(id)s
-            ORDER BY part""",
-        job=run.job,
-        id=run.id,
-    )
-    return spent, held
-
 
 @dataclass(frozen=True)
 class Tally:
-    """What counts against a run's limits. `held` is by other runs' calls in flight."""
-
     spent: Amount
-    held: Amount
-    writes: int
-    writes_held: int
+    held: Amount  # By other runs' calls in flight.
 
 
-def tallies(sql: Sql, run: Run) -> tuple[Tally, Tally]:
-    """The run's own, and its whole family's."""
-    own, family = sql.rows(
-        lambda part, tokens, cost, held_tokens, held_cost, writes, writes_held: Tally(
-            Amount(int(tokens), cost), Amount(int(held_tokens), held_cost), writes, writes_held
-        ),
-        """SELECT part, sum(spent_tokens) AS tokens, sum(spent_cost) AS cost,
-                  sum(held_tokens * other::int) AS held_tokens,
-                  sum(held_cost * other::int) AS held_cost,
-                  sum(writes_made + (write_held AND other AND state = 'waiting')::int) AS writes,
-                  count(*) FILTER (WHERE write_held AND other AND state <> 'waiting') AS writes_held
-           FROM (SELECT *, id <> %(id)s AS other FROM runs WHERE id IN (%(id)s, %(root)s)
-                 OR parent_id = %(root)s AND finished_at IS NULL) family,
-                unnest(CASE WHEN other THEN '{2}'::int[] ELSE '{1,2}' END) AS part
-           GROUP BY part ORDER BY part""",
+@dataclass(frozen=True)
+class Tallies:
+    own: Tally
+    family: Tally
+    job_day: Tally
+    workspace_day: Tally | None
+    latest_version: int | None  # Of the job, unless it has been removed.
+
+
+_FAMILY = "(id IN (%(id)s, %(root)s) OR parent_id = %(root)s AND finished_at IS NULL)"
+_HELD = "held_tokens * (id <> %(id)s)::int, held_cost * (id <> %(id)s)::int"
+_HOLD = """UPDATE runs SET held_tokens = %(tokens)s, held_cost = %(cost)s,
+                           risked_tokens = %(risked_tokens)s, risked_cost = %(risked_cost)s
+           WHERE id = %(id)s AND epoch = %(epoch)s"""
+
+
+@cache
+def _tallies(of_workspace: bool) -> str:
+    def day(scope: str) -> str:
+        return f"""SELECT tokens, cost, 0, 0 FROM spend WHERE {scope} AND {IN_WINDOW} UNION ALL
+            SELECT unbooked_tokens, unbooked_cost, {_HELD} FROM runs
+            WHERE worker IS NOT NULL AND {scope}"""
+
+    scopes = {
+        "family": f"SELECT spent_tokens, spent_cost, {_HELD} FROM runs WHERE {_FAMILY}",
+        "job_day": day("job = %(job)s"),
+    } | ({"workspace_day": day("true")} if of_workspace else {})
+    sums = ", ".join(f"coalesce(sum({part}), 0)::float8" for part in "abcd")
+    arrays = (
+        f"(SELECT ARRAY[{sums}] FROM ({rows}) parts (a, b, c, d)) AS {name}"
+        for name, rows in scopes.items()
+    )
+    return f"""SELECT ARRAY[spent_tokens, spent_cost, 0, 0] AS own, {", ".join(arrays)},
+                  (SELECT version FROM jobs WHERE name = %(job)s AND removed_at IS NULL) AS version
+               FROM runs WHERE id = %(id)s AND epoch = %(epoch)s"""
+
+
+def _read(version: int | None, **scopes: list[float]) -> Tallies:
+    own, family, day, *whole = (
+        Tally(Amount(int(tokens), cost), Amount(int(held_tokens), held_cost))
+        for tokens, cost, held_tokens, held_cost in scopes.values()
+    )
+    return Tallies(own, family, day, next(iter(whole), None), version)
+
+
+def _params(run: Run, prompt: Amount, reply: Amount) -> dict[str, object]:
+    risked = {"risked_tokens": prompt.tokens, "risked_cost": prompt.cost}
+    names = {"id": run.id, "root": run.root_id, "job": run.job, "epoch": run.epoch}
+    return vars(prompt + reply) | risked | names
+
+
+def tallies(sql: Sql, run: Run, *, of_workspace: bool = False) -> Tallies:
+    for found in sql.rows(_read, _tallies(of_workspace), **_params(run, Amount(), Amount())):
+        return found
+    raise LeaseLost
+
+
+def hold(db: Database, run: Run, prompt: Amount, reply: Amount, *, of_workspace: bool) -> Tallies:
+    """Hold room for a call, and then look. Of two runs that race, at least one sees the other."""
+    for found in db.rows_after(_HOLD, _read, _tallies(of_workspace), **_params(run, prompt, reply)):
+        return found
+    raise LeaseLost
+
+
+def cut_hold(tx: Transaction, run: Run, prompt: Amount, reply: Amount) -> None:
+    tx.execute(_HOLD, **_params(run, prompt, reply))
+
+
+def settle(sql: Sql, run: Run, used: Amount) -> None:
+    """For a call that leaves no model step. Sending it twice charges it once."""
+    sql.execute(
+        """UPDATE runs SET held_tokens = 0, held_cost = 0, risked_tokens = 0, risked_cost = 0,
+               spent_tokens = spent_tokens + %(tokens)s, spent_cost = spent_cost + %(cost)s,
+               unbooked_tokens = unbooked_tokens + %(tokens)s,
+               unbooked_cost = unbooked_cost + %(cost)s
+           WHERE id = %(id)s AND epoch = %(epoch)s AND held_tokens > 0""",
+        id=run.id,
+        epoch=run.epoch,
+        **vars(used),
+    )
+
+
+def book(tx: Transaction, run: Run) -> None:
+    """As its claim ends. Call this last: all of the job's runs queue for the minute's row."""
+    tx.execute(
+        """INSERT INTO spend (job, minute, tokens, cost)
+           SELECT job, date_trunc('minute', now()), unbooked_tokens, unbooked_cost
+           FROM runs WHERE id = %(id)s AND unbooked_tokens > 0
+           ON CONFLICT (job, minute) DO UPDATE
+           SET tokens = spend.tokens + excluded.tokens, cost = spend.cost + excluded.cost""",
+        id=run.id,
+    )
+
+
+@dataclass(frozen=True)
+class Writes:
+    own: int
+    of_family: int
+    held: int  # By other runs' calls in flight.
+
+
+def writes_made(sql: Sql, run: Run) -> Writes:
+    (found,) = sql.rows(
+        Writes,
+        f"""SELECT sum(writes_made * (NOT other)::int) AS own,
+                sum(writes_made + (write_held AND other AND state = 'waiting')::int) AS of_family,
+                count(*) FILTER (WHERE write_held AND other AND state <> 'waiting') AS held
+            FROM (SELECT *, id <> %(id)s AS other FROM runs WHERE {_FAMILY}) family""",
         id=run.id,
         root=run.root_id,
     )
-    return own, family
+    return found
 
 
 def writes_left_pending(sql: Sql, parent_id: str) -> int:
@@ -114,46 +185,4 @@ def total_up(tx: Transaction, run_id: str) -> None:
                    UNION ALL SELECT tokens, cost FROM runs WHERE parent_id = %(id)s) parts)
            WHERE id = %(id)s""",
         id=run_id,
-    )
-
-
-def reserve(tx: Transaction, run: Run, prompt: Amount, reply: Amount) -> datetime:
-    """Charge for the prompt now, so that a call lost in a crash still counts, and hold the reply.
-
-    Returns the minute that was charged.
-    """
-    minute: datetime | None = tx.value(
-        """WITH held AS (
-               UPDATE runs SET held_tokens = %(held_tokens)s, held_cost = %(held_cost)s,
-                   spent_tokens = spent_tokens + %(tokens)s, spent_cost = spent_cost + %(cost)s
-               WHERE id = %(id)s AND epoch = %(epoch)s RETURNING job)
-           INSERT INTO spend (job, minute, tokens, cost)
-           SELECT job, date_trunc('minute', now()), %(tokens)s, %(cost)s FROM held
-           ON CONFLICT (job, minute) DO UPDATE
-           SET tokens = spend.tokens + excluded.tokens, cost = spend.cost + excluded.cost
-           RETURNING minute""",
-        id=run.id,
-        epoch=run.epoch,
-        held_tokens=reply.tokens,
-        held_cost=reply.cost,
-        **vars(prompt),
-    )
-    if minute is None:
-        raise LeaseLost
-    return minute
-
-
-def settle(sql: Sql, run: Run, minute: datetime, correction: Amount) -> None:
-    """Let go of the hold and correct the charge. Sending it twice corrects it once."""
-    sql.execute(
-        """WITH freed AS (
-               UPDATE runs SET held_tokens = 0, held_cost = 0,
-                   spent_tokens = spent_tokens + %(tokens)s, spent_cost = spent_cost + %(cost)s
-               WHERE id = %(id)s AND epoch = %(epoch)s AND held_tokens > 0 RETURNING job)
-           UPDATE spend SET tokens = tokens + %(tokens)s, cost = cost + %(cost)s
-           FROM freed WHERE spend.job = freed.job AND minute = %(minute)s""",
-        id=run.id,
-        epoch=run.epoch,
-        minute=minute,
-        **vars(correction),
     )

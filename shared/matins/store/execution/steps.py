@@ -44,13 +44,18 @@ class Step(NewStep):
 
 
 _NEW = [field.name for field in fields(NewStep)]
+_SETTLED = """, held_tokens = 0, held_cost = 0, risked_tokens = 0, risked_cost = 0,
+    spent_tokens = spent_tokens + one * %(tokens)s, spent_cost = spent_cost + one * %(cost)s,
+    unbooked_tokens = unbooked_tokens + one * %(tokens)s,
+    unbooked_cost = unbooked_cost + one * %(cost)s"""
 _COLUMNS = ", ".join(field.name for field in fields(Step))
 
 
 def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) -> tuple[Step, str]:
     """One fenced statement, safe to send again if its answer was lost.
 
-    With the step comes what `leases.require` would say.
+    A model step takes the place of its call's hold. With the step comes what `leases.require`
+    would say.
     """
     recorded = sql.row(
         lambda state, **columns: (Step(**columns), state),
@@ -61,6 +66,7 @@ def record(sql: Sql, run: Run, position: str, step: NewStep, took: timedelta) ->
                 UPDATE runs SET tokens = tokens + one * %(tokens)s::bigint,
                                 cost = cost + one * %(cost)s::float8, write_held = false,
                                 writes_made = writes_made + one * %(wrote)s::int
+                                {_SETTLED if step.kind == "model" else ""}
                 FROM fresh WHERE id = %(id)s AND epoch = %(epoch)s
                 RETURNING id, attempts, round, worker, {STATE} AS state)
             INSERT INTO steps (run_id, position, {", ".join(_NEW)},

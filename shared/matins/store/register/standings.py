@@ -40,6 +40,11 @@ class Entry:
     days_left: int | None
 
 
+def get(sql: Sql, job: str) -> Standing:
+    select = "SELECT fingerprint, trouble, permanent_failures FROM standings WHERE job = %(job)s"
+    return sql.row(Standing, select, job=job) or Standing()
+
+
 def lock(tx: Transaction, job: str) -> Standing:
     (standing,) = tx.rows(
         Standing,

@@ -36,6 +36,7 @@ class Channel:
     def __init__(self, descriptor: int) -> None:
         connection = socket.socket(fileno=descriptor)
         connection.set_inheritable(False)
+        connection.setblocking(True)  # Celery sets a default timeout while it reconnects.
         self.file = connection.makefile("rwb")
         self._lock = threading.Lock()  # A skill may log from several threads.
 
