@@ -6,10 +6,13 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+
+import psutil
 
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.fleet import Fleet
@@ -29,17 +32,20 @@ class Rig:
     stack: ExitStack
 
     def start(self, *arguments: str, env: Mapping[str, str] | None = None) -> Child:
-        """A service, once it is ready. It logs to a file, as it would to a container's pipe."""
         settings = self.fleet.settings
-        with tempfile.NamedTemporaryFile(dir=settings.root, suffix=".log", delete=False) as log:
-            child = start_service(
-                settings, *arguments, env=env or {}, stdout=log, stderr=subprocess.STDOUT
-            )
-        self.stack.callback(child.stop)
-        until(lambda: f"{arguments[0]} ready" in Path(log.name).read_text() or not child.alive)
-        if not child.alive:
-            raise SystemExit(Path(log.name).read_text())
-        return child
+        spawn = partial(start_service, settings, *arguments, env=env or {})
+        return launch(self.stack, settings.root, spawn, f"{arguments[0]} ready")
+
+
+def launch(stack: ExitStack, folder: Path, spawn: Callable[..., Child], ready: str) -> Child:
+    """A process, once it is ready. It logs to a file, as it would to a container's pipe."""
+    with tempfile.NamedTemporaryFile(dir=folder, suffix=".log", delete=False) as log:
+        child = spawn(stdout=log, stderr=subprocess.STDOUT)
+    stack.callback(child.kill)
+    until(lambda: ready in Path(log.name).read_text() or not child.alive)
+    if not child.alive:
+        raise SystemExit(Path(log.name).read_text())
+    return child
 
 
 @contextmanager
@@ -73,6 +79,15 @@ def until(condition: Callable[[], T | None], *, every: float = 0.05, most: float
             raise SystemExit(f"gave up after waiting {most:.0f} s")
         time.sleep(every)
     return value
+
+
+def cpu_seconds(pid: int | None = None) -> float:
+    """Of a process and all that it has started. By default this one, so the servers count too."""
+    root, total = psutil.Process(pid), 0.0
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:

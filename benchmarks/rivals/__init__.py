@@ -1,0 +1,1 @@
+"""The same agent on other engines. Each module is a worker's program."""

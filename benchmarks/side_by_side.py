@@ -1,0 +1,67 @@
+"""Matins, DBOS and bare Celery on the same run, in turns. `make bench` calls this."""
+
+import random
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from engines import ENGINES, Engine
+from matins.embedded.scratch import Urls
+from rig import cpu_seconds, until
+from stub import Stub, prompt, running_stub
+
+RUNS = 1000
+PROBES = 40
+# Workers start on a full backlog. What comes before this share of it is warming up.
+WARM = 0.25
+
+
+@dataclass(frozen=True)
+class Drained:
+    runs_a_second: float
+    cpu_ms: float  # Of every process, for firing one run and executing it.
+
+
+def drain(engine: Engine, stub: Stub, workers: int, runs: int = RUNS, turns: int = 3) -> Drained:
+    before = cpu_seconds()
+    for number in range(runs):
+        engine.fire(prompt(str(number), turns))
+    firing = (cpu_seconds() - before) / runs
+    for _ in range(workers):
+        engine.start_worker()
+
+    def mark(count: float) -> tuple[int, float, float]:
+        until(lambda: stub.finished() >= count, every=0.1)
+        return stub.finished(), time.monotonic(), cpu_seconds()
+
+    # Nor does the tail count, when slots stand empty.
+    start = mark(max(runs * WARM, stub.finished() + runs / 20))
+    done, seconds, cpu = (b - a for a, b in zip(start, mark(runs * 0.9), strict=True))
+    until(lambda: (engine.succeeded or stub.finished)() >= runs)
+    return Drained(done / seconds, (firing + cpu / done) * 1000)
+
+
+def latency_ms(engine: Engine, stub: Stub) -> float:
+    """From before the firing until the first model call arrives, with a worker standing idle."""
+    chance, fired, finished = random.Random(1), {}, stub.finished()
+    for number in range(PROBES):
+        time.sleep(chance.uniform(0.1, 0.2))
+        fired[f"probe{number}"] = time.time()
+        engine.fire(prompt(f"probe{number}"))
+    until(lambda: stub.finished() == finished + PROBES)
+    arrived = stub.first_calls()
+    return statistics.median(arrived[name] - at for name, at in fired.items()) * 1000
+
+
+def one_round(urls: Urls, number: int) -> Iterator[tuple[str, str, float]]:
+    """Each figure's name, its engine and its value. Each round begins with another engine."""
+    names = [*ENGINES][number % len(ENGINES) :] + [*ENGINES][: number % len(ENGINES)]
+    for workers in (1, 2):
+        for name in names:
+            with running_stub() as stub, ENGINES[name](urls, stub.url) as engine:
+                drained = drain(engine, stub, workers, RUNS * workers)
+                yield f"throughput_{workers}", name, drained.runs_a_second
+                if workers == 1:
+                    yield "cpu", name, drained.cpu_ms
+                    yield "latency", name, latency_ms(engine, stub)
