@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-model test-install chaos soak check-deploy bench-fan-out bench-history bench-lanes lint format install clean
+.PHONY: demo test test-model test-install chaos soak check-deploy bench bench-fan-out bench-history bench-lanes lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -33,6 +33,11 @@ soak: $(INSTALLED)
 # The chart, the Compose file and the alert rules. It downloads their tools once.
 check-deploy: $(INSTALLED)
 	$(BIN)/pytest tests/deploy $(ARGS)
+
+# Beside DBOS and bare Celery, and then at scale. It takes about 25 minutes.
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python benchmarks/bench.py $(ARGS)
 
 bench-fan-out: $(INSTALLED)
 	$(BIN)/python benchmarks/fan_out.py

@@ -63,7 +63,10 @@ def engine_of(site: Rig, *worker_options: str) -> Engine:
             site.fleet, "inspect", Firing(trigger="manual", input={"prompt": prompt})
         ),
         partial(site.start, "worker", *worker_options),
-        partial(site.fleet.db.value, "SELECT count(*) FROM runs WHERE verdict = 'acted'"),
+        partial(
+            site.fleet.db.value,
+            "SELECT count(*) FROM runs WHERE verdict = 'acted' AND trigger = 'manual'",
+        ),
     )
 
 

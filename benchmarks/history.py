@@ -13,11 +13,12 @@ import httpx2
 
 from matins import access
 from matins.embedded.servers import free_port
+from matins.store.database import Database
 from rig import Rig, rig, running_servers
 
 SIZES = (1000, 1_000_000)
 ROUNDS = 11
-JOBS = 10
+JOBS = [f"job{number}" for number in range(10)]
 JOB = {"owner": "benchmark", "triggers": [{"every": "1h"}], "agent": {"goal": "Look."}}
 # One run a second, up to now, so that even the million are recent. Job 0 has half of them, and
 # nearly all of its runs are filtered events: a page must not wade through those for the rest.
@@ -32,10 +33,12 @@ FILL = """
            CASE ending WHEN 'skipped' THEN 'filtered' WHEN 'blocked' THEN 'agent'
                        WHEN 'failed' THEN 'model_error' END,
            'All 3 services are healthy.', job, 5, '15m', 1, 1500,
-           at, CASE WHEN ending <> 'skipped' THEN at END, at, CASE job WHEN 'job1' THEN now() END
+           at, CASE WHEN ending <> 'skipped' THEN at END, at,
+           CASE job WHEN (%(jobs)s::text[])[2] THEN now() END
     FROM generate_series(%(size)s, 1, -1) n,
     LATERAL (SELECT now() - n * interval '1s' AS at,
-                    'job' || mod(n, 2) * (1 + mod(n / 2, %(others)s)) AS job,
+                    (%(jobs)s::text[])[
+                        1 + mod(n, 2) * least(%(others)s, 1 + mod(n / 2, 9))] AS job,
                     CASE WHEN mod(n, 2) = 0 AND n < %(size)s - 100 THEN 'skipped'
                          WHEN mod(n, 499) = 0 THEN 'failed' WHEN mod(n, 97) = 0 THEN 'blocked'
                          WHEN mod(n, 7) = 0 THEN 'acted' ELSE 'no-op' END AS ending) it"""
@@ -51,11 +54,15 @@ FILL_JOURNALS = """
     SELECT id, started_at, 'claimed', 'w', 'attempt 1' FROM runs WHERE started_at IS NOT NULL"""
 
 
+def fill(db: Database, size: int, jobs: list[str]) -> None:
+    db.execute(FILL, size=size, jobs=jobs, others=len(jobs) - 1)
+    db.execute(FILL_JOURNALS)
+    db.execute("VACUUM ANALYZE runs, steps, run_events, audit")
+
+
 def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
     fleet = site.fleet
-    fleet.db.execute(FILL, size=size, others=JOBS - 1)
-    fleet.db.execute(FILL_JOURNALS)
-    fleet.db.execute("VACUUM ANALYZE runs, steps, run_events, audit")
+    fill(fleet.db, size, JOBS)
     site.start("console", f"--port={(port := free_port())}")
     token = access.create_token(fleet, "benchmark", "admin", by="benchmark")
     client = httpx2.Client(
@@ -98,7 +105,7 @@ def milliseconds(probe: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    files = {f"jobs/job{number}.yaml": JOB for number in range(JOBS)}
+    files = {f"jobs/{name}.yaml": JOB for name in JOBS}
     with running_servers() as urls, ExitStack() as stack:
         sides = [probes(stack.enter_context(rig(urls, files)), size) for size in SIZES]
         print(f"{'median ms':36}{SIZES[0]:>10,}{SIZES[1]:>11,}  ratio")

@@ -51,7 +51,8 @@ def launch(stack: ExitStack, folder: Path, spawn: Callable[..., Child], ready: s
 @contextmanager
 def running_servers() -> Iterator[Urls]:
     configure_logs("warning")
-    with server_folder() as folder, servers(load_settings(), folder) as urls:
+    own = load_settings().replace(database_url=None, redis_url=None)  # Their CPU is counted.
+    with server_folder() as folder, servers(own, folder) as urls:
         yield urls
 
 

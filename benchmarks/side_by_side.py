@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from engines import ENGINES, Engine
@@ -11,7 +12,7 @@ from matins.embedded.scratch import Urls
 from rig import cpu_seconds, until
 from stub import Stub, prompt, running_stub
 
-RUNS = 1000
+RUNS = 700  # For each worker.
 PROBES = 40
 # Workers start on a full backlog. What comes before this share of it is warming up.
 WARM = 0.25
@@ -23,13 +24,17 @@ class Drained:
     cpu_ms: float  # Of every process, for firing one run and executing it.
 
 
-def drain(engine: Engine, stub: Stub, workers: int, runs: int = RUNS, turns: int = 3) -> Drained:
-    before = cpu_seconds()
-    for number in range(runs):
+def drain(
+    engine: Engine, stub: Stub, workers: int, runs: int, turns: int = 3, queued: int = 0
+) -> Drained:
+    """Times the first `runs` of a backlog, which may be longer."""
+    before, queued = cpu_seconds(), max(queued, runs)
+    for number in range(queued):
         engine.fire(prompt(str(number), turns))
-    firing = (cpu_seconds() - before) / runs
-    for _ in range(workers):
-        engine.start_worker()
+    firing = (cpu_seconds() - before) / queued
+    with ThreadPoolExecutor() as threads:
+        for started in [threads.submit(engine.start_worker) for _ in range(workers)]:
+            started.result()
 
     def mark(count: float) -> tuple[int, float, float]:
         until(lambda: stub.finished() >= count, every=0.1)

@@ -1,5 +1,6 @@
 import json
 import socket
+import re
 import sys
 
 import pytest
@@ -178,11 +179,22 @@ def test_init_never_overwrites(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["matins.yaml"]
 
 
-@pytest.mark.parametrize("module", ["from matins import skill", "import matins_cli.main"])
-def test_light_imports_stay_light(module):
-    probe = f"{module}; import sys; print({{'celery', 'sqlalchemy', 'openai'}} & set(sys.modules))"
+@pytest.mark.parametrize(
+    "use",
+    [
+        ["-c", "from matins import skill"],
+        ["-m", "matins_cli", "--help"],
+        ["-m", "matins_cli", "next", "0 3 * * *"],
+        ["-m", "matins_cli", "next", "job"],
+    ],
+)
+def test_light_imports_stay_light(site, use):
+    site.job(triggers=[{"every": "1h"}])
 
-    assert command(sys.executable, "-c", probe).stdout == "set()\n"
+    report = site.command(sys.executable, "-X", "importtime", *use).stderr
+
+    imported = set(re.findall(r"\| +(\w+)$", report, re.M))
+    assert imported & {"matins", "celery", "sqlalchemy", "openai"} == {"matins"}
 
 
 def test_doctor_names_each_thing_that_is_wrong_and_still_checks_the_rest(site):

@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
 from matins.settings import Settings
+from matins.workspace.config import load_config
 from tests.support.site import REPOSITORY, command
 
 SYNC_SKILLS = """
@@ -79,6 +80,25 @@ def test_the_manuals_files_pass_check(workspace):
         assert list(schema.iter_errors(spec)) == []
         assert not schema.is_valid(spec | {"triggers": [{"every": "often"}]})
         assert not schema.is_valid(spec | {"trigger": []})
+
+
+@pytest.mark.parametrize("page", ["models", "operations", "skills"])
+def test_the_manuals_other_parts_of_matins_yaml_load(page, tmp_path, monkeypatch):
+    (part,) = examples(f"docs/{page}.md", "yaml")
+    (tmp_path / "matins.yaml").write_text(part)
+    for name in re.findall(r"\$\{(\w+)", part):
+        monkeypatch.setenv(name, "a-value-for-the-manual")
+
+    assert load_config(Settings(workspace=tmp_path)).model_fields_set >= {part.partition(":")[0]}
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / path if path else page).exists(), page
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            anchors = {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+            assert anchor in anchors, page
 
 
 def test_every_setting_is_in_the_manual():
