@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import scale
+from engines import DBOS_TUNING
 from matins.embedded.scratch import Urls
 from rig import running_servers, spread
 from side_by_side import one_round
@@ -30,7 +31,7 @@ def compare(urls: Urls, rounds: int) -> dict[str, Any]:
         print(f"{figure}: matins / dbos = {spread(each)}")
         for engine, values in engines.items():
             print(f"    {engine:22}{spread(values, 1)}", flush=True)
-    return {"ratios": ratios, "samples": samples}
+    return {"ratios": ratios, "samples": samples, "dbos_tuning": DBOS_TUNING}
 
 
 def main() -> None:
@@ -39,7 +40,8 @@ def main() -> None:
     options.add_argument("--rounds", type=int, default=5)
     options.add_argument("--only", action="append", choices=parts)
     wanted = options.parse_args()
-    results: dict[str, Any] = {"versions": {n: version(n) for n in ("dbos", "openai", "celery")}}
+    results = json.loads(RESULTS.read_text()) if wanted.only and RESULTS.exists() else {}
+    results["versions"] = {name: version(name) for name in ("dbos", "openai", "celery")}
     RESULTS.parent.mkdir(exist_ok=True)
     with running_servers() as urls:
         for part in wanted.only or parts:

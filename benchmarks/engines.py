@@ -40,6 +40,7 @@ JOB = {
     # Every limit is on. These are only high enough.
     "limits": {"turns": 1000, "tokens": 10**9, "daily_tokens": 10**12},
 }
+DBOS_TUNING = {"CONCURRENCY": "64", "POLL_SECONDS": "0.05"}
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ def dbos(urls: Urls, model_url: str, **env: str) -> Iterator[Engine]:
     from dbos import DBOSClient
 
     schema = f"dbos_{secrets.token_hex(4)}"
+    env = DBOS_TUNING | env
     env |= {"MODEL_URL": model_url, "DATABASE_URL": urls.database, "SCHEMA": schema}
     with psycopg.connect(urls.database, autocommit=True) as db, ExitStack() as stack:
         stack.callback(db.execute, f"DROP SCHEMA {schema} CASCADE")
@@ -120,6 +122,7 @@ def _starter(stack: ExitStack, module: str, env: dict[str, str]) -> Callable[[],
 ENGINES: dict[str, Callable[[Urls, str], AbstractContextManager[Engine]]] = {
     "matins": matins,
     "dbos": dbos,
+    "dbos, 10 ms poll": partial(dbos, POLL_SECONDS="0.01"),
     "dbos with our client": partial(dbos, SHORTCUTS="1"),
     "bare celery": celery,
 }

@@ -52,12 +52,17 @@ FILL_JOURNALS = """
               SELECT 'someone', 'run', job, id FROM runs WHERE verdict = 'acted')
     INSERT INTO run_events (run_id, at, kind, actor, note)
     SELECT id, started_at, 'claimed', 'w', 'attempt 1' FROM runs WHERE started_at IS NOT NULL"""
+FILL_SPEND = """
+    INSERT INTO spend (job, minute, tokens, cost)
+    SELECT job, date_trunc('minute', created_at), sum(tokens), 0 FROM runs
+    WHERE created_at > now() - interval '2d' GROUP BY 1, 2"""
 
 
 def fill(db: Database, size: int, jobs: list[str]) -> None:
     db.execute(FILL, size=size, jobs=jobs, others=len(jobs) - 1)
     db.execute(FILL_JOURNALS)
-    db.execute("VACUUM ANALYZE runs, steps, run_events, audit")
+    db.execute(FILL_SPEND)
+    db.execute("VACUUM ANALYZE runs, steps, run_events, audit, spend")
 
 
 def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:

@@ -1,6 +1,7 @@
 """What every benchmark needs: servers, a workspace on them, its processes, and a way to sum up."""
 
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -50,7 +51,7 @@ def launch(stack: ExitStack, folder: Path, spawn: Callable[..., Child], ready: s
 
 @contextmanager
 def running_servers() -> Iterator[Urls]:
-    configure_logs("warning")
+    configure_logs("info", file=os.devnull)  # Firing a run logs a line, and that has its cost.
     own = load_settings().replace(database_url=None, redis_url=None)  # Their CPU is counted.
     with server_folder() as folder, servers(own, folder) as urls:
         yield urls

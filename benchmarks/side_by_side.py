@@ -13,7 +13,7 @@ from rig import cpu_seconds, until
 from stub import Stub, prompt, running_stub
 
 RUNS = 700  # For each worker.
-PROBES = 40
+PROBES = 21
 # Workers start on a full backlog. What comes before this share of it is warming up.
 WARM = 0.25
 
@@ -51,7 +51,7 @@ def latency_ms(engine: Engine, stub: Stub) -> float:
     """From before the firing until the first model call arrives, with a worker standing idle."""
     chance, fired, finished = random.Random(1), {}, stub.finished()
     for number in range(PROBES):
-        time.sleep(chance.uniform(0.1, 0.2))
+        time.sleep(chance.uniform(0.3, 0.4))  # Longer than anything is cached.
         fired[f"probe{number}"] = time.time()
         engine.fire(prompt(f"probe{number}"))
     until(lambda: stub.finished() == finished + PROBES)

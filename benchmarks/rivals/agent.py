@@ -1,5 +1,7 @@
 """The loop and the skills, as one would write them with no Matins."""
 
+import gc
+import importlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -57,6 +59,16 @@ def _model() -> Any:
     from matins.workspace.config import Model
 
     return Model(name="stub", base_url=os.environ["MODEL_URL"])
+
+
+def warm_up(shortcuts: bool) -> None:
+    """Import the client, and then set the garbage collector as Matins's worker does."""
+    if shortcuts:
+        importlib.import_module("matins_worker.model.client")
+    else:
+        _openai().chat.completions.with_raw_response  # noqa: B018
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def loop(

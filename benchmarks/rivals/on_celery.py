@@ -1,6 +1,5 @@
 """A bare Celery worker, which records nothing: the floor."""
 
-import gc
 import os
 
 from celery import Celery, signals
@@ -19,7 +18,7 @@ def inspect(prompt: str) -> str:
 
 @signals.worker_ready.connect
 def _ready(**_: object) -> None:
-    gc.freeze()
+    agent.warm_up(shortcuts=True)
     os.write(1, b"worker ready\n")
 
 

@@ -1,6 +1,5 @@
 """A DBOS worker: one workflow, with each model call and skill call a step."""
 
-import gc
 import os
 import signal
 
@@ -26,14 +25,15 @@ if __name__ == "__main__":
             "system_database_url": os.environ["DATABASE_URL"],
             "dbos_system_schema": os.environ["SCHEMA"],
             "executor_id": str(os.getpid()),
+            "db_engine_kwargs": {"pool_pre_ping": False},
         }
     )
     DBOS.launch()
     DBOS.register_queue(
         "runs",
-        worker_concurrency=int(os.environ.get("CONCURRENCY", 64)),
-        polling_interval_sec=float(os.environ.get("POLL_SECONDS", 0.05)),
+        worker_concurrency=int(os.environ["CONCURRENCY"]),
+        polling_interval_sec=float(os.environ["POLL_SECONDS"]),
     )
-    gc.freeze()
+    agent.warm_up(SHORTCUTS)
     print("worker ready", flush=True)
     signal.pause()

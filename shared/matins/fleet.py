@@ -7,6 +7,7 @@ from matins.pulse import Pulse
 from matins.runs.backlogs import Backlogs
 from matins.settings import Settings
 from matins.store.database import Database
+from matins.store.execution.spend import EarlierSpend
 from matins.store.register.jobs import Versions
 from matins.store.schema import require_current
 from matins.workspace.config import Config, LiveConfig
@@ -23,6 +24,7 @@ class Fleet:
         self.db = Database(settings)
         self.versions = Versions()
         self.backlogs = Backlogs()
+        self.earlier_spend = EarlierSpend()
         self.pulse = Pulse(settings.pulse_file)
         require_current(self.db)
 

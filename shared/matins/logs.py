@@ -27,6 +27,7 @@ class _Sink:
         with handler.lock, suppress(OSError, ValueError):  # type: ignore[union-attr]
             if isinstance(handler, WatchedFileHandler):
                 handler.reopenIfNeeded()
+                handler.stream = handler.stream or handler._open()  # If that failed last time.
             handler.stream.write(line + "\n")
             handler.stream.flush()
 

@@ -1,6 +1,6 @@
 import json
-import socket
 import re
+import socket
 import sys
 
 import pytest

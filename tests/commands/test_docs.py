@@ -95,7 +95,8 @@ def test_the_manuals_other_parts_of_matins_yaml_load(page, tmp_path, monkeypatch
 def test_every_link_in_the_manual_leads_somewhere():
     for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / path if path else page).exists(), page
+            target = page.parent / path if path else page
+            assert target.exists(), page
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
             anchors = {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
             assert anchor in anchors, page

@@ -59,6 +59,16 @@ def test_a_halt_stops_a_run_in_flight_before_its_next_call(site, room, next_call
     assert (run.state, run.attempts, len(site.model.requests)) == ("done", 1, 2)
 
 
+def test_a_halt_just_after_the_claim_stops_the_first_call_and_costs_nothing(site):
+    site.job()
+    run = site.fire()
+
+    site.worker.perform(run.id, lambda _: switch_on(site.fleet, "halt", None, by="ann"))
+
+    run = site.get(run)
+    assert (run.reason, run.spent_tokens, site.model.requests) == ("halted", 0, [])
+
+
 def test_a_read_that_had_to_wait_for_a_host_asks_again(site, monkeypatch):
     site.job()
     host_for = site.worker.library.host_for

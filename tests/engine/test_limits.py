@@ -97,6 +97,17 @@ def test_a_daily_limit_holds_when_runs_race(site, scope):
     assert spent(site) == 1000 * len(site.model.requests) == 10_000
 
 
+def test_the_workspaces_earlier_minutes_count_and_a_stale_sum_of_them_blocks_nothing(site):
+    site.config(limits={"daily_tokens": 20_000})
+    site.job(agent=ONLY_LOOK)
+    site.db.execute("INSERT INTO spend VALUES ('other', now() - interval '1h', 20000, 0)")
+    assert site.run([NOTHING]).reason == "daily_limit"
+
+    site.db.execute("UPDATE spend SET minute = minute - interval '1d'")
+
+    assert site.run([NOTHING]).verdict == "no-op"
+
+
 def test_the_day_is_a_rolling_one_and_an_event_waits_for_it(site, room):
     site.job(agent=ONLY_LOOK, limits={"daily_tokens": 1500})
     script = [using(NOTHING, 600, 400)]

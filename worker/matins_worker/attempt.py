@@ -90,7 +90,7 @@ class Attempt:
         # Starting afresh gives the run new positions, beside the old ones.
         self._prefix = f"round{run.first_round}:" if run.first_round else ""
         self._deadline = claimed_at + run.time_left.total_seconds()
-        self._state, self._asked_at = run.standing, claimed_at
+        self._state, self._asked_at = run.live_state, claimed_at
 
     @cached_property
     def version(self) -> Version:
@@ -160,20 +160,20 @@ class Attempt:
         run, asked_at = self.run, time.monotonic()
         state = leases.require(tx, run) if tx else self.durably(lambda db: leases.require(db, run))
         self._state, self._asked_at = state, asked_at
-        self._stop_unless_free()
+        self.stop_unless_free(state)
 
     def checkpoint_if_stale(self) -> None:
         if time.monotonic() - self._asked_at > _FRESH_SECONDS:
             self.checkpoint()
         else:
-            self._stop_unless_free()
+            self.stop_unless_free(self._state)
 
-    def _stop_unless_free(self) -> None:
-        if self._state == "halted":
+    def stop_unless_free(self, state: str) -> None:
+        if state == "halted":
             raise Stop(
                 Outcome(state="waiting", reason="halted", headline="Halted before its next call.")
             )
-        if self._state != "running":
+        if state != "running":
             raise Stop(Outcome.later(None))
         self.check_time()
         if self.worker.draining.is_set():

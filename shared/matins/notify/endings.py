@@ -60,7 +60,7 @@ def _announce_result(tx: Transaction, version: Version | None, run: Run, outcome
     weigh = partial(decide, outcome=outcome, when=when, on_the_clock=run.trigger == "clock")
     # Most runs leave it as it was, and those need not wait for each other's commits.
     before = standings.get(tx, run.job)
-    if (decision := weigh(before)).standing != before:
+    if (decision := weigh(before)).standing != before or decision.problem:
         decision = weigh(standings.lock(tx, run.job))
         standings.save(tx, run.job, decision.standing)
     if decision.news or decision.problem:

@@ -29,12 +29,6 @@ _TIMEOUTS = {
     "keepalives_interval": 5,
 }
 _SECONDS_TO_BORROW = 30
-# A failover has demoted this server, or a migration has changed what was prepared: connect again.
-_PASSING = (
-    psycopg.OperationalError,
-    psycopg.errors.ReadOnlySqlTransaction,
-    psycopg.errors.FeatureNotSupported,
-)
 _BEGIN = Statement("BEGIN ISOLATION LEVEL READ COMMITTED")
 _COMMIT = Statement("COMMIT")
 _ONLY_INDEX_SCANS = Statement(
@@ -182,7 +176,7 @@ class Database(Sql):
         try:
             yield (link := self._idle_link() or Link(self.connect()))
         except psycopg.Error as error:
-            if link and link.in_step and not isinstance(error, _PASSING):
+            if link and link.in_step and not _passes_with_the_connection(error):
                 raise
             if link:
                 link.in_step = False
@@ -207,3 +201,10 @@ class Database(Sql):
             f"cannot reach the Postgres database at {place}: {redact(cause.strip())}. "
             "Check that it is running, and that MATINS_DATABASE_URL is right."
         )
+
+
+def _passes_with_the_connection(error: psycopg.Error) -> bool:
+    # A failover has demoted this server, or a migration has changed what was prepared.
+    lost_or_demoted = psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction
+    outdated = error.diag.source_function == "RevalidateCachedQuery"
+    return outdated or isinstance(error, lost_or_demoted)

@@ -166,10 +166,10 @@ class Link:
                 either.register(pg.socket, select.POLLIN | select.POLLOUT)
                 either.poll()
                 pg.consume_input()
-            self._read()
             while True:
                 if pg.is_busy():
-                    self._read()
+                    self._poller.poll()
+                    pg.consume_input()
                 elif result := pg.get_result():
                     if result.status == _SYNC:
                         return results
@@ -180,10 +180,6 @@ class Link:
         except psycopg.OperationalError:
             _raise_first_error(results)  # The server's last words say more.
             raise
-
-    def _read(self) -> None:
-        self._poller.poll()
-        self._pg.consume_input()
 
 
 def _raise_first_error(results: list[PGresult]) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.runs.outcome import REPEATABLE_TRIGGERS, Outcome
-from matins.store.database import Database, Sql, Transaction
+from matins.store.database import Database, Sql
 from matins.store.execution import spend
 from matins.store.execution.spend import Amount, Tallies, Tally
 from matins.workflow.steps import StepLimits
@@ -69,7 +69,8 @@ def allowance(caps: Sequence[Cap], prompt: int, most: int, model: Model) -> int 
 
 def reserve(attempt: Attempt, model: Model, prompt: int, most: int) -> int:
     """Hold room for a call, and return how long its reply may be. Stops the run if none fits."""
-    run, limits = attempt.run, attempt.worker.fleet.config().limits
+    run, fleet = attempt.run, attempt.worker.fleet
+    limits = fleet.config().limits
     of_workspace = limits.daily_tokens is not None or limits.daily_cost is not None
     asked = priced(model.price, prompt, 0)
 
@@ -79,22 +80,27 @@ def reserve(attempt: Attempt, model: Model, prompt: int, most: int) -> int:
         return allowance(caps, prompt, most, model)
 
     def hold(db: Database) -> int | Cap | None:
-        longest = priced(model.price, 0, most)
-        return judge(db, spend.hold(db, run, asked, longest, of_workspace=of_workspace))
-
-    def give_way(tx: Transaction) -> int | Cap | None:
-        """In turn, so that of runs which each saw the others' holds, the last keeps its own."""
-        tx.serialize("spend", "*" if of_workspace else run.job)
-        reply = judge(tx, spend.tallies(tx, run, of_workspace=of_workspace))
-        kept = (asked, priced(model.price, 0, reply)) if isinstance(reply, int) else (Amount(),) * 2
-        spend.cut_hold(tx, run, *kept)
-        return reply
+        earlier = fleet.earlier_spend.at_most(db) if of_workspace else None
+        tallies = spend.hold(db, run, asked, priced(model.price, 0, most), earlier)
+        attempt.stop_unless_free(tallies.state)
+        if judge(db, tallies) == most:
+            return most
+        # Near a limit, runs give way in turn. Of those that saw each other's holds, the last keeps
+        # its own.
+        with db.transaction() as tx:
+            tx.serialize("spend", "*" if of_workspace else run.job)
+            reply = judge(tx, spend.tallies(tx, run, earlier and fleet.earlier_spend.exactly(tx)))
+            if isinstance(reply, int):
+                spend.cut_hold(tx, run, asked, priced(model.price, 0, reply))
+            else:
+                spend.cut_hold(tx, run, Amount(), Amount())
+            return reply
 
     try:
-        reply = most if attempt.durably(hold) == most else attempt.atomically(give_way)
+        reply = attempt.durably(hold)
     except DatabaseUnavailable:
         raise
-    except MatinsError:
+    except (MatinsError, Stop):
         settle(attempt, Amount())
         raise
     if reply is None:

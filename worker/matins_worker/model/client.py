@@ -1,8 +1,9 @@
 """One request to an OpenAI-compatible API, inside a deadline."""
 
 import os
+import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -19,6 +20,7 @@ from matins_worker.model.quirks import Quirks
 
 _quirks: defaultdict[str, Quirks] = defaultdict(Quirks)
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_IDLE_SECONDS = 5
 
 
 def ask(
@@ -108,8 +110,8 @@ class _Endpoint:
     """Not the openai package: one POST is all that is needed, and it takes 0.6 s to import."""
 
     def __init__(self, base_url: str, api_key: str, path: str) -> None:
-        base = httpx2.URL(base_url)
-        self._url = base.copy_with(path=base.path.rstrip("/") + path)
+        address, mark, query = base_url.partition("?")
+        self._url = httpx2.URL(address.rstrip("/") + path + mark + query)
         self._headers = {
             "Authorization": f"Bearer {api_key or 'none'}",
             "Content-Type": "application/json",
@@ -118,7 +120,8 @@ class _Endpoint:
             "User-Agent": "matins",
         } | {name: value for name, key in _ACCOUNT.items() if (value := os.environ.get(key))}
         # One for each call in flight: a shared client looks at all its connections on every call.
-        self._idle: list[httpx2.Client] = []
+        self._idle: deque[tuple[httpx2.Client, float]] = deque()
+        self._lock = threading.Lock()
         self._tls = httpx2.create_ssl_context()
 
     @contextmanager
@@ -130,15 +133,16 @@ class _Endpoint:
             headers=self._headers | {"X-Trace-Id": trace_id},
             extensions={"timeout": httpx2.Timeout(timeout).as_dict()},
         )
-        try:
-            client = self._idle.pop()
-        except IndexError:
-            client = httpx2.Client(verify=self._tls, follow_redirects=True)
+        with self._lock:
+            while self._idle and time.monotonic() - self._idle[0][1] > _IDLE_SECONDS:
+                self._idle.popleft()[0].close()
+            client = self._idle.pop()[0] if self._idle else None
+        client = client or httpx2.Client(verify=self._tls, follow_redirects=True)
         try:
             with closing(client.send(request, stream=True)) as response:
                 yield response
         finally:
-            self._idle.append(client)
+            self._idle.append((client, time.monotonic()))
 
 
 _endpoint = lru_cache(maxsize=32)(_Endpoint)

@@ -28,7 +28,7 @@ class LeaseLost(BaseException):
 
 @dataclass(frozen=True, kw_only=True)
 class Claimed(Run):
-    standing: str  # What `require` would say.
+    live_state: str  # What `require` would say.
 
 
 def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Claimed | None:
@@ -53,7 +53,7 @@ def claim(sql: Sql, run_id: str, worker: str, lease: timedelta) -> Claimed | Non
                         AND coalesce(past.slot, past.created_at)
                             < coalesce(runs.slot, runs.created_at)), window_start) END
                 WHERE id = %(id)s AND state = 'queued' AND has_turn AND ready_at <= now()
-                RETURNING {COLUMNS}, {STATE} AS standing),
+                RETURNING {COLUMNS}, {STATE} AS live_state),
             logged AS (
                 INSERT INTO run_events (run_id, kind, actor, note)
                 SELECT id, 'claimed', worker, 'attempt ' || attempts FROM claimed)

@@ -277,16 +277,13 @@ def set_catalogue(tx: Transaction, run: Run, digest: str, changes: Any) -> None:
 
 
 def keep_catalogue(sql: Sql, run: Run, digest: str, skills: dict[str, str]) -> bool:
-    """`set_catalogue`, if these are the skills that the job's last run had.
-
-    It does not wait for the disk: the run's first step cannot be stored without it.
-    """
+    """`set_catalogue`, if these are the skills that the job's last run had."""
     return bool(
         sql.value(
             """UPDATE runs SET catalogue = %(digest)s, skill_changes = NULL
                WHERE id = %(id)s AND epoch = %(epoch)s
                AND (SELECT skills::jsonb FROM standings WHERE job = runs.job) = %(skills)s::jsonb
-               RETURNING set_config('synchronous_commit', 'off', true)""",
+               RETURNING true""",
             id=run.id,
             epoch=run.epoch,
             digest=digest,

@@ -3,11 +3,13 @@
 A call touches only its own run's row. When the claim ends, its spend goes to the job's minute.
 """
 
+import time
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 
 from matins.store.database import Database, Sql, Transaction
-from matins.store.execution.leases import LeaseLost
+from matins.store.execution.leases import STATE, LeaseLost
 from matins.store.execution.runs import Run
 
 # A minute counts until the whole of it is 24 hours old.
@@ -36,9 +38,43 @@ class Tallies:
     job_day: Tally
     workspace_day: Tally | None
     latest_version: int | None  # Of the job, unless it has been removed.
+    state: str  # What `leases.require` would say.
 
 
-_FAMILY = "(id IN (%(id)s, %(root)s) OR parent_id = %(root)s AND finished_at IS NULL)"
+@dataclass(frozen=True)
+class Earlier:
+    """What all jobs spent in the day's minutes that are over."""
+
+    until: datetime
+    tokens: int
+    cost: float
+
+
+class EarlierSpend:
+    """It is many rows to add up, and it only falls as the day moves on. So an old sum is safe."""
+
+    _FRESH_SECONDS = 60
+
+    def __init__(self) -> None:
+        self._known: tuple[Earlier, float] | None = None
+
+    def at_most(self, sql: Sql) -> Earlier:
+        known = self._known
+        return known[0] if known and time.monotonic() < known[1] else self.exactly(sql)
+
+    def exactly(self, sql: Sql) -> Earlier:
+        # Well back, since a transaction books to the minute in which it began.
+        (earlier,) = sql.rows(
+            Earlier,
+            f"""SELECT now() - interval '10m' AS until, coalesce(sum(tokens), 0)::bigint AS tokens,
+                       coalesce(sum(cost), 0) AS cost
+                FROM spend WHERE {IN_WINDOW} AND minute < now() - interval '10m'""",
+        )
+        self._known = earlier, time.monotonic() + self._FRESH_SECONDS
+        return earlier
+
+
+FAMILY = "(id IN (%(id)s, %(root)s) OR parent_id = %(root)s AND finished_at IS NULL)"
 _HELD = "held_tokens * (id <> %(id)s)::int, held_cost * (id <> %(id)s)::int"
 _HOLD = """UPDATE runs SET held_tokens = %(tokens)s, held_cost = %(cost)s,
                            risked_tokens = %(risked_tokens)s, risked_cost = %(risked_cost)s
@@ -47,54 +83,66 @@ _HOLD = """UPDATE runs SET held_tokens = %(tokens)s, held_cost = %(cost)s,
 
 @cache
 def _tallies(of_workspace: bool) -> str:
-    def day(scope: str) -> str:
-        return f"""SELECT tokens, cost, 0, 0 FROM spend WHERE {scope} AND {IN_WINDOW} UNION ALL
+    def day(scope: str, minutes: str) -> str:
+        return f"""SELECT tokens, cost, 0, 0 FROM spend WHERE {scope} AND {minutes} UNION ALL
             SELECT unbooked_tokens, unbooked_cost, {_HELD} FROM runs
             WHERE worker IS NOT NULL AND {scope}"""
 
     scopes = {
-        "family": f"SELECT spent_tokens, spent_cost, {_HELD} FROM runs WHERE {_FAMILY}",
-        "job_day": day("job = %(job)s"),
-    } | ({"workspace_day": day("true")} if of_workspace else {})
+        "family": f"SELECT spent_tokens, spent_cost, {_HELD} FROM runs WHERE {FAMILY}",
+        "job_day": day("job = %(job)s", IN_WINDOW),
+    }
+    if of_workspace:
+        earlier = "SELECT %(earlier_tokens)s, %(earlier_cost)s, 0, 0"
+        scopes["workspace_day"] = (
+            f"{day('true', 'minute >= %(earlier_until)s')} UNION ALL {earlier}"
+        )
     sums = ", ".join(f"coalesce(sum({part}), 0)::float8" for part in "abcd")
     arrays = (
         f"(SELECT ARRAY[{sums}] FROM ({rows}) parts (a, b, c, d)) AS {name}"
         for name, rows in scopes.items()
     )
     return f"""SELECT ARRAY[spent_tokens, spent_cost, 0, 0] AS own, {", ".join(arrays)},
+                  {STATE} AS state,
                   (SELECT version FROM jobs WHERE name = %(job)s AND removed_at IS NULL) AS version
                FROM runs WHERE id = %(id)s AND epoch = %(epoch)s"""
 
 
-def _read(version: int | None, **scopes: list[float]) -> Tallies:
+def _read(version: int | None, state: str, **scopes: list[float]) -> Tallies:
     own, family, day, *whole = (
         Tally(Amount(int(tokens), cost), Amount(int(held_tokens), held_cost))
         for tokens, cost, held_tokens, held_cost in scopes.values()
     )
-    return Tallies(own, family, day, next(iter(whole), None), version)
+    return Tallies(own, family, day, next(iter(whole), None), version, state)
 
 
-def _params(run: Run, prompt: Amount, reply: Amount) -> dict[str, object]:
-    risked = {"risked_tokens": prompt.tokens, "risked_cost": prompt.cost}
-    names = {"id": run.id, "root": run.root_id, "job": run.job, "epoch": run.epoch}
-    return vars(prompt + reply) | risked | names
+def _params(run: Run, prompt: Amount, reply: Amount, earlier: Earlier | None) -> dict[str, object]:
+    return {
+        **vars(prompt + reply),
+        **{f"risked_{name}": value for name, value in vars(prompt).items()},
+        **{f"earlier_{name}": value for name, value in (vars(earlier) if earlier else {}).items()},
+        **{"id": run.id, "root": run.root_id, "job": run.job, "epoch": run.epoch},
+    }
 
 
-def tallies(sql: Sql, run: Run, *, of_workspace: bool = False) -> Tallies:
-    for found in sql.rows(_read, _tallies(of_workspace), **_params(run, Amount(), Amount())):
+def tallies(sql: Sql, run: Run, earlier: Earlier | None = None) -> Tallies:
+    """The workspace's day is among them only if its `earlier` part is given."""
+    params = _params(run, Amount(), Amount(), earlier)
+    for found in sql.rows(_read, _tallies(bool(earlier)), **params):
         return found
     raise LeaseLost
 
 
-def hold(db: Database, run: Run, prompt: Amount, reply: Amount, *, of_workspace: bool) -> Tallies:
+def hold(db: Database, run: Run, prompt: Amount, reply: Amount, earlier: Earlier | None) -> Tallies:
     """Hold room for a call, and then look. Of two runs that race, at least one sees the other."""
-    for found in db.rows_after(_HOLD, _read, _tallies(of_workspace), **_params(run, prompt, reply)):
+    params = _params(run, prompt, reply, earlier)
+    for found in db.rows_after(_HOLD, _read, _tallies(bool(earlier)), **params):
         return found
     raise LeaseLost
 
 
 def cut_hold(tx: Transaction, run: Run, prompt: Amount, reply: Amount) -> None:
-    tx.execute(_HOLD, **_params(run, prompt, reply))
+    tx.execute(_HOLD, **_params(run, prompt, reply, None))
 
 
 def settle(sql: Sql, run: Run, used: Amount) -> None:
@@ -136,7 +184,7 @@ def writes_made(sql: Sql, run: Run) -> Writes:
         f"""SELECT sum(writes_made * (NOT other)::int) AS own,
                 sum(writes_made + (write_held AND other AND state = 'waiting')::int) AS of_family,
                 count(*) FILTER (WHERE write_held AND other AND state <> 'waiting') AS held
-            FROM (SELECT *, id <> %(id)s AS other FROM runs WHERE {_FAMILY}) family""",
+            FROM (SELECT *, id <> %(id)s AS other FROM runs WHERE {FAMILY}) family""",
         id=run.id,
         root=run.root_id,
     )

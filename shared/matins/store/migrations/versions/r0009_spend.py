@@ -14,6 +14,8 @@ ALTER TABLE runs
     ADD unbooked_tokens  bigint NOT NULL DEFAULT 0,
     ADD unbooked_cost    float8 NOT NULL DEFAULT 0;
 
+CREATE INDEX spend_by_minute ON spend (minute);
+
 DROP INDEX runs_held;
 CREATE INDEX runs_held ON runs (job) WHERE worker IS NOT NULL;
 """
