@@ -9,6 +9,7 @@ from typing import Any
 
 from rich.text import Text
 
+from matins.runs.outcome import SUCCESSES
 from matins_cli.output import say, status, table, text
 
 Report = dict[str, Any]
@@ -100,7 +101,7 @@ def _stages(run: Report) -> Iterator[Row]:
         yield stage["started_at"], text("step"), ending + text(f" {stage['summary'] or ''}")
         started = [child for child in stage["children"] if child["id"]]
         # Of a long list, the ones that need a look.
-        listed = sorted(started, key=lambda c: c["verdict"] in ("acted", "no-op"))[:_MOST_CHILDREN]
+        listed = sorted(started, key=lambda c: c["verdict"] in SUCCESSES)[:_MOST_CHILDREN]
         for child in listed:
             label = f"{child['id'][:8]} {stage['step']}[{child['name'] or child['number']}] "
             detail = text(label) + outcome(child | {"finished_at": None})

@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from matins.fleet import Fleet
-from matins.runs.overview import show_fleet
+from matins.reports.overview import show_fleet
 from matins.store.execution import recent
 from matins.store.register import jobs
 from matins.store.upkeep import measures

@@ -1,4 +1,4 @@
-"""Celery's configuration, and the one message Matins sends: "this run is ready"."""
+"""Celery's configuration, and the one message Matins sends: "one more run is ready"."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress

@@ -49,6 +49,9 @@ def storm(stack, senders, faults, wanted):
         enough = counts.admitted >= wanted.runs and faults.are_enough(wanted.faults)
         return not enough and time.monotonic() < give_up_at
 
+    def share_of_runs():
+        return counts.admitted / wanted.runs
+
     def send():
         chance = random.Random(f"events {wanted.seed}")
         for number in itertools.takewhile(lambda _: going(), itertools.count()):
@@ -67,6 +70,9 @@ def storm(stack, senders, faults, wanted):
         for name in itertools.takewhile(lambda _: not tasks[0].done(), faults.deck(chance)):
             tasks.append(threads.submit(faults.inject, name, random.Random(chance.random())))
             time.sleep(chance.uniform(0, 2 * SECONDS_BETWEEN_FAULTS))
+            # On a slow machine, restarts would otherwise crowd out the runs.
+            while going() and faults.done.total() - 10 > wanted.faults * share_of_runs():
+                time.sleep(0.2)
     for task in tasks:
         task.result()
     return counts.admitted >= wanted.runs and faults.are_enough(wanted.faults)

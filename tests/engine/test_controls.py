@@ -4,9 +4,9 @@ import pytest
 
 from matins.errors import MatinsError
 from matins.keeper import recovery
+from matins.reports.listings import list_jobs
 from matins.runs import repair
 from matins.runs.controls import switch_off, switch_on
-from matins.runs.reports import list_jobs
 from matins.store.upkeep import audit
 from matins.testing import HttpError, call, finish
 

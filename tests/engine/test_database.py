@@ -11,7 +11,7 @@ from matins.store.database import Database
 
 @pytest.fixture
 def db(settings):
-    with closing(Database(settings.replace(database_connections=1))) as db:
+    with closing(Database(settings)) as db:
         db.execute("CREATE TABLE notes (id int PRIMARY KEY, text text)")
         yield db
 

@@ -6,9 +6,9 @@ import psycopg
 import pytest
 
 from matins.notify.courier import Courier
+from matins.reports.listings import show_run
 from matins.runs import repair
 from matins.runs.outcome import Outcome
-from matins.runs.reports import show_run
 from matins.runs.transitions import release
 from matins.store.execution import leases
 from matins.store.upkeep import outbox

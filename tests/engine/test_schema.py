@@ -7,11 +7,11 @@ from alembic.script import ScriptDirectory
 
 from matins.errors import MatinsError
 from matins.fleet import Fleet
-from matins.runs.reports import list_jobs
+from matins.reports.listings import list_jobs
 from matins.settings import Settings
 from matins.store import schema
 from matins.store.database import Database
-from matins.store.execution import runs, spend
+from matins.store.execution import lookups, spend
 from tests.support.site import BIN
 from tests.support.waiting import wait_for
 
@@ -108,7 +108,7 @@ def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monke
         )
         schema.migrate(empty)
 
-        (run,) = runs.newest(db, "old", 1)
+        (run,) = lookups.newest(db, "old", 1)
         spent, writes = spend.tallies(db, run).own.spent, spend.writes_made(db, run)
 
     assert (spent.tokens, writes.own) == (207, 1)

@@ -8,10 +8,10 @@ import pytest
 from matins.errors import MatinsError
 from matins.keeper import upkeep
 from matins.keeper.absence import next_expected, watch_for_absence
+from matins.reports.listings import list_jobs, no_op_ratio
 from matins.runs import repair
 from matins.runs.controls import switch_off, switch_on
 from matins.runs.firing import Firing
-from matins.runs.reports import list_jobs, no_op_ratio
 from matins.store.register.standings import Watch
 from matins.testing import call, finish
 from matins.workspace.job import Job

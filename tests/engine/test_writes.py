@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from matins.errors import MatinsError
+from matins.reports.listings import list_runs
 from matins.runs import repair
-from matins.runs.reports import list_runs
 from matins.testing import call, finish
 from matins.testing.model import Call
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from matins.runs.lock import Locks
+from matins.runs.lock import redis_client
 from matins.testing import call, finish
 from tests.support.scripts import gated, holder, look_then
 from tests.support.waiting import still_running, wait_for
@@ -130,7 +130,7 @@ def test_a_run_longer_than_its_lease_keeps_its_lock(site, celery_worker_cluster)
     run = site.fire()
     gate.wait_until_reached()
     claimed = site.get(run)
-    redis = Locks(site.settings).client
+    redis = redis_client(site.settings)
     (name,) = redis.keys(f"{site.settings.redis_prefix}*{run.id}")
     token = redis.get(name)
 

@@ -19,7 +19,7 @@ from matins.notify.courier import Courier
 from matins.revisions.apply import apply_jobs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
-from matins.store.execution import events, runs, steps, writes
+from matins.store.execution import events, lookups, runs, steps, writes
 from matins.store.execution.shortcuts import skip_waits
 from matins.testing.crashes import Crash, CrashPlan
 from matins.testing.driving import drive
@@ -109,7 +109,7 @@ class Site:
 
     def runs(self, job=None):
         """Oldest first."""
-        return runs.newest(self.db, job, 10_000)[::-1]
+        return lookups.newest(self.db, job, 10_000)[::-1]
 
     def steps(self, run):
         return steps.of_run(self.db, run.id)

@@ -2,7 +2,7 @@
 
 from matins.notify.channels.base import SendError
 from matins.store.upkeep.outbox import Delivery
-from matins.workflow.progress import FACTS
+from matins.workflow.write_back import FACTS
 from matins_worker.skills.host import HostError
 from matins_worker.skills.library import Library
 

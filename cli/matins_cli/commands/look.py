@@ -13,7 +13,7 @@ from matins_cli.timeline import print_timeline
 
 def jobs(as_json: JsonFlag = False) -> None:
     """List the applied jobs."""
-    from matins.runs.reports import list_jobs
+    from matins.reports.listings import list_jobs
 
     with connect() as fleet:
         found = list_jobs(fleet)
@@ -42,8 +42,8 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """List runs, newest first."""
-    from matins.runs.reports import list_runs
-    from matins.store.execution.runs import Search
+    from matins.reports.listings import list_runs
+    from matins.store.execution.lookups import Search
 
     with connect() as fleet:
         found = list_runs(fleet, job, limit, Search(verdict, key, trace_id))
@@ -59,7 +59,7 @@ def runs(
 
 def show(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Print a run as a timeline."""
-    from matins.runs.reports import show_run
+    from matins.reports.listings import show_run
 
     with connect() as fleet:
         (output.print_json if as_json else print_timeline)(show_run(fleet, run_id))
@@ -71,7 +71,7 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """List what operators have done, newest first."""
-    from matins.runs.reports import list_actions
+    from matins.reports.listings import list_actions
 
     with connect() as fleet:
         found = list_actions(fleet, job, limit)

@@ -1,9 +1,8 @@
 """Trying a change on recorded history, and choosing the runs to try it on."""
 
 import re
-from collections import Counter
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,7 +14,7 @@ from matins_cli.output import JsonFlag
 from matins_cli.rehearsals import print_replay
 
 if TYPE_CHECKING:
-    from matins_worker.rehearsal.compare import Comparison
+    pass
 
 
 def replay(
@@ -41,6 +40,7 @@ def replay(
 
     from matins_cli.stack import unwind_on_signals
     from matins_worker.rehearsal import ways
+    from matins_worker.rehearsal.compare import summary
     from matins_worker.rehearsal.studio import job_on_disk, studio
 
     if not (allowed := re.fullmatch(r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%", tolerance.strip())):
@@ -63,7 +63,7 @@ def replay(
                 found = list(bar)
 
     most = int(allowed[1]) if allowed[1] else int(len(found) * float(allowed[2]) / 100)
-    report = _summary(found, most, strict)
+    report = summary(found, most, strict)
     (output.print_json if as_json else print_replay)(report)
     if not report["passed"]:
         raise typer.Exit(1)
@@ -88,16 +88,3 @@ def _set_pinned(run_id: str, pinned: bool, as_json: bool) -> None:
 
     with connect() as fleet:
         print_brief(fleet, set_pinned(fleet, run_id, pinned, by=operator()), as_json)
-
-
-def _summary(found: "list[Comparison]", most: int, strict: bool) -> dict[str, Any]:
-    """A run that diverged, or did not finish, has shown nothing, so it counts as changed."""
-    counts = Counter(each.result for each in found)
-    against = len(found) - counts["same"] - (0 if strict else counts["differs"])
-    return {
-        "passed": against <= most,
-        "against": against,
-        "tolerated": most,
-        "counts": counts,
-        "runs": found,
-    }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from matins.errors import DatabaseUnavailable, MatinsError
+from matins.runs.outcome import SUCCESSES
 from matins_cli import output
 from matins_cli.arguments import (
     EmbeddedFlag,
@@ -57,7 +58,7 @@ def run(
         if wait:
             fired = _wait_for(fleet, fired)
         print_brief(fleet, fired, as_json)
-    if wait and fired.verdict not in ("acted", "no-op"):
+    if wait and fired.verdict not in SUCCESSES:
         raise typer.Exit(3 if fired.state in ("done", "waiting") else 1)
 
 
@@ -73,8 +74,8 @@ def retry(
     as_json: JsonFlag = False,
 ) -> None:
     """Reopen a failed, blocked or cancelled run, or many."""
+    from matins.reports.listings import briefs
     from matins.runs import repair
-    from matins.runs.reports import briefs
 
     if (run_id is None) == (job is reason is since is until is None):
         raise MatinsError("give either a run, or some of --job, --reason, --since and --until")
@@ -172,6 +173,6 @@ def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
 
 
 def print_brief(fleet: "Fleet", run: "Run", as_json: bool) -> None:
-    from matins.runs.reports import brief
+    from matins.reports.listings import brief
 
     (output.print_json if as_json else print_run)(brief(fleet, run))

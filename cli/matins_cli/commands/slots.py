@@ -77,8 +77,8 @@ def backfill(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a job for each past slot that has not run, oldest first."""
+    from matins.reports.listings import briefs
     from matins.runs import backfill
-    from matins.runs.reports import briefs
 
     failed = []
     with connect() as fleet:

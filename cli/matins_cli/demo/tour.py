@@ -4,9 +4,9 @@ from collections import Counter
 from datetime import datetime
 
 from matins.embedded.loopback import HttpRequest
+from matins.reports.listings import show_run
 from matins.revisions.apply import apply_jobs
-from matins.runs.reports import show_run
-from matins.store.execution import runs, steps
+from matins.store.execution import lookups, runs, steps
 from matins.store.execution.runs import Run
 from matins.store.upkeep import outbox
 from matins.workspace.config import model_from_environment
@@ -91,7 +91,7 @@ def _break_and_kill(stage: Stage) -> tuple[Run, bool]:
     interrupted: list[Run] = []
 
     def kill_the_caller(request: HttpRequest) -> None:
-        for run in runs.newest(stage.fleet.db, _JOB, 100):
+        for run in lookups.newest(stage.fleet.db, _JOB, 100):
             if run.trace_id == request.headers["x-trace-id"] and run.worker and not interrupted:
                 interrupted.append(run)
                 stage.nodes[run.worker].child.kill()
@@ -161,7 +161,7 @@ def _all_ready(stage: Stage) -> bool:
 
 def _ended(stage: Stage) -> list[Run]:
     """Oldest first."""
-    found = runs.newest(stage.fleet.db, _JOB, 1000)
+    found = lookups.newest(stage.fleet.db, _JOB, 1000)
     return [run for run in reversed(found) if run.state in ("done", "failed", "waiting")]
 
 

@@ -10,8 +10,8 @@ from matins.errors import InvalidWorkspace, MatinsError, describe
 from matins.fleet import Fleet
 from matins.notify.messages import PLACEHOLDERS
 from matins.redaction import redact
-from matins.runs.lock import Locks
-from matins.runs.reports import list_jobs
+from matins.reports.listings import list_jobs
+from matins.runs.lock import redis_client
 from matins.settings import Settings
 from matins.store.execution import writes
 from matins.store.register import jobs
@@ -114,7 +114,7 @@ def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Finding]:
     from matins.broker import Broker
 
     try:
-        with Locks(settings).client as connection:
+        with redis_client(settings) as connection:
             connection.ping()
         yield Finding("ok", "redis", "It answers.")
     except (MatinsError, redis.RedisError) as error:

@@ -4,11 +4,12 @@ from typing import Any
 
 from fastapi import APIRouter
 
+from matins.reports import listings
 from matins.revisions import drafts, edits, versions
 from matins.revisions.drafts import StepFields, Timetable
 from matins.revisions.edits import Draft
 from matins.runs import backfill as backfills
-from matins.runs import controls, memory, reports
+from matins.runs import controls, memory
 from matins_console.api.wire import Body, Json
 from matins_console.guard import Admin, TheFleet
 
@@ -37,7 +38,7 @@ class Rollback(Body):
 
 @router.get("")
 def list_jobs(fleet: TheFleet) -> Json:
-    return Json(reports.list_jobs(fleet))
+    return Json(listings.list_jobs(fleet))
 
 
 @router.get("/{job}/versions")
@@ -89,13 +90,13 @@ def set_memory(fleet: TheFleet, by: Admin, job: str, value: dict[str, Any]) -> J
 def run(fleet: TheFleet, by: Admin, job: str, body: Fire | None = None) -> Json:
     """Times are ISO, and in the job's zone unless they have an offset."""
     fired = controls.fire_by_hand(fleet, job, **(body or Fire()).model_dump(), by=by)
-    return Json(reports.brief(fleet, fired))
+    return Json(listings.brief(fleet, fired))
 
 
 @router.post("/{job}/backfill")
 def backfill(fleet: TheFleet, by: Admin, job: str, body: Backfill) -> Json:
     plan = backfills.plan_backfill(fleet, job, body.start, body.end)
-    return Json(reports.briefs(fleet, backfills.backfill(fleet, plan, by=by)))
+    return Json(listings.briefs(fleet, backfills.backfill(fleet, plan, by=by)))
 
 
 @router.post("/{job}/rollback")

@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter
 
-from matins.runs import controls, reports
-from matins.runs.attention import concerns
-from matins.runs.overview import show_fleet
+from matins.reports import listings
+from matins.reports.attention import concerns
+from matins.reports.overview import show_fleet
+from matins.runs import controls
 from matins_console.api.jobs import Note
 from matins_console.api.wire import Json, Limit
 from matins_console.guard import Admin, TheFleet
@@ -20,12 +21,12 @@ def fleet(fleet: TheFleet) -> Json:
 @router.get("/attention")
 def attention(fleet: TheFleet) -> Json:
     """What needs a person, the most pressing first."""
-    return Json(concerns(fleet, reports.list_jobs(fleet)))
+    return Json(concerns(fleet, listings.list_jobs(fleet)))
 
 
 @router.get("/audit")
 def audit(fleet: TheFleet, job: str | None = None, limit: Limit = 50) -> Json:
-    return Json(reports.list_actions(fleet, job, limit))
+    return Json(listings.list_actions(fleet, job, limit))
 
 
 @router.post("/halt")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import get_args
 
-from matins.runs.outcome import State, Verdict
-from matins.runs.reports import Report
+from matins.reports.listings import Report
+from matins.runs.outcome import SUCCESSES, State, Verdict
 from matins.store.workflow.questions import Question
 from matins.workflow import ladder
 from matins.workflow.steps import Step
@@ -71,7 +71,7 @@ def chart(
         bars += (replace(bar, depth=1) for _, bar in own if bar.kind != "approval")
         started = [child for child in stage["children"] if child["id"]]
         # Of a long list, the ones that need a look.
-        listed = sorted(started, key=lambda c: c["verdict"] in ("acted", "no-op"))[:most_children]
+        listed = sorted(started, key=lambda c: c["verdict"] in SUCCESSES)[:most_children]
         bars += (_child(stage, c, end) for c in sorted(listed, key=lambda c: c["number"]))
         left_out += len(started) - len(listed)
     bars += (bar for _, bar in calls)

@@ -5,8 +5,9 @@ from typing import get_args
 
 from fastapi import APIRouter, Response
 
+from matins.reports import listings
 from matins.revisions import versions
-from matins.runs import controls, reports
+from matins.runs import controls
 from matins.store.execution import recent
 from matins.store.register import jobs, switches
 from matins_console.bodies import json_field, number_field
@@ -31,11 +32,11 @@ def show(visit: AVisit, name: str) -> Response:
         name=name,
         stored=stored,
         job=job,
-        summary=next(iter(reports.list_jobs(fleet, name)), None),
+        summary=next(iter(listings.list_jobs(fleet, name)), None),
         switches=switches.on_for(db, name),
         strip=recent.by_job(db, [name], recent.ENDINGS, STRIP_LENGTH)[name],
         drawing=graph.draw(job.graph),
-        runs=reports.list_runs(fleet, name, _RUNS_LISTED),
+        runs=listings.list_runs(fleet, name, _RUNS_LISTED),
         versions=versions.listed(fleet, name),
         origin=versions.origin,
     )

@@ -8,10 +8,12 @@ from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
 from matins.errors import MatinsError, NotFound
-from matins.runs import repair, reports
-from matins.runs.reports import Report
+from matins.reports import listings
+from matins.reports.listings import Report
+from matins.runs import repair
 from matins.store.execution import recent, runs
-from matins.store.execution.runs import Run, Search
+from matins.store.execution.lookups import Search
+from matins.store.execution.runs import Run
 from matins.store.register import jobs
 from matins.store.workflow import questions
 from matins.workflow import approvals
@@ -34,7 +36,7 @@ def search(
     found: list[Report] = []
     try:
         for wanted in (Search(verdict, q, None, before), Search(verdict, None, q, before)):
-            found = found or reports.list_runs(fleet, job, _LISTED + 1, wanted)
+            found = found or listings.list_runs(fleet, job, _LISTED + 1, wanted)
     except MatinsError as error:
         visit.error = error
     if q and not (found or job or verdict):
@@ -56,7 +58,7 @@ def show(visit: AVisit, run_id: str, children: int = 20) -> Response:
     run = runs.find(fleet.db, run_id)
     if done := visit.act(_actions(visit, run)):
         return done
-    report = reports.show_run(fleet, run.id)
+    report = listings.show_run(fleet, run.id)
     version = fleet.versions.readable(fleet.db, run.job, run.version)
     asked = questions.of_run(fleet.db, run.id)
     chart = gantt.chart(report, version.job if version else None, asked, fleet.db.now(), children)

@@ -2,8 +2,9 @@
 
 from fastapi import APIRouter, Response
 
-from matins.runs import attention, controls, reports
-from matins.runs.overview import absences, show_fleet
+from matins.reports import attention, listings
+from matins.reports.overview import absences, show_fleet
+from matins.runs import controls
 from matins.store.execution import recent
 from matins.store.upkeep import heartbeats
 from matins_console.pages.visits import BOTH, AVisit
@@ -18,7 +19,7 @@ _ACTIONS_LISTED = 100
 @router.get("/")
 def overview(visit: AVisit) -> Response:
     fleet = visit.fleet
-    jobs, alive = reports.list_jobs(fleet), heartbeats.alive(fleet.db)
+    jobs, alive = listings.list_jobs(fleet), heartbeats.alive(fleet.db)
     return visit.page(
         "overview.html",
         jobs=jobs,
@@ -45,7 +46,7 @@ def fleet(visit: AVisit) -> Response:
 
 @router.get("/audit")
 def audit(visit: AVisit, job: str = "", before: int | None = None) -> Response:
-    actions = reports.list_actions(visit.fleet, job or None, _ACTIONS_LISTED + 1, before)
+    actions = listings.list_actions(visit.fleet, job or None, _ACTIONS_LISTED + 1, before)
     return visit.page(
         "audit.html", actions=actions[:_ACTIONS_LISTED], more=actions[_ACTIONS_LISTED:], job=job
     )

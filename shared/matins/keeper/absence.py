@@ -7,10 +7,10 @@ from typing import Literal
 
 from matins.durations import format_duration
 from matins.fleet import Fleet
-from matins.keeper.recovery import BATCH, isolated
+from matins.keeper.batches import BATCH, isolated
 from matins.notify.messages import Message, post
 from matins.store.database import Transaction
-from matins.store.execution import runs
+from matins.store.execution import lookups
 from matins.store.register import standings
 from matins.store.register.jobs import Version
 from matins.store.register.standings import Watch
@@ -131,7 +131,7 @@ def _stuck_in_queue(
 def _why(tx: Transaction, watch: Watch, slot: datetime) -> str:
     if watch.queued_since and watch.queued_since < watch.now - timedelta(seconds=1):
         return _about_workers(tx, watch.queued_lane)
-    if fired := runs.slots_since(tx, watch.job, slot):
+    if fired := lookups.slots_since(tx, watch.job, slot):
         latest = fired[0]
         if latest.state == "skipped":
             return f"Its slots are being skipped ({latest.reason}). {latest.headline}"

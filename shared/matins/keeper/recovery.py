@@ -1,13 +1,12 @@
 """The duties that put a run back in motion, whatever stopped it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 
 import structlog
 
-from matins.errors import DatabaseUnavailable
 from matins.fleet import Fleet
+from matins.keeper.batches import BATCH, isolated
 from matins.runs.outcome import Outcome
 from matins.runs.transitions import release, resume_if_free
 from matins.store.execution import lanes, leases, runs, turns
@@ -17,7 +16,6 @@ from matins.workflow import approvals
 
 log = structlog.get_logger()
 
-BATCH = 500
 # Longer than a message needs to get from the commit, through the broker, to a claim.
 _IN_TRANSIT = timedelta(seconds=2)
 
@@ -74,15 +72,3 @@ def for_each_run(batch: Iterable[Run], action: Callable[[Run], None]) -> None:
     for run in batch:
         with isolated(run=run.id, job=run.job, trace_id=run.trace_id):
             action(run)
-
-
-@contextmanager
-def isolated(**names: str) -> Iterator[None]:
-    """One bad row must not keep the rest waiting."""
-    with structlog.contextvars.bound_contextvars(**names):
-        try:
-            yield
-        except DatabaseUnavailable:
-            raise
-        except Exception:
-            log.exception("keeper skipped a row")

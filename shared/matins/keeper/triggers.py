@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from matins.errors import BacklogFull
 from matins.fleet import Fleet
-from matins.keeper.recovery import BATCH, isolated
+from matins.keeper.batches import BATCH, isolated
 from matins.notify.messages import Message, post
 from matins.runs.admission import admit
 from matins.runs.events import event_firing

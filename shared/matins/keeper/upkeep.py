@@ -7,7 +7,7 @@ import structlog
 
 from matins.errors import describe
 from matins.fleet import Fleet
-from matins.keeper.recovery import BATCH, isolated
+from matins.keeper.batches import BATCH, isolated
 from matins.notify.endings import pause_and_say_so
 from matins.notify.messages import Message, post
 from matins.store.register import standings

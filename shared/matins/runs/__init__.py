@@ -1,1 +1,1 @@
-"""The life of a run, as every process sees it: admission, changes of state, repair, reports."""
+"""The life of a run, as every process sees it: admission, changes of state and repair."""

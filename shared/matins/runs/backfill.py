@@ -9,7 +9,7 @@ from matins.errors import MatinsError
 from matins.fleet import Fleet
 from matins.runs.admission import admit, is_filtered, require_room
 from matins.runs.firing import Firing, slot_firing
-from matins.store.execution import runs
+from matins.store.execution import lookups
 from matins.store.execution.runs import Run
 from matins.store.register.jobs import Version
 from matins.store.upkeep import audit
@@ -32,7 +32,7 @@ def plan_backfill(fleet: Fleet, job: str, first: str, last: str) -> Backfill:
     if start >= end:
         raise MatinsError("--from must not be later than --to")
     end = min(end, fleet.db.now())
-    ran = runs.slots_that_ran(fleet.db, job, start, end)
+    ran = lookups.slots_that_ran(fleet.db, job, start, end)
     firings: dict[datetime, Firing] = {}
     for schedule in schedules:
         unfired = (slot for slot in schedule.clock.between(start, end) if slot not in ran)

@@ -49,18 +49,22 @@ class RunLock:
             self._lock.release()
 
 
+def redis_client(settings: Settings) -> redis.Redis:
+    # The watchdog also renews the leases in Postgres, so it must not wait long here.
+    timeout = min(2, settings.lease_seconds / 4)
+    return redis.Redis.from_url(
+        settings.redis,
+        socket_timeout=timeout,
+        socket_connect_timeout=timeout,
+        retry=Retry(NoBackoff(), 0),
+    )
+
+
 class Locks:
     def __init__(self, settings: Settings) -> None:
         self._lease = settings.lease_seconds
         self._prefix = f"{settings.redis_prefix}matins:lock:"
-        # The watchdog also renews the leases in Postgres, so it must not wait long here.
-        timeout = min(2, self._lease / 4)
-        self.client = redis.Redis.from_url(
-            settings.redis,
-            socket_timeout=timeout,
-            socket_connect_timeout=timeout,
-            retry=Retry(NoBackoff(), 0),
-        )
+        self.client = redis_client(settings)
 
     def on(self, run_id: str) -> RunLock:
         return RunLock(self.client, self._prefix + run_id, self._lease)

@@ -1,12 +1,15 @@
 """The ways a run can leave a worker. Pure decisions, with no database."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, Literal, Self
 
+from matins.redaction import redact
+
 State = Literal["queued", "running", "waiting", "done", "skipped", "failed", "cancelled"]
 Verdict = Literal["acted", "no-op", "blocked"]
+SUCCESSES = ("acted", "no-op")
 
 FINAL_STATES = ("done", "skipped", "failed", "cancelled")
 # The clock and people can fire again, so their firings may be skipped. An event never is.
@@ -39,9 +42,16 @@ class Outcome:
     def final(self) -> bool:
         return self.state in FINAL_STATES
 
+    def redacted(self) -> Self:
+        return replace(
+            self,
+            headline=self.headline and redact(self.headline),
+            details=self.details and redact(self.details),
+        )
+
     @property
     def succeeded(self) -> bool:
-        return self.verdict in ("acted", "no-op")
+        return self.verdict in SUCCESSES
 
     @classmethod
     def blocked(cls, reason: str, headline: str, details: str | None = None) -> Self:

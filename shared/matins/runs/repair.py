@@ -11,7 +11,7 @@ from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.runs.outcome import FINAL_STATES, Outcome
 from matins.runs.transitions import changing, move, resume_if_free
-from matins.store.execution import events, runs, writes
+from matins.store.execution import events, lookups, runs, writes
 from matins.store.execution.runs import Run
 from matins.store.register import jobs
 from matins.store.upkeep import audit
@@ -75,7 +75,7 @@ def retry_many(
     if job:
         jobs.require_known(fleet.db, job)
     reopened, refusals = [], []
-    for run in runs.stopped(fleet.db, job, reason, since, until):
+    for run in lookups.stopped(fleet.db, job, reason, since, until):
         try:
             reopened.append(retry(fleet, run.id, afresh=afresh, by=by))
         except DatabaseUnavailable:

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from matins.fleet import Fleet
 from matins.notify.endings import announce_ending, announce_unknown_writes, announce_wait_or_doubt
-from matins.redaction import redact
 from matins.runs.chaining import relay_ending
 from matins.runs.memory import commit_memory
 from matins.runs.outcome import Outcome
@@ -53,11 +51,7 @@ def release(fleet: Fleet, run: Run, outcome: Outcome, *, expired: bool = False) 
 
 def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: str | None) -> None:
     """The new state, the memory and the notifications commit together."""
-    outcome = replace(
-        outcome,
-        headline=outcome.headline and redact(outcome.headline),
-        details=outcome.details and redact(outcome.details),
-    )
+    outcome = outcome.redacted()
     runs.set_state(tx, run.id, outcome)
     events.add(tx, run.id, outcome.verdict or outcome.state, actor, outcome.headline)
     if run.parent_id:

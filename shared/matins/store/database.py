@@ -17,7 +17,7 @@ from psycopg.types.json import Json
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.redaction import redact
 from matins.settings import Settings
-from matins.store.link import ADAPTERS, Link, RowMaker, Statement
+from matins.store.connection import ADAPTERS, Connection, RowMaker, Statement
 
 T = TypeVar("T")
 
@@ -78,8 +78,8 @@ class Transaction(Sql):
     then does it take any lock, or raise any error.
     """
 
-    def __init__(self, link: Link, *opening: Statement) -> None:
-        self._link = link
+    def __init__(self, connection: Connection, *opening: Statement) -> None:
+        self._connection = connection
         self._held = list(opening)
 
     def execute(self, statement: str, /, **params: Any) -> None:
@@ -87,7 +87,7 @@ class Transaction(Sql):
 
     def _fetch(self, statement: Statement, make: RowMaker) -> list[Any]:
         held, self._held = self._held, []
-        return self._link.fetch([*held, statement], make)
+        return self._connection.fetch([*held, statement], make)
 
     def serialize(self, *name: str) -> None:
         """What follows waits until no other transaction holds this name. It is held to the end."""
@@ -102,8 +102,8 @@ class _ByIndex(Sql):
         self._db = db
 
     def _fetch(self, statement: Statement, make: RowMaker) -> list[Any]:
-        with self._db._borrow() as link:
-            return link.fetch([_ONLY_INDEX_SCANS, statement], make)
+        with self._db._borrow() as connection:
+            return connection.fetch([_ONLY_INDEX_SCANS, statement], make)
 
 
 class Database(Sql):
@@ -119,7 +119,7 @@ class Database(Sql):
         # A process that freezes inside a transaction must not keep its row locks past its lease.
         milliseconds = round(settings.lease_seconds * 1000)
         self._limit = Statement(f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds}")
-        self._idle: list[Link] = []
+        self._idle: list[Connection] = []
         self._permits: SimpleQueue[None] = SimpleQueue()
         for _ in range(settings.database_connections):
             self._permits.put(None)
@@ -148,50 +148,50 @@ class Database(Sql):
     ) -> list[T]:
         """Commit the change and then read, in one round trip."""
         statements = [_BEGIN, Statement(change, params), _COMMIT, Statement(statement, params)]
-        with self._borrow() as link:
-            return link.fetch(statements, make)
+        with self._borrow() as connection:
+            return connection.fetch(statements, make)
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        with self._borrow() as link:
-            yield (tx := Transaction(link, _BEGIN, self._limit))
+        with self._borrow() as connection:
+            yield (tx := Transaction(connection, _BEGIN, self._limit))
             tx._fetch(_COMMIT, None)
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
-        for link in idle:
-            link.close()
+        for connection in idle:
+            connection.close()
 
     def _fetch(self, statement: Statement, make: RowMaker) -> list[Any]:
-        with self._borrow() as link:
-            return link.fetch([statement], make)
+        with self._borrow() as connection:
+            return connection.fetch([statement], make)
 
     @contextmanager
-    def _borrow(self) -> Iterator[Link]:
+    def _borrow(self) -> Iterator[Connection]:
         try:
             self._permits.get(timeout=_SECONDS_TO_BORROW)
         except Empty:
             raise self._unavailable(TimeoutError("every connection stayed busy")) from None
-        link = None
+        connection = None
         try:
-            yield (link := self._idle_link() or Link(self.connect()))
+            yield (connection := self._idle_connection() or Connection(self.connect()))
         except psycopg.Error as error:
-            if link and link.in_step and not _passes_with_the_connection(error):
+            if connection and connection.in_step and not _passes_with_the_connection(error):
                 raise
-            if link:
-                link.in_step = False
+            if connection:
+                connection.in_step = False
             raise self._unavailable(error) from error
         finally:
-            if link and link.tidy():
-                self._idle.append(link)
+            if connection and connection.tidy():
+                self._idle.append(connection)
             self._permits.put(None)
 
-    def _idle_link(self) -> Link | None:
+    def _idle_connection(self) -> Connection | None:
         """The one that was used last, so that a quiet process keeps few of them warm."""
         with suppress(IndexError):
-            while (link := self._idle.pop()).was_hung_up_on():
-                link.close()
-            return link
+            while (connection := self._idle.pop()).was_hung_up_on():
+                connection.close()
+            return connection
         return None
 
     def _unavailable(self, error: Exception) -> DatabaseUnavailable:

@@ -7,8 +7,6 @@ from pathlib import Path
 from urllib.parse import parse_qsl, quote, urlencode
 
 import psycopg
-from sqlalchemy import NullPool, create_engine
-from sqlalchemy.exc import DBAPIError
 
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.settings import Settings
@@ -41,6 +39,8 @@ def migrate(settings: Settings) -> tuple[int, int]:
     """Upgrade in one transaction, and return the revisions before and after."""
     from alembic import command
     from alembic.config import Config
+    from sqlalchemy import NullPool, create_engine
+    from sqlalchemy.exc import DBAPIError
 
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

@@ -25,11 +25,9 @@ from matins.testing.crashes import CrashPlan
 from matins.testing.driving import drive
 from matins.testing.model import Request, Script, ScriptedModel
 from matins.workflow import approvals, callbacks
-from matins.workspace.config import Breaker, Config, Model, Price, Routes
+from matins.workspace.config import NEVER_OPENS, Config, Model, Price, Routes
 from matins_worker.check import check_workspace
 from matins_worker.worker import Worker
-
-_NEVER_OPENS = Breaker(min_calls=10**9, in_a_row=10**9)
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class Sandbox:
             config = Config(
                 models=models,
                 mcp=self._servers.mcp,
-                breaker=_NEVER_OPENS,
+                breaker=NEVER_OPENS,
                 notify=Routes(to=["nowhere"]),
             )
             settings = stack.enter_context(scratch(shared_servers(), self._base))

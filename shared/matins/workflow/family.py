@@ -13,7 +13,7 @@ from matins.store.database import Transaction
 from matins.store.execution import events, runs, spend, turns, writes
 from matins.store.execution.runs import Ready, Run
 from matins.store.workflow import items, questions, stages
-from matins.workflow.progress import write_back
+from matins.workflow.write_back import write_back
 
 
 def hand_on(tx: Transaction, run: Run) -> list[Ready]:

@@ -82,6 +82,9 @@ class Breaker(Section):
     recovery: PositiveDuration = timedelta(seconds=60)
 
 
+NEVER_OPENS = Breaker(min_calls=10**9, in_a_row=10**9)
+
+
 class Channel(Section):
     type: Literal["webhook", "dingtalk", "wecom", "feishu", "apprise"]
     url: SecretUrl = Field(repr=False)

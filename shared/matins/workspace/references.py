@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from matins.errors import suggest
-from matins.workflow.progress import FACTS
 from matins.workflow.steps import Agent, Asking, External, Polling, Step
+from matins.workflow.write_back import FACTS
 from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins.workspace.config import CONFIG_FILE, Config
 from matins.workspace.documents import Faults, Location

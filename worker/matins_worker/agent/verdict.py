@@ -11,7 +11,7 @@ from matins.store.execution.steps import NewStep
 from matins.workspace.documents import Text
 from matins_worker.agent.prompt import tool
 from matins_worker.skills.catalogue import FINISH
-from matins_worker.skills.hosted.signature import explain_arguments
+from matins_worker.skills.signature import explain_arguments
 
 _PARAMETERS: dict[str, Any] = {
     "verdict": {

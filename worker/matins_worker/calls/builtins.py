@@ -15,7 +15,7 @@ from matins_worker.attempt import Attempt
 from matins_worker.calls.guards import as_repeat, reserve_write
 from matins_worker.calls.recall import recall
 from matins_worker.skills import builtins
-from matins_worker.skills.hosted.signature import explain_arguments
+from matins_worker.skills.signature import explain_arguments
 
 
 def call_builtin(

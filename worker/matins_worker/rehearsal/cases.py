@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from matins.store.database import Sql
-from matins.store.execution import runs
+from matins.store.execution import lookups
 from matins.store.execution.runs import Run
 from matins.store.register import memories
 
@@ -42,5 +42,5 @@ def present_case(sql: Sql, job: str, input: Any, key: str | None, slot: datetime
         key=key,
         slot=slot,
         memory=stored.value if stored else None,
-        window_start=runs.covered_until(sql, job, slot or now),
+        window_start=lookups.covered_until(sql, job, slot or now),
     )

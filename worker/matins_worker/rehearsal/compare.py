@@ -1,5 +1,6 @@
 """How a replayed run differs from the run on record. Pure."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -119,3 +120,16 @@ def _side(record: Record) -> Side:
     run: Run = record.run
     tokens, cost = sum(s.tokens for s in record.steps), sum(s.cost for s in record.steps)
     return Side(run.verdict or run.state, run.reason, run.headline, tokens, cost)
+
+
+def summary(found: list[Comparison], most: int, strict: bool) -> dict[str, Any]:
+    """A run that diverged, or did not finish, has shown nothing, so it counts as changed."""
+    counts = Counter(each.result for each in found)
+    against = len(found) - counts["same"] - (0 if strict else counts["differs"])
+    return {
+        "passed": against <= most,
+        "against": against,
+        "tolerated": most,
+        "counts": counts,
+        "runs": found,
+    }

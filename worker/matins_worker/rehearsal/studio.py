@@ -22,7 +22,7 @@ from matins.store.execution.runs import NewRun
 from matins.store.register import jobs
 from matins.store.register.jobs import Version
 from matins.store.workflow import items
-from matins.workspace.config import Breaker, Config, DailyLimits, load_config
+from matins.workspace.config import NEVER_OPENS, Config, DailyLimits, load_config
 from matins.workspace.job_files import JobFile
 from matins.workspace.templates import render
 from matins_worker.attempt import Attempt
@@ -34,7 +34,6 @@ from matins_worker.worker import Worker
 
 _NO_LIMIT = 10**15
 # A breaker would only make a rehearsal wait for a model that it should report as down.
-_NEVER_OPENS = Breaker(min_calls=10**9, in_a_row=10**9)
 
 
 def job_on_disk(settings: Settings, name: str) -> JobFile:
@@ -168,6 +167,6 @@ def _config(config: Config, file: JobFile, model: str | None, budget: int | None
     changes = {
         "models": models,
         "limits": DailyLimits(daily_tokens=budget),
-        "breaker": _NEVER_OPENS,
+        "breaker": NEVER_OPENS,
     }
     return config.model_copy(update=changes)

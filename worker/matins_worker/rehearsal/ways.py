@@ -11,7 +11,7 @@ from matins.fleet import Fleet
 from matins.redaction import redact_data
 from matins.runs.admission import check_firing
 from matins.runs.firing import Firing
-from matins.store.execution import runs, writes
+from matins.store.execution import lookups, writes
 from matins.store.execution.runs import Run
 from matins.store.register.jobs import require_known
 from matins.workspace.job_files import JobFile
@@ -25,7 +25,7 @@ from matins_worker.rehearsal.understudies import DryRun
 
 def runs_to_replay(fleet: Fleet, job: str, last: int) -> list[Run]:
     require_known(fleet.db, job)
-    if not (found := runs.replayable(fleet.db, job, last)):
+    if not (found := lookups.replayable(fleet.db, job, last)):
         which = "run with a verdict" if last else "pinned run"
         raise MatinsError(f"{job} has no {which} to replay. Try it with `matins run --dry-run`.")
     return found

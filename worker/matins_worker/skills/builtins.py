@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from matins.workspace.catalogue import SkillSpec
 from matins.workspace.documents import Text
-from matins_worker.skills.hosted.signature import schema_of
+from matins_worker.skills.signature import schema_of
 
 
 class Arguments(BaseModel):

@@ -15,7 +15,7 @@ from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins_worker.skills.builtins import BUILTINS
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.hosted.folder_tools import folder_skills
-from matins_worker.skills.hosted.signature import Signature
+from matins_worker.skills.signature import Signature
 
 _FRONT_MATTER = re.compile(
     r"\A\s*(?:<!--.*?-->\s*)?---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL

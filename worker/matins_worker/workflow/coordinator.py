@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from matins.errors import TemplateError
-from matins.redaction import redact
 from matins.runs.chaining import relay_stage
 from matins.runs.outcome import Outcome
 from matins.store.database import Transaction
@@ -19,8 +18,8 @@ from matins.store.workflow import items, stages
 from matins.store.workflow.items import NewItem
 from matins.store.workflow.stages import Stage
 from matins.workflow import family
-from matins.workflow.progress import write_back
 from matins.workflow.steps import Step
+from matins.workflow.write_back import write_back
 from matins.workspace.catalogue import SkillSpec
 from matins.workspace.templates import holds
 from matins_worker.attempt import Attempt, Stop
@@ -173,11 +172,7 @@ class Coordinator:
             # Nothing may go on past a write that might have happened.
             unsure = any(write.state == "pending" for write in writes.of_run(tx, self._run.id))
             state, outcome = "failed", replace(outcome, fatal=outcome.fatal or unsure)
-        outcome = replace(
-            outcome,
-            headline=outcome.headline and redact(outcome.headline),
-            details=outcome.details and redact(outcome.details),
-        )
+        outcome = outcome.redacted()
         stage = stages.finish(tx, stage, state, outcome)
         write_back(tx, self._attempt.version, self._run, stage)
         relay_stage(tx, self._run, stage)

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from matins.errors import suggest
 from matins.payloads import format_bytes
-from matins.runs.outcome import Outcome
+from matins.runs.outcome import SUCCESSES, Outcome
 from matins.store.database import Sql
 from matins.store.execution import runs
 from matins.store.workflow import items
@@ -88,7 +88,7 @@ def add_up(sql: Sql, step: Step, stage: Stage, max_bytes: int) -> Outcome:
     if (outputs := items.outputs(sql, stage.id, max_bytes)) is None:
         limit = format_bytes(max_bytes)
         return Outcome.blocked("bad_output", f"The items' results are over the limit of {limit}.")
-    done = sum(child.verdict in ("acted", "no-op") for child in children)
+    done = sum(child.verdict in SUCCESSES for child in children)
     headline = f"{done:,} of {len(children):,} items done"
     headline += f", {len(failed):,} failed" * bool(failed)
     if unstarted := len(children) - done - len(failed):

@@ -11,8 +11,8 @@ from matins.store.workflow import questions
 from matins.store.workflow.questions import NewQuestion, Question
 from matins.store.workflow.stages import Stage
 from matins.workflow import approvals
-from matins.workflow.progress import write_back
 from matins.workflow.steps import Step
+from matins.workflow.write_back import write_back
 from matins.workspace.catalogue import SkillSpec
 from matins.workspace.templates import braced, evaluate, holds, render
 from matins_worker.attempt import Attempt, Stop

@@ -1,4 +1,4 @@
-"""Stages: one row for each go at each step. Only the run's own worker changes them."""
+"""Stages: one row for each go at each step."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields

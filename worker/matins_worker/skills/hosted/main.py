@@ -26,8 +26,8 @@ from matins.payloads import check_payload
 from matins.skills import Skill
 from matins.workspace.catalogue import SkillSpec
 from matins_worker.skills.hosted.folder_tools import folder_skills
-from matins_worker.skills.hosted.signature import Signature
 from matins_worker.skills.protocol import MANIFEST, Reply
+from matins_worker.skills.signature import Signature
 
 _PACKAGE = "skills"
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from matins.errors import BrokerUnavailable
 from matins.fleet import Fleet
-from matins.runs.lock import Locks
+from matins.runs.lock import redis_client
 from matins.store.execution import lanes
 from matins.store.register import switches
 from matins.store.upkeep import heartbeats, measures
@@ -20,7 +20,7 @@ def show_fleet(fleet: Fleet) -> dict[str, Any]:
         | {"slots": sum(process.slots.get(name, 0) for process in alive)}
         for name in dict.fromkeys((*lanes.names(fleet.db), *found))
     ]
-    with Locks(fleet.settings).client as client:
+    with redis_client(fleet.settings) as client:
         breakers = Traffic(client, fleet.settings.redis_prefix).breakers()
     return {
         "processes": [vars(process) for process in alive],

@@ -7,7 +7,7 @@ from typing import Literal
 
 from matins.fleet import Fleet
 from matins.notify.messages import PLACEHOLDERS
-from matins.runs.reports import Report
+from matins.reports.listings import Report
 from matins.store.execution import recent, runs, writes
 from matins.store.upkeep import measures, outbox
 from matins.store.workflow import questions

@@ -5,9 +5,10 @@ from typing import Any, get_args
 from matins.errors import MatinsError, suggest
 from matins.fleet import Fleet
 from matins.notify.messages import PLACEHOLDERS
-from matins.runs.outcome import State, Verdict
-from matins.store.execution import events, logs, runs, steps, writes
-from matins.store.execution.runs import Run, Search
+from matins.runs.outcome import SUCCESSES, State, Verdict
+from matins.store.execution import events, logs, lookups, runs, steps, writes
+from matins.store.execution.lookups import Search
+from matins.store.execution.runs import Run
 from matins.store.register import jobs, summaries
 from matins.store.upkeep import audit, outbox
 from matins.store.workflow import items, questions, stages
@@ -15,7 +16,6 @@ from matins.store.workflow import items, questions, stages
 Report = dict[str, Any]
 
 _VERDICTS_SAMPLED = 100
-_SUCCESSES = ("acted", "no-op")
 _RUN_FIELDS = (
     *("id", "job", "version", "key", "trigger", "slot", "state", "verdict", "reason", "headline"),
     *("attempts", "tokens", "trace_id", "created_at", "started_at", "finished_at"),
@@ -41,7 +41,7 @@ _WRITE_FIELDS = (
 
 def briefs(fleet: Fleet, found: list[Run]) -> list[Report]:
     unknown = {w.run_id: w.skill for w in writes.unknown(fleet.db, [run.id for run in found])}
-    for parent in (run for run in found if run.has_children and run.verdict not in _SUCCESSES):
+    for parent in (run for run in found if run.has_children and run.verdict not in SUCCESSES):
         for write in writes.unknown_in_family(fleet.db, parent.id):
             unknown[parent.id] = write.skill
     return [_pick(run, _RUN_FIELDS) | {"unknown_write": unknown.get(run.id)} for run in found]
@@ -59,7 +59,7 @@ def list_runs(
         jobs.require_known(fleet.db, job)
     if search.outcome and search.outcome not in (known := (*get_args(Verdict), *get_args(State))):
         raise MatinsError(f"unknown verdict {search.outcome!r}; {suggest(search.outcome, known)}")
-    return briefs(fleet, runs.newest(fleet.db, job, limit, search))
+    return briefs(fleet, lookups.newest(fleet.db, job, limit, search))
 
 
 def list_actions(

@@ -67,7 +67,7 @@ class _Bound(NamedTuple):
     formats: Any
 
 
-class Link:
+class Connection:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         # A pooler answers with a process id of its own, and may lose what was prepared.
         (backend,) = connection.execute("SELECT pg_backend_pid()").fetchall()[0]
