@@ -1,9 +1,11 @@
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
 from matins.testing import call, finish
+from matins.workspace.lanes import Lane
 from matins_worker.skills import library as library_module
 from matins_worker.skills import pool
 from matins_worker.skills.library import Library
@@ -182,6 +184,24 @@ def test_hosts_stay_warm_and_are_recycled(site, add, monkeypatch):
 
     assert len(set(results(site, *calls))) == 4
     assert not still_running([host])
+
+
+def test_the_pool_grows_for_slow_skills_and_not_for_a_slow_worker(site, monkeypatch):
+    monkeypatch.setattr(pool, "_STALLED_SECONDS", 3600)
+    hosts = pool.HostPool(site.settings, Lane())
+
+    with hosts.borrow() as host:
+        assert not hosts._needs_another()
+        look = site.worker.library.catalogue().skills["look"]
+        host.load(look.file, 30, None)
+        gate = site.world.hold("look")
+        context = dict.fromkeys(("idempotency_key", "run_id", "job", "trace_id"), "x")
+        with ThreadPoolExecutor() as threads:
+            threads.submit(host.call, look, {}, context, 30)
+            wait_for(hosts._needs_another)
+            gate.open()
+        assert not hosts._needs_another()
+    hosts.retire_all()
 
 
 def test_a_host_outlasts_the_default_timeout_that_celery_sets_as_it_reconnects(site, add):

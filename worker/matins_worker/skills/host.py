@@ -1,13 +1,16 @@
 """The worker's end of one skill host."""
 
 import json
+import math
 import os
+import select
 import selectors
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -27,6 +30,7 @@ log = structlog.get_logger()
 _START_SECONDS = 60
 _MOST_OUTPUT = 64 * 1024
 _CHUNK = 1 << 16
+_QUICK_SECONDS = 0.02
 _NICER_BY = 10  # About a tenth of the CPU, beside an ordinary process that wants all of it.
 # A skill's log field of one of these names gets an underscore.
 _RESERVED = ("self", "event", "level", "timestamp", "method_name", "run", "job", "trace_id")
@@ -40,6 +44,7 @@ class Host:
     def __init__(self, settings: Settings, lane: Lane) -> None:
         self.requests = 0
         self.logged: list[Line] = []  # During the last request.
+        self._asked_at = math.inf
         self._loaded: dict[str, Reply] = {}
         self._socket, theirs = socket.socketpair()
         # The host holds the write end. When it dies at a deadline, the kernel kills whatever it
@@ -86,6 +91,16 @@ class Host:
     def alive(self) -> bool:
         return self._child.alive
 
+    @property
+    def is_hard_at_work(self) -> bool:
+        """It has had a request for a while, and has not answered. Any thread may ask."""
+        if time.monotonic() - self._asked_at < _QUICK_SECONDS:
+            return False
+        poller = select.poll()
+        with suppress(ValueError):  # It has just been killed.
+            poller.register(self._socket, select.POLLIN)
+        return not poller.poll(0)
+
     def load(self, file: str, timeout: float, server: dict[str, Any] | None) -> Reply:
         """Import a file or connect to a server. This uses none of a call's timeout."""
         if file not in self._loaded:
@@ -124,6 +139,7 @@ class Host:
             self._socket.sendall(message.encode() + b"\n")
         except OSError:
             return self._lost(timeout, deadline)
+        self._asked_at = time.monotonic()
         return self._await_reply(timeout, deadline)
 
     def kill(self) -> int:
@@ -148,11 +164,13 @@ class Host:
                             selector.unregister(self._output)
                         printed += chunk[: max(0, _MOST_OUTPUT - len(printed))]
                     if self._socket in ready:
+                        asked_at, self._asked_at = self._asked_at, math.inf
                         if not (chunk := self._socket.recv(_CHUNK)):
                             break
                         received += chunk
                         if b"\n" in chunk and (reply := self._consume(received)):
                             return reply
+                        self._asked_at = asked_at
                     if late:
                         break
             except ConnectionResetError:

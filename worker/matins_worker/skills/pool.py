@@ -11,7 +11,8 @@ from matins_worker.skills.host import Host
 
 # Starting a host costs far more than most calls, so a burst waits for hosts to come free.
 _STARTING_AT_ONCE = 2
-_WORTH_WAITING_SECONDS = 0.1
+_LOOK_EVERY_SECONDS = 0.02
+_STALLED_SECONDS = 2
 _RECYCLE_AFTER_REQUESTS = 10_000
 _SPARE_IDLE_SECONDS = 60
 
@@ -24,7 +25,9 @@ class HostPool:
         self._idle: list[tuple[Host, float]] = []
         self._starting = 0
         self._generation = 0
-        self._returned_at = 0.0
+        self._lent: set[Host] = set()
+        self._moved_at = 0.0
+        self._first_in_line = threading.Lock()
 
     @contextmanager
     def borrow(self) -> Iterator[Host]:
@@ -43,36 +46,48 @@ class HostPool:
             host.kill()
 
     def _acquire(self) -> tuple[Host, int]:
-        with self._changed:
-            # While hosts keep coming back, a new one would not be ready as soon.
-            if time.monotonic() - self._returned_at < _WORTH_WAITING_SECONDS:
-                self._changed.wait_for(lambda: self._idle, _WORTH_WAITING_SECONDS)
-            while self._idle or self._starting >= _STARTING_AT_ONCE:
+        with self._first_in_line, self._changed:
+            while self._idle or not self._needs_another():
                 if not self._idle:
-                    self._changed.wait()
+                    self._changed.wait(_LOOK_EVERY_SECONDS)
                 elif (host := self._idle.pop()[0]).alive:
-                    return host, self._generation
+                    return self._lend(host), self._generation
                 else:
                     host.kill()
             self._starting += 1
-            generation = self._generation
+            self._moved_at, generation = time.monotonic(), self._generation
         try:
-            return Host(self._settings, self._lane), generation
+            return self._lend(Host(self._settings, self._lane)), generation
         finally:
             with self._changed:
                 self._starting -= 1
-                self._changed.notify_all()
+
+    def _lend(self, host: Host) -> Host:
+        with self._changed:
+            self._lent.add(host)
+            self._moved_at = time.monotonic()
+        return host
+
+    def _needs_another(self) -> bool:
+        """Only if it is the skills that are slow. Where the hosts are waiting for a worker that is
+        short of CPU, more of them would make that worse.
+        """
+        if self._starting >= _STARTING_AT_ONCE:
+            return False
+        working = sum(host.is_hard_at_work for host in self._lent)
+        stalled = time.monotonic() - self._moved_at > _STALLED_SECONDS
+        return stalled or 2 * working >= len(self._lent)
 
     def _give_back(self, host: Host, generation: int) -> None:
         now = time.monotonic()
         retired = []
         with self._changed:
+            self._lent.remove(host)
             while self._idle and now - self._idle[0][1] > _SPARE_IDLE_SECONDS:
                 retired.append(self._idle.pop(0)[0])
             fresh = generation == self._generation and host.requests < _RECYCLE_AFTER_REQUESTS
             if fresh and host.alive:
                 self._idle.append((host, now))
-                self._returned_at = now
                 self._changed.notify()
             else:
                 retired.append(host)
