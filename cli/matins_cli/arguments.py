@@ -4,6 +4,7 @@ import getpass
 import os
 import socket
 import sys
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -69,3 +70,12 @@ def operator() -> str:
     except (KeyError, OSError):  # A container's uid often has no name.
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"
+
+
+def use_dev_samples() -> None:
+    """Let skills that run here reach the sample services of a running `matins dev`."""
+    from matins.settings import load_settings
+
+    for name in ("SERVICES_URL", "JENKINS_URL"):
+        with suppress(MatinsError, KeyError):
+            os.environ.setdefault(name, load_settings().dev.url(name))

@@ -66,7 +66,7 @@ def run_dev(base: Settings, port: int) -> None:
             for name in set(services) - set(children):
                 children[name] = start_service(settings, name, *services[name], env=env)
             if not base.dev.urls.exists():
-                _publish(base.dev, settings)
+                _publish(base.dev, settings, env)
                 output.say(f"The console: http://127.0.0.1:{port}/sign-in?token={token}")
                 output.say(f"Webhooks go to http://127.0.0.1:{port}/hooks/JOB")
                 output.say("Ready. In another terminal here, try `matins jobs`. Ctrl-C stops.")
@@ -150,11 +150,11 @@ def _apply(fleet: Fleet) -> None:
         output.error(f"{error}\nNothing was applied.")
 
 
-def _publish(files: DevFiles, settings: Settings) -> None:
+def _publish(files: DevFiles, settings: Settings, samples: dict[str, str]) -> None:
     # The URLs hold passwords: a temporary file is private, and the rename shows it whole.
     urls = {"MATINS_DATABASE_URL": settings.database, "MATINS_REDIS_URL": settings.redis}
     with tempfile.NamedTemporaryFile("w", dir=files.folder, delete=False) as draft:
-        json.dump(urls, draft)
+        json.dump(urls | samples, draft)
     Path(draft.name).replace(files.urls)
 
 

@@ -1,6 +1,7 @@
 """The list of commands, and the one place where an error becomes a message."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -27,6 +28,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("matins"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False,
+) -> None:
+    pass
+
 
 for command in (
     *(services.demo, workspace.init, services.dev, services.console),

@@ -48,10 +48,10 @@ def run_rows(runs: list[Report]) -> Iterator[Row]:
             shown, headline = outcome(run), text(run["headline"])
             if len(streak) > 1:
                 shown += text(f" x{len(streak)}")
-                headline += text(" Since ", "dim") + text(streak[-1]["created_at"], "dim")
+                headline += text(" - Since ", "dim") + text(streak[-1]["created_at"], "dim")
             if changes := run["skill_changes"]:
                 names = ", ".join(name for names in changes.values() for name in names)
-                headline += text(f" Skills changed: {names}.", "yellow")
+                headline += text(f" - Skills changed: {names}.", "yellow")
             yield run["id"][:8], run["job"], run["created_at"], shown, headline
 
 

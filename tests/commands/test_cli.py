@@ -248,3 +248,23 @@ def test_check_finds_every_kind_of_mistake_in_one_pass(site):
         *(f"jobs/job.yaml:{line}" for line in (1, 2, 3, 4, 5)),
         *(f"matins.yaml:{line}" for line in (1, 2, 3)),
     ]
+
+
+def test_a_newcomers_mistakes_are_named(site):
+    site.job(steps=[{"id": "it", "skill": "broken"}], limits={"attempts": 1})
+    site.write("skills/mine.py", "from matins import skill\n@skill.read\ndef broken(): Path()")
+    assert "NameError" in (headline := site.run([]).headline)
+    assert "(skills/mine.py:3)" in headline
+
+    site.write("jobs/team/other.yaml", "")
+    assert "jobs/team/other.yaml is not read" in site.command("matins", "check").stderr
+
+    site.write("skills/mine.py", "import absent")
+    checked = site.command("matins", "check", check=False).stderr
+    assert "if it is in skills/mine.py, mend that first" in checked
+    assert "-m pip" in checked
+
+    assert "differs" not in site.command("matins", "run", "job").stderr
+    site.write("jobs/job.yaml", "trigers: [")
+    assert "the file differs" in site.command("matins", "run", "job").stderr
+    assert re.fullmatch(r"\d+\.\d+\.\d+\n", site.command("matins", "--version").stdout)

@@ -232,7 +232,9 @@ def test_a_refusal_fails_at_once_and_the_key_it_echoes_is_stored_nowhere(site, m
     run = site.run([call("leaky"), HttpError(401, f"Incorrect API key: {key}")])
 
     assert (run.state, run.reason, run.attempts) == ("failed", "model_refused", 1)
-    assert run.headline.endswith("HTTP 401: Incorrect API key: [masked secret]")
+    assert run.headline.endswith(
+        f"HTTP 401: Incorrect API key: [masked secret]. Check the API key for {site.model.url}."
+    )
     assert site.model.requests[0].headers["authorization"] == f"Bearer {key}"
     assert key not in repr((site.steps(run), site.events(run)))
 

@@ -71,8 +71,9 @@ def test_when_every_model_refuses_the_run_fails_with_each_cause(site, spare):
     run = site.run([HttpError(429, "No credit.", code="insufficient_quota")])
 
     assert (run.reason, run.attempts) == ("model_refused", 1)
-    assert (
-        run.headline == "main answered HTTP 429: No credit. Then spare answered HTTP 401: Bad key."
+    assert run.headline == (
+        "main answered HTTP 429: No credit. Then spare answered HTTP 401: Bad key. "
+        f"Check the API key for {spare.url}."
     )
 
 

@@ -68,7 +68,7 @@ def test_a_bad_skill_harms_nothing_else(site, start):
         "spins": "It timed out after 1s.",
         "segfaults": "It crashed its process (Segmentation fault).",
         "exits": "It ended its process (exit status 7).",
-        "leaks": "MemoryError",
+        "leaks": "MemoryError (skills/nasty.py:25)",
         "prints": "genuine",
     }
     assert {(run.verdict, run.attempts) for run in map(site.wait, [bystander, *runs.values()])} == {

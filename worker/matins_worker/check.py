@@ -40,6 +40,10 @@ def check_workspace(settings: Settings, *, instead_of_config: Config | None = No
     with Library(settings, lambda: config or instead_of_config or Config()) as library:
         catalogue = library.catalogue()
     warnings = [*map(str, catalogue.warnings), *_thin_descriptions(jobs, catalogue)]
+    warnings += (
+        f"{path.relative_to(settings.root)} is not read: a job's file goes in jobs/ itself"
+        for path in settings.root.glob("jobs/[!.]*/*.y*ml")
+    )
     for file in jobs:
         faults = list(skill_faults(file.job, catalogue))
         if config and not flaws:  # Or what it lacks would make the jobs look wrong too.

@@ -17,6 +17,7 @@ from matins_cli.arguments import (
     operator,
     past_time_argument,
     time_argument,
+    use_dev_samples,
 )
 from matins_cli.output import JsonFlag
 from matins_cli.rehearsals import print_dry_run
@@ -52,9 +53,11 @@ def run(
     if at if dry_run else embedded:
         raise MatinsError("--embedded goes with --dry-run, and --at does not")
     if dry_run:
+        use_dev_samples()
         raise typer.Exit(_dry_run(job, data, key, slot, embedded, as_json))
     with connect() as fleet:
         fired = fire_by_hand(fleet, job, input=data, key=key, slot=slot, at=at, by=operator())
+        _warn_if_unapplied(fleet, job)
         if wait:
             fired = _wait_for(fleet, fired)
         print_brief(fleet, fired, as_json)
@@ -153,6 +156,16 @@ def _dry_run(
     if report["verdict"] == "blocked" and report["reason"] != understudies.SIMULATED:
         return 3
     return 0 if report["verdict"] else 1
+
+
+def _warn_if_unapplied(fleet: "Fleet", job: str) -> None:
+    from matins.store.register import jobs
+    from matins.workspace.job_files import differs_on_disk
+
+    if (stored := jobs.latest(fleet.db, job)).from_file and differs_on_disk(
+        fleet.settings, job, stored.source
+    ):
+        output.warn(f"this is version {stored.version}, and the file differs. See `matins check`.")
 
 
 def _wait_for(fleet: "Fleet", run: "Run") -> "Run":

@@ -8,7 +8,7 @@ import typer
 
 from matins.errors import MatinsError, suggest
 from matins_cli import output
-from matins_cli.arguments import json_argument
+from matins_cli.arguments import json_argument, use_dev_samples
 from matins_cli.output import JsonFlag
 from matins_cli.rows import skill_row
 
@@ -49,6 +49,7 @@ def call(
 
     if not isinstance(arguments := json_argument("--args", args), dict):
         raise MatinsError('--args takes a JSON object, such as {"service": "checkout"}')
+    use_dev_samples()
     with _library() as library:
         catalogue = library.catalogue([name])
         if (skill := catalogue.skills.get(name)) is None:

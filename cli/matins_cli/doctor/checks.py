@@ -68,10 +68,14 @@ def _files(workspace: Findings) -> Iterator[Finding]:
             workspace.catalogue.problems,
         ),
     ):
-        yield from (Finding("failed", check, f"{p}.", "Mend the file.") for p in problems)
+        yield from (Finding("failed", check, _sentence(p)) for p in problems)
         if not problems:
             yield Finding("ok", check, count)
     yield from (Finding("warning", "workspace", f"{text}.") for text in workspace.warnings)
+
+
+def _sentence(problem: object) -> str:
+    return text if (text := str(problem)).endswith((".", "?")) else f"{text}."
 
 
 def _model(settings: Settings, config: Config, name: str) -> Finding:
@@ -92,7 +96,7 @@ def _model(settings: Settings, config: Config, name: str) -> Finding:
         return Finding("failed", check, f"{error}.")
     except ModelError as error:
         return Finding("failed", check, redact(str(error)), "Check its name, base URL and API key.")
-    return Finding("ok", check, f"{model.name} answers.")
+    return Finding("ok", check, redact(f"{model.name} answers at {model.base_url}."))
 
 
 def _channel(name: str, channel: Channel) -> Finding:
@@ -117,7 +121,9 @@ def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Finding]:
         with redis_client(settings) as connection:
             connection.ping()
         yield Finding("ok", "redis", "It answers.")
-    except (MatinsError, redis.RedisError) as error:
+    except MatinsError as error:
+        yield Finding("failed", "redis", str(error))
+    except redis.RedisError as error:
         yield Finding("failed", "redis", describe(error), "Check MATINS_REDIS_URL.")
     try:
         broker = Broker(settings)
@@ -131,6 +137,11 @@ def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Finding]:
 def _processes(fleet: Fleet) -> Iterator[Finding]:
     alive, listed = heartbeats.alive(fleet.db), list_jobs(fleet)
     workers, beats = ([p for p in alive if p.role == role] for role in ("worker", "beat"))
+    for job in (job for job in listed if job["last_state"] == "failed"):
+        name = job["name"]
+        yield Finding(
+            "warning", f"job {name}", "Its last run failed.", f"See `matins runs {name}`."
+        )
     unserved = {job["lane"] for job in listed} - {lane for p in workers for lane in p.lanes}
     if not workers:
         yield Finding("failed", "workers", "None is running.", "Start `matins worker`.")

@@ -44,4 +44,6 @@ class Catalogue:
         """Why nothing here answers to this name or glob, or None if something does."""
         if self.allowed([pattern]):
             return None
+        if broken := dict.fromkeys(problem.file for problem in self.problems):
+            return f"unknown skill {pattern!r}; if it is in {' or '.join(broken)}, mend that first"
         return f"unknown skill {pattern!r}; {suggest(pattern, self.skills)}"

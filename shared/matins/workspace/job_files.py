@@ -125,6 +125,14 @@ def path_of(settings: Settings, name: str) -> Path:
     return next((p for p in _yaml_files(folder) if p.stem == name), folder / f"{name}.yaml")
 
 
+def differs_on_disk(settings: Settings, name: str, source: str) -> bool:
+    path = path_of(settings, name)
+    try:
+        return path.exists() and Document(path, settings).text != source
+    except InvalidWorkspace:
+        return True
+
+
 def _calendars(documents: Mapping[str, Document | None], problems: list[Problem]) -> Calendars:
     calendars: Calendars = {}
     for name, document in documents.items():

@@ -14,6 +14,7 @@ import httpx2
 
 from matins.errors import describe
 from matins.payloads import encode_json, format_bytes, parse_json
+from matins.redaction import redact
 from matins.workspace.config import Model
 from matins_worker.model.errors import BadRequest, ModelError, ModelTimeout, classify
 from matins_worker.model.quirks import Quirks
@@ -21,6 +22,10 @@ from matins_worker.model.quirks import Quirks
 _quirks: defaultdict[str, Quirks] = defaultdict(Quirks)
 _ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _IDLE_SECONDS = 5
+_ADVICE = {
+    401: "Check the API key for {}.",
+    404: "Check the model's name and its base URL, {}, which usually ends in /v1.",
+}
 
 
 def ask(
@@ -78,10 +83,10 @@ def post(
         raise ModelTimeout(
             f"{model.name} timed out after {timeout:.3g}s.", maybe_billed=True
         ) from None
-    except httpx2.HTTPError as error:
+    except httpx2.HTTPError as cause:
         raise ModelError(
-            f"cannot reach {model.name} at {model.base_url} ({describe(error)}).",
-            maybe_billed=not isinstance(error, httpx2.ConnectError),
+            f"cannot reach {model.name} at {model.base_url} ({describe(cause)}).",
+            maybe_billed=not isinstance(cause, httpx2.ConnectError),
         ) from None
     if response.is_success:
         return answer
@@ -89,7 +94,10 @@ def post(
         said = parse_json(answer)
     except ValueError:
         said = answer.decode(errors="replace").strip()
-    raise classify(model.name, response.status_code, said, response.headers)
+    error = classify(model.name, response.status_code, said, response.headers)
+    if advice := _ADVICE.get(response.status_code):
+        error.args = (f"{str(error).rstrip('.')}. {advice.format(redact(model.base_url))}",)
+    raise error
 
 
 def _read(response: httpx2.Response, deadline: float, max_bytes: int) -> bytes:

@@ -84,7 +84,9 @@ class Host:
         try:
             tools = self._from_server(server) if server else self._from_file(file, problems)
         except BaseException as error:
-            return Reply("error", {"line": self._line(error, file)}, describe(error))
+            missing = isinstance(error, ModuleNotFoundError)
+            advice = f". Install it with `{sys.executable} -m pip`" if missing else ""
+            return Reply("error", {"line": self._line(error, file)}, describe(error) + advice)
         specs = [tool.describe(file) for tool in tools]
         self._tools |= {(file, spec.tool): tool for spec, tool in zip(specs, tools, strict=True)}
         return Reply("ok", {"skills": [vars(spec) for spec in specs], "problems": problems})
@@ -147,7 +149,9 @@ class Host:
             return Reply("refused", message=str(error)[:10_000] or "The skill refused.")
         except BaseException as error:  # Including `sys.exit()`.
             traceback.print_exc()
-            return Reply("error", message=describe(error))
+            line = self._line(error, file := request.get("file", ""))
+            place = f" (skills/{file}:{line})" if line else ""
+            return Reply("error", message=describe(error) + place)
 
     def _to_json(self, result: Any) -> Any:
         value = json.loads(pydantic_core.to_json(result), parse_constant=lambda _: None)
