@@ -293,3 +293,11 @@ def test_channels_test_reports_the_services_own_answer(site, room):
     assert (refused.returncode, taken.returncode) == (1, 0)
     assert "errcode 93000: invalid webhook url" in refused.stderr
     assert "This is a test" in room.messages[1]["markdown"]["content"]
+
+
+def test_the_ca_bundle_is_not_loaded_for_each_message(site, room, monkeypatch):
+    use(site, room.channel())
+    block(site)
+    monkeypatch.setenv("SSL_CERT_FILE", str(site.root / "gone.pem"))
+
+    assert delivery(site, block(site, "Another disk is full.")).state == "sent"

@@ -12,6 +12,7 @@ from matins.notify.endings import pause_and_say_so
 from matins.notify.messages import Message, post
 from matins.store.register import standings
 from matins.store.upkeep import history
+from matins.tls import tls_context
 
 log = structlog.get_logger()
 
@@ -56,6 +57,6 @@ def ping_monitor(fleet: Fleet) -> None:
     """The duty is claimed in Postgres, so pings stop if that goes, or if every process does."""
     if monitor := fleet.config().monitor:
         try:
-            httpx2.get(monitor.url, timeout=10).raise_for_status()
+            httpx2.get(monitor.url, timeout=10, verify=tls_context()).raise_for_status()
         except httpx2.HTTPError as error:
             log.warning("monitor not reached", error=describe(error))

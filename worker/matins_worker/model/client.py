@@ -15,6 +15,7 @@ import httpx2
 from matins.errors import describe
 from matins.payloads import encode_json, format_bytes, parse_json
 from matins.redaction import redact
+from matins.tls import tls_context
 from matins.workspace.config import Model
 from matins_worker.model.errors import BadRequest, ModelError, ModelTimeout, classify
 from matins_worker.model.quirks import Quirks
@@ -130,7 +131,7 @@ class _Endpoint:
         # One for each call in flight: a shared client looks at all its connections on every call.
         self._idle: deque[tuple[httpx2.Client, float]] = deque()
         self._lock = threading.Lock()
-        self._tls = httpx2.create_ssl_context()
+        self._tls = tls_context()
 
     @contextmanager
     def post(self, body: bytes, trace_id: str, timeout: float) -> Iterator[httpx2.Response]:

@@ -11,6 +11,7 @@ import httpx2
 
 from matins.notify.text import defuse
 from matins.redaction import redact
+from matins.tls import tls_context
 from matins.workspace.config import Channel
 
 # A little over, so that our window never ends before the service's does.
@@ -66,6 +67,7 @@ def post(
         content=content,
         headers={"Content-Type": "application/json; charset=utf-8", **(headers or {})},
         timeout=channel.timeout.total_seconds(),
+        verify=tls_context(),
     )
     if not response.is_success:
         asked = response.headers.get("Retry-After", "")
