@@ -15,6 +15,7 @@ from rig import running_servers, spread
 from side_by_side import one_round
 
 RESULTS = Path(__file__).with_name("out") / "results.json"
+COMPARED = ("throughput_1", "throughput_2", "cpu", "latency")
 
 
 def compare(urls: Urls, rounds: int) -> dict[str, Any]:
@@ -25,10 +26,12 @@ def compare(urls: Urls, rounds: int) -> dict[str, Any]:
             samples[figure][engine].append(value)
     ratios = {}
     for figure, engines in samples.items():
-        # Within each round, since the machine's speed drifts between them.
-        each = [a / b for a, b in zip(engines["matins"], engines["dbos"], strict=True)]
-        ratios[figure] = statistics.median(each)
-        print(f"{figure}: matins / dbos = {spread(each)}")
+        print(figure)
+        if figure in COMPARED:
+            # Within each round, since the machine's speed drifts between them.
+            each = [a / b for a, b in zip(engines["matins"], engines["dbos"], strict=True)]
+            ratios[figure] = statistics.median(each)
+            print(f"    {'matins / dbos':22}{spread(each)}")
         for engine, values in engines.items():
             print(f"    {engine:22}{spread(values, 1)}", flush=True)
     return {"ratios": ratios, "samples": samples, "dbos_tuning": DBOS_TUNING}

@@ -26,6 +26,14 @@ from matins_cli.stack import start_service
 
 T = TypeVar("T")
 
+# By a word of the command line. The first that fits counts: the servers' folder names both.
+_ROLES = {
+    "valkey-server": "Redis",
+    "postgres": "Postgres",
+    "hosted.main": "skill hosts",
+    "stub.py": "harness",
+}
+
 
 @dataclass(frozen=True)
 class Rig:
@@ -83,13 +91,22 @@ def until(condition: Callable[[], T | None], *, every: float = 0.05, most: float
     return value
 
 
-def cpu_seconds(pid: int | None = None) -> float:
-    """Of a process and all that it has started. By default this one, so the servers count too."""
-    root, total = psutil.Process(pid), 0.0
+def cpu_by_role(pid: int | None = None) -> dict[str, float]:
+    """Seconds, of a process and all that it has started. By default this one, with the servers."""
+    root = psutil.Process(pid)
+    seconds = dict.fromkeys([*_ROLES.values(), "worker", "harness"], 0.0)
     for process in (root, *root.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
+            command = " ".join(process.cmdline())
+            role = next((role for word, role in _ROLES.items() if word in command), "worker")
+            seconds["harness" if process.pid == os.getpid() else role] += sum(
+                process.cpu_times()[:4]
+            )
+    return seconds
+
+
+def cpu_seconds(pid: int | None = None) -> float:
+    return sum(cpu_by_role(pid).values())
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:

@@ -21,6 +21,9 @@ Figures = Iterator[tuple[str, float]]
 ROUNDS = 3
 IDLE_SECONDS = 20
 CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'worker'"
+BYTES = (
+    """SELECT ARRAY[pg_current_wal_lsn() - '0/0', pg_database_size(current_database())]::bigint[]"""
+)
 # The first job's rows, under other names.
 COPY_JOBS = """
     WITH names AS (SELECT 'job' || n AS name FROM generate_series(1, %(count)s::int - 1) n),
@@ -103,6 +106,16 @@ def ten_times(urls: Urls) -> Figures:
         yield f"CPU a step, ratio: {name}", statistics.median(ratios)
 
 
+def footprint(urls: Urls) -> Figures:
+    runs = 2000
+    with running_stub() as stub, matins_site(urls, stub.url) as site:
+        before = site.fleet.db.value(BYTES)
+        drain(engine_of(site), stub, 1, runs)
+        after = site.fleet.db.value(BYTES)
+    for name, first, last in zip(("of WAL", "stored"), before, after, strict=True):
+        yield f"kB {name} a run", (last - first) / runs / 1000
+
+
 def idle(urls: Urls) -> Figures:
     """Each alone, so that it has all of the keeper's duties."""
     for role in ("worker", "beat"):
@@ -117,4 +130,4 @@ def _idle_share(pid: int | None) -> float:
     return (cpu_seconds(pid) - before) / IDLE_SECONDS * 100
 
 
-PARTS = {each.__name__: each for each in (many_waiting, many_schedules, ten_times, idle)}
+PARTS = {each.__name__: each for each in (many_waiting, many_schedules, ten_times, footprint, idle)}

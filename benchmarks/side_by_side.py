@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from engines import ENGINES, Engine
 from matins.embedded.scratch import Urls
-from rig import cpu_seconds, until
+from rig import cpu_by_role, until
 from stub import Stub, prompt, running_stub
 
 RUNS = 700  # For each worker.
@@ -21,30 +21,41 @@ WARM = 0.25
 @dataclass(frozen=True)
 class Drained:
     runs_a_second: float
-    cpu_ms: float  # Of every process, for firing one run and executing it.
+    cpu_ms_by_role: dict[str, float]  # For firing one run and executing it.
+
+    @property
+    def cpu_ms(self) -> float:
+        return sum(self.cpu_ms_by_role.values())
 
 
 def drain(
     engine: Engine, stub: Stub, workers: int, runs: int, turns: int = 3, queued: int = 0
 ) -> Drained:
     """Times the first `runs` of a backlog, which may be longer."""
-    before, queued = cpu_seconds(), max(queued, runs)
+    before, queued = cpu_by_role(), max(queued, runs)
     for number in range(queued):
         engine.fire(prompt(str(number), turns))
-    firing = (cpu_seconds() - before) / queued
+    firing = _ms_each(before, cpu_by_role(), queued)
     with ThreadPoolExecutor() as threads:
         for started in [threads.submit(engine.start_worker) for _ in range(workers)]:
             started.result()
 
-    def mark(count: float) -> tuple[int, float, float]:
+    def mark(count: float) -> tuple[int, float, dict[str, float]]:
         until(lambda: stub.finished() >= count, every=0.1)
-        return stub.finished(), time.monotonic(), cpu_seconds()
+        return stub.finished(), time.monotonic(), cpu_by_role()
 
     # Nor does the tail count, when slots stand empty.
-    start = mark(max(runs * WARM, stub.finished() + runs / 20))
-    done, seconds, cpu = (b - a for a, b in zip(start, mark(runs * 0.9), strict=True))
+    first, started, before = mark(max(runs * WARM, stub.finished() + runs / 20))
+    last, ended, after = mark(runs * 0.9)
     until(lambda: (engine.succeeded or stub.finished)() >= runs)
-    return Drained(done / seconds, (firing + cpu / done) * 1000)
+    executing = _ms_each(before, after, last - first)
+    return Drained(
+        (last - first) / (ended - started), {role: firing[role] + executing[role] for role in after}
+    )
+
+
+def _ms_each(before: dict[str, float], after: dict[str, float], runs: int) -> dict[str, float]:
+    return {role: (after[role] - before[role]) / runs * 1000 for role in after}
 
 
 def latency_ms(engine: Engine, stub: Stub) -> float:
@@ -69,4 +80,6 @@ def one_round(urls: Urls, number: int) -> Iterator[tuple[str, str, float]]:
                 yield f"throughput_{workers}", name, drained.runs_a_second
                 if workers == 1:
                     yield "cpu", name, drained.cpu_ms
+                    for role, ms in drained.cpu_ms_by_role.items():
+                        yield f"cpu of {role}", name, ms
                     yield "latency", name, latency_ms(engine, stub)
