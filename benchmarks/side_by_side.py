@@ -45,12 +45,12 @@ def drain(
         return stub.finished(), time.monotonic(), cpu_by_role()
 
     # Nor does the tail count, when slots stand empty.
-    first, started, before = mark(max(runs * WARM, stub.finished() + runs / 20))
+    first, began, before = mark(max(runs * WARM, stub.finished() + runs / 20))
     last, ended, after = mark(runs * 0.9)
     until(lambda: (engine.succeeded or stub.finished)() >= runs)
     executing = _ms_each(before, after, last - first)
     return Drained(
-        (last - first) / (ended - started), {role: firing[role] + executing[role] for role in after}
+        (last - first) / (ended - began), {role: firing[role] + executing[role] for role in after}
     )
 
 

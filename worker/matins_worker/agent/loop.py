@@ -93,8 +93,8 @@ class AgentLoop:
             arguments = self._parse(text)
         except ValueError as error:
             return _refusal(name, text, str(error))
-        missing = missing_evidence(self._agent.requires, self._evidence)
-        if skill.kind == "write" and (missing := [other for other in missing if other != name]):
+        required = [other for other in self._agent.requires if other != name]
+        if skill.kind == "write" and (missing := missing_evidence(required, self._evidence)):
             return _refusal(name, text, f"No write until {', '.join(missing)} has succeeded.")
         arguments |= self._pins.get(name, {})
         if (gate := self._agent.approval) and name in gate.skills:

@@ -1,12 +1,13 @@
 """A conversation, and what one model is sent of it. Pure, so a resumed run sends the same."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from matins.payloads import parse_json
 from matins.store.execution.steps import Step
 from matins.workspace.config import Model
-from matins_worker.model.replies import BYTES_A_TOKEN, Message, size_of
+from matins_worker.model.replies import BYTES_A_TOKEN, Message, estimate_tokens, size_of
 
 _LEAST_KEPT_CHARS = 200
 _CUT = "\n[cut: {:,} more characters left out, to fit the context]"
@@ -17,6 +18,20 @@ _DROPPED = "\n\n[cut: your first {} turns are left out, to fit the context]"
 class Turn:
     reply: Step
     answers: list[Message]
+    _sent: dict[str, tuple[list[Message], int]] = field(default_factory=dict)
+
+    def as_sent_to(self, identity: str) -> tuple[list[Message], int]:
+        """Its messages, and their size. Kept, since every later call sends them again."""
+        if identity not in self._sent:
+            messages = [_echo(self.reply, identity), *self.answers]
+            self._sent[identity] = messages, size_of(messages)
+        return self._sent[identity]
+
+
+@dataclass(frozen=True)
+class Request:
+    body: dict[str, Any]
+    tokens: int  # An estimate.
 
 
 @dataclass
@@ -33,27 +48,37 @@ class Conversation:
         """As an overflow earlier in this run showed it to be, or else as configured."""
         for turn in reversed(self.turns):
             noted = turn.reply.arguments or {}
-            if noted.get("model") == model.identity and noted.get("window"):
+            if noted.get("window") and noted.get("model") == model.identity:
                 return int(noted["window"])
         return model.context_window
 
-    def request(self, model: Model, room: int | None) -> dict[str, Any]:
-        """Within `room` tokens if that can be done: old tool output goes first, then old turns."""
-        task, turns = list(self.task), [[_echo(t.reply, model), *t.answers] for t in self.turns]
-        excess = size_of([task, turns, self.tools]) - room * BYTES_A_TOKEN if room else 0
-        for turn in turns:
-            for index, message in enumerate(turn):
-                if excess > 0 and message["role"] == "tool":
-                    turn[index] = _shortened(message, excess)
-                    excess -= size_of(message) - size_of(turn[index])
-        dropped = 0
-        while excess > 0 and dropped < len(turns) - 1:
-            excess -= size_of(turns[dropped]) - (0 if dropped else len(_DROPPED))
-            dropped += 1
-        if dropped:
-            task[-1] = task[-1] | {"content": task[-1]["content"] + _DROPPED.format(dropped)}
-        messages = task + [message for turn in turns[dropped:] for message in turn]
-        return {"messages": messages} | ({"tools": self.tools} if self.tools else {})
+    def request(self, model: Model, room: int | None) -> Request:
+        """Within `room` tokens if that can be done."""
+        identity, tools = model.identity, {"tools": self.tools} if self.tools else {}
+        sent = [turn.as_sent_to(identity) for turn in self.turns]
+        turns = [messages for messages, _ in sent]
+        size = size_of({"messages": self.task} | tools) + sum(size for _, size in sent)
+        if room and size > room * BYTES_A_TOKEN:
+            body = {"messages": _trimmed(self.task, turns, size - room * BYTES_A_TOKEN)} | tools
+            return Request(body, estimate_tokens(body))
+        return Request({"messages": [*chain(self.task, *turns)]} | tools, size // BYTES_A_TOKEN + 1)
+
+
+def _trimmed(task: list[Message], turns: list[list[Message]], excess: int) -> list[Message]:
+    """Old tool output goes first, and then old turns."""
+    task, turns = list(task), [list(turn) for turn in turns]
+    for turn in turns:
+        for index, message in enumerate(turn):
+            if excess > 0 and message["role"] == "tool":
+                turn[index] = _shortened(message, excess)
+                excess -= size_of(message) - size_of(turn[index])
+    dropped = 0
+    while excess > 0 and dropped < len(turns) - 1:
+        excess -= size_of(turns[dropped]) - (0 if dropped else len(_DROPPED))
+        dropped += 1
+    if dropped:
+        task[-1] = task[-1] | {"content": task[-1]["content"] + _DROPPED.format(dropped)}
+    return [*chain(task, *turns[dropped:])]
 
 
 def _shortened(message: Message, excess: int) -> Message:
@@ -64,10 +89,10 @@ def _shortened(message: Message, excess: int) -> Message:
     return message | {"content": text[:keep] + _CUT.format(len(text) - keep)}
 
 
-def _echo(reply: Step, model: Model) -> Message:
+def _echo(reply: Step, identity: str) -> Message:
     """A provider demands its own extra fields back, and refuses another's."""
     message = reply.result
-    own = (reply.arguments or {}).get("model", model.identity) == model.identity
+    own = (reply.arguments or {}).get("model", identity) == identity
     echoed = dict(message) if own else {"role": "assistant", "content": message["content"]}
     if calls := message.get("tool_calls"):
         echoed["tool_calls"] = [

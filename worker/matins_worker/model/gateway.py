@@ -4,7 +4,6 @@ import random
 import time
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import structlog
 
@@ -16,9 +15,9 @@ from matins.store.execution.steps import NewStep
 from matins.workspace.config import Model
 from matins_worker.attempt import Attempt, Stop
 from matins_worker.model import budget, client
-from matins_worker.model.conversation import Conversation
+from matins_worker.model.conversation import Conversation, Request
 from matins_worker.model.errors import ContextOverflow, ModelError, ModelRefused
-from matins_worker.model.replies import CUT_SHORT, estimate_tokens, read_completion
+from matins_worker.model.replies import CUT_SHORT, read_completion
 
 log = structlog.get_logger()
 
@@ -100,11 +99,11 @@ class _Call:
                 if error.window and error.window < (window or error.window + 1):
                     window = error.window
                 else:  # It did not say, or our estimate of the prompt is too low.
-                    implied = estimate_tokens(request) / (1 - _REPLY_SHARE)
+                    implied = request.tokens / (1 - _REPLY_SHARE)
                     window = int(min(window or implied, implied) * _SHRINK)
         raise ModelRefused(f"The task does not fit, even with its history trimmed. {overflow}")
 
-    def _within_throttle(self, request: dict[str, Any], most: int, window: int | None) -> NewStep:
+    def _within_throttle(self, request: Request, most: int, window: int | None) -> NewStep:
         give_up_at = time.monotonic() + _SHORT_WAIT.total_seconds()
         while True:
             with self.attempt.worker.traffic.slot(self.model) as wait:
@@ -114,17 +113,17 @@ class _Call:
                 raise Stop(Outcome.later(f"Waiting for a turn at {self.model.name}.", wait))
             self._pause(wait.total_seconds())
 
-    def _within_budget(self, request: dict[str, Any], most: int, window: int | None) -> NewStep:
+    def _within_budget(self, request: Request, most: int, window: int | None) -> NewStep:
         attempt, model, settings = self.attempt, self.model, self.attempt.settings
         # Untrimmed, the conversation only grows, so the last call's total is a floor.
         floor = min(self.conversation.last_tokens, window or self.conversation.last_tokens)
-        prompt = max(estimate_tokens(request), floor)
+        prompt = max(request.tokens, floor)
         most = budget.reserve(attempt, model, prompt, most)
         log.info("calling model", model=model.name)
         try:
             body = client.ask(
                 model,
-                request,
+                request.body,
                 max_tokens=most,
                 temperature=self._temperature(),
                 timeout=attempt.allow(model.timeout.total_seconds()),
@@ -133,7 +132,7 @@ class _Call:
             )
             serial = len(self.conversation.turns)
             reply = read_completion(
-                model.name, body, request, serial=serial, max_depth=settings.max_depth
+                model.name, body, request.body, serial=serial, max_depth=settings.max_depth
             )
         except ModelError as error:
             log.warning("model call failed", error=str(error))

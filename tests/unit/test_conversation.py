@@ -1,0 +1,35 @@
+"""What a model is sent of a conversation."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from matins.store.execution.steps import NewStep
+from matins.workspace.config import Model
+from matins_worker.model.conversation import Conversation, Turn
+from matins_worker.model.replies import estimate_tokens
+
+OWN, OTHER = (Model(name=name, base_url="http://127.0.0.1/v1") for name in ("own", "other"))
+RESULTS = st.lists(st.text().map(lambda text: text * 40), max_size=5)
+CALLS = st.lists(st.tuples(st.sampled_from([OWN, OTHER]), st.none() | st.integers(1, 500)))
+
+
+def turn(result):
+    call = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    message = {"role": "assistant", "content": None, "tool_calls": [call], "reasoning": "Hm."}
+    reply = NewStep(kind="model", name="own", arguments={"model": OWN.identity}, result=message)
+    return Turn(reply, [{"role": "tool", "tool_call_id": "c", "content": result}])
+
+
+def conversation(results):
+    return Conversation([{"role": "user", "content": "Look."}], [{}], [*map(turn, results)])
+
+
+@given(RESULTS, CALLS)
+def test_a_request_owes_nothing_to_earlier_ones(results, calls):
+    ongoing = conversation(results)
+
+    for model, room in calls:
+        request = ongoing.request(model, room)
+
+        assert request == conversation(results).request(model, room)
+        assert request.tokens == estimate_tokens(request.body)
