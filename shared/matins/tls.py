@@ -1,7 +1,18 @@
 """One TLS context for a process's HTTP requests: loading the CA bundle costs more than a run."""
 
+import ssl
 from functools import cache
 
 import httpx2
 
-tls_context = cache(httpx2.create_ssl_context)
+from matins.errors import MatinsError, describe
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise MatinsError(
+            f"cannot load the CA bundle ({describe(error)}). Check SSL_CERT_FILE, or unset it."
+        ) from None

@@ -129,6 +129,14 @@ def test_an_unknown_lane_is_refused_with_the_nearest(site):
     assert (refused.returncode, "did you mean 'batch'?" in refused.stderr) == (1, True)
 
 
+def test_a_worker_loads_its_ca_bundle_before_it_takes_a_run(site, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(site.root / "gone.pem"))
+
+    refused = celery(site, "worker", check=False)
+
+    assert (refused.returncode, "Check SSL_CERT_FILE" in refused.stderr) == (1, True)
+
+
 def test_another_pool_is_refused_with_the_reason(site):
     refused = celery(site, "worker", "--pool=solo", check=False)
 

@@ -17,6 +17,7 @@ from matins.keeper.loop import Keeper
 from matins.pulse import Pulse
 from matins.settings import load_settings
 from matins.store.upkeep.heartbeats import Process
+from matins.tls import tls_context
 from matins.workspace.lanes import TRIGGER_QUEUE, Lane
 from matins_worker import tasks
 from matins_worker.consuming import SeparateConsumers
@@ -34,6 +35,8 @@ class Service(bootsteps.StartStopStep):
         super().__init__(controller, **options)
         try:
             _require_threads(controller.pool_cls)
+            # Left to the first model calls, this would come between checking a lease and sending.
+            tls_context()
             fleet = Fleet(load_settings())
             fleet.pulse.ready = False
             self._lanes = fleet.config().lanes
