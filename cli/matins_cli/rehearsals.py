@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from matins.workspace.prices import format_cost
 from matins_cli.output import say, status, table, text
 from matins_cli.timeline import Report, brief, call_text
 
@@ -21,13 +22,13 @@ def print_replay(report: Report) -> None:
     say(f"Replayed {len(found)}: {counts}.")
     # A run that stopped short would make the change look cheaper than it is.
     if whole := [each for each in found if each.result not in ("diverged", "unfinished")]:
-        for unit, form in (("tokens", ",.0f"), ("cost", ".4g")):
+        for unit, form in (("tokens", "{:,.0f}".format), ("cost", format_cost)):
             old, new = (
                 sum(getattr(getattr(c, side), unit) for c in whole) for side in ("old", "new")
             )
             if old or new:
                 change = f" ({new / old - 1:+.0%})" if old and new else ""
-                say(f"{unit.capitalize()}: {old:{form}} before, {new:{form}} now{change}.")
+                say(f"{unit.capitalize()}: {form(old)} before, {form(new)} now{change}.")
     verdict = status("passed" if report["passed"] else "failed")
     say(verdict, f": {report['against']} against it, and {report['tolerated']} tolerated.")
 

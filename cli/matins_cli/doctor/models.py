@@ -55,7 +55,7 @@ def _exchange(provider: Provider, max_tokens: int, with_tools: bool) -> Reply:
     ping = Choice("ping", "ping", _TOOL["function"]["parameters"], several=False)
     only_ping = Constraint([ping], "Answer in JSON.")
     for _ in range(2):
-        reply = provider.complete(Request(conversation, only_ping, max_tokens=max_tokens))
+        reply = provider.complete(Request(conversation, lambda: only_ping, max_tokens=max_tokens))
         if not reply.is_prose:
             results = [
                 {"role": "tool", "tool_call_id": call["id"], "content": '"pong"'}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from matins.errors import suggest
@@ -22,6 +22,7 @@ from matins_worker.agent.verdict import finish_tool, judge
 from matins_worker.attempt import Stop
 from matins_worker.calls.dispatch import call_skill
 from matins_worker.model import budget, gateway
+from matins_worker.model.constraint import Constraint
 from matins_worker.model.conversation import Conversation, Turn
 from matins_worker.model.interface import Request
 from matins_worker.model.replies import Message, Reply
@@ -76,9 +77,12 @@ class AgentLoop:
                 progress.note(reply, answered)
 
     def _ask(self, goal: str, conversation: Conversation, progress: Progress) -> NewStep:
-        # After `matins retry` it reads afresh, but what it wrote still stands.
-        steps = [s for s in self._evidence if s.is_fresh_write or not self._before_retry(s)]
-        useful = next_action(goal, conversation.tools, self._skills, self._agent.requires, steps)
+        @cache
+        def useful() -> Constraint:
+            # After `matins retry` it reads afresh, but what it wrote still stands.
+            steps = [s for s in self._evidence if s.is_fresh_write or not self._before_retry(s)]
+            return next_action(goal, conversation.tools, self._skills, self._agent.requires, steps)
+
         request = Request(conversation, useful, progress.bad_outputs)
         return gateway.complete(self._attempt, self._agent.model, request)
 

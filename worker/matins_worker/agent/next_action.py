@@ -60,12 +60,12 @@ def _unpinned(call: NewStep, parameters: Mapping[str, Any]) -> NewStep:
 
 
 def _exhausted(name: str, has_parameters: bool, calls: Sequence[NewStep]) -> bool:
-    """It has told all that it can, or the model has just called it twice alike."""
+    """It has told all that it can, or the model has just repeated a call to it."""
     own = [call for call in calls if call.name == name]
     if not has_parameters and any(call.status == "ok" for call in own):
         lately = takewhile(lambda call: call is not own[-1], reversed(calls))
         return not any(call.is_fresh_write for call in lately)
-    return len(own) > 1 and own[-1] is calls[-1] and own[-1].arguments == own[-2].arguments
+    return any(own[-1] is calls[-1] and call.arguments == own[-1].arguments for call in own[:-1])
 
 
 def _ending(name: str, verdict: str, finish: dict[str, Any]) -> Choice:

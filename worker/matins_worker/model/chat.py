@@ -36,9 +36,9 @@ def body(request: Request, model: ModelConfig, quirks: Quirks) -> dict[str, Any]
         fields["tools"] = conversation.tools
         if quirks.tools_without_reasoning:
             fields["reasoning_effort"] = "none"
-    if request.constraint:
-        fields["messages"] = request.constraint.added_to(messages)
-        form = {"name": "next_action", "schema": request.constraint.schema()}
+    if constraint := request.constraint and request.constraint():
+        fields["messages"] = constraint.added_to(messages)
+        form = {"name": "next_action", "schema": constraint.schema()}
         fields["response_format"] = {"type": "json_schema", "json_schema": form}
     if quirks.stream and quirks.takes_stream_options:
         fields["stream_options"] = {"include_usage": True}

@@ -1,6 +1,7 @@
 """One HTTP request to a model, and its answer as a Reply."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from matins.errors import describe
@@ -32,6 +33,7 @@ class Exchange:
     request: Request
     quirks: Quirks
 
+    @cached_property
     def body(self) -> dict[str, Any]:
         quirks, most = self.quirks, self.request.max_tokens or self.model.max_output_tokens
         request = replace(self.request, max_tokens=min(most, quirks.highest_cap or most))
@@ -42,7 +44,7 @@ class Exchange:
 
     def send(self, settings: Settings, trace_id: str, timeout: float) -> Reply:
         """Raises ModelError."""
-        api, body, usage = _APIS[self.quirks.api], self.body(), None
+        api, body, usage = _APIS[self.quirks.api], self.body, None
         max_bytes = settings.max_result_bytes
         try:
             answer = endpoint.post(
@@ -68,7 +70,7 @@ class Exchange:
 
     def _reply(self, output: Output, usage: Usage | None, cap: int) -> Reply:
         conversation, constraint = self.request.conversation, self.request.constraint
-        chosen = constraint and constraint.read(output.message)
+        chosen = constraint and constraint().read(output.message)
         if chosen:
             output = replace(output, message=output.message | chosen)
         offered = [tool["function"]["name"] for tool in conversation.tools]

@@ -1,6 +1,7 @@
 """A Model turns one request into one reply. `Provider` is the real one, and the rest wrap it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,8 +13,8 @@ from matins_worker.model.replies import Reply
 @dataclass(frozen=True)
 class Request:
     conversation: Conversation
-    # Given where only a tool call will do. It is applied if the model turns out to need it.
-    constraint: Constraint | None = None
+    # Given where only a tool call will do. It is called if the model turns out to need it.
+    constraint: Callable[[], Constraint] | None = None
     # Given where output is structured. Each bad one so far raises the temperature.
     bad_outputs: int | None = None
     # A wrapper may lower these from the model's own.
