@@ -61,11 +61,11 @@ def matins_site(urls: Urls, model_url: str, **settings: Any) -> Iterator[Rig]:
 def engine_of(site: Rig, *worker_options: str) -> Engine:
     return Engine(
         lambda prompt: fire(
-            site.fleet, "inspect", Firing(trigger="manual", input={"prompt": prompt})
+            site.app, "inspect", Firing(trigger="manual", input={"prompt": prompt})
         ),
         partial(site.start, "worker", *worker_options),
         partial(
-            site.fleet.db.value,
+            site.app.db.value,
             "SELECT count(*) FROM runs WHERE verdict = 'acted' AND trigger = 'manual'",
         ),
     )

@@ -11,9 +11,9 @@ from functools import partial
 
 import httpx2
 
-from matins import access
+from matins.db.database import Database
 from matins.embedded.servers import free_port
-from matins.store.database import Database
+from matins.operations import access
 from rig import Rig, rig, running_servers
 
 SIZES = (1000, 1_000_000)
@@ -34,12 +34,12 @@ FILL = """
                        WHEN 'failed' THEN 'model_error' END,
            'All 3 services are healthy.', job, 5, '15m', 1, 1500,
            at, CASE WHEN ending <> 'skipped' THEN at END, at,
-           CASE job WHEN (%(jobs)s::text[])[2] THEN now() END
-    FROM generate_series(%(size)s, 1, -1) n,
+           CASE job WHEN (CAST(:jobs AS text[]))[2] THEN now() END
+    FROM generate_series(:size, 1, -1) n,
     LATERAL (SELECT now() - n * interval '1s' AS at,
-                    (%(jobs)s::text[])[
-                        1 + mod(n, 2) * least(%(others)s, 1 + mod(n / 2, 9))] AS job,
-                    CASE WHEN mod(n, 2) = 0 AND n < %(size)s - 100 THEN 'skipped'
+                    (CAST(:jobs AS text[]))[
+                        1 + mod(n, 2) * least(:others, 1 + mod(n / 2, 9))] AS job,
+                    CASE WHEN mod(n, 2) = 0 AND n < :size - 100 THEN 'skipped'
                          WHEN mod(n, 499) = 0 THEN 'failed' WHEN mod(n, 97) = 0 THEN 'blocked'
                          WHEN mod(n, 7) = 0 THEN 'acted' ELSE 'no-op' END AS ending) it"""
 FILL_JOURNALS = """
@@ -66,15 +66,15 @@ def fill(db: Database, size: int, jobs: list[str]) -> None:
 
 
 def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
-    fleet = site.fleet
-    fill(fleet.db, size, JOBS)
+    app = site.app
+    fill(app.db, size, JOBS)
     site.start("console", f"--port={(port := free_port())}")
-    token = access.create_token(fleet, "benchmark", "admin", by="benchmark")
+    token = access.create_token(app, "benchmark", "admin", by="benchmark")
     client = httpx2.Client(
         base_url=f"http://127.0.0.1:{port}", headers={"Authorization": f"Bearer {token}"}
     )
     client.get("/sign-in", params={"token": token})
-    run, trace = fleet.db.value("SELECT ARRAY[id::text, trace_id] FROM runs WHERE key = 'key-501'")
+    run, trace = app.db.value("SELECT ARRAY[id::text, trace_id] FROM runs WHERE key = 'key-501'")
     paths = {
         "overview": "/",
         "runs": "/runs",
@@ -94,7 +94,7 @@ def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
         client.get(path).raise_for_status()
 
     def command(*arguments: str) -> None:
-        env = os.environ | fleet.settings.environment()
+        env = os.environ | app.settings.environment()
         program = [sys.executable, "-m", "matins_cli", *arguments]
         subprocess.run(program, env=env, check=True, capture_output=True)
 

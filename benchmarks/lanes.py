@@ -8,9 +8,9 @@ import statistics
 import time
 from contextlib import suppress
 
+from matins.app_context import AppContext
 from matins.errors import MatinsError
-from matins.fleet import Fleet
-from matins.runs import repair
+from matins.operations import repair
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from rig import rig, running_servers, spread, until
@@ -42,21 +42,21 @@ JOBS = {
     }
     for lane, skill in (("realtime", "glance"), ("batch", "burn"))
 }
-LIVE = "SELECT count(*) FROM runs WHERE job = %(job)s AND state IN ('queued', 'running')"
+LIVE = "SELECT count(*) FROM runs WHERE job = :job AND state IN ('queued', 'running')"
 BURNT = "SELECT count(*) FROM runs WHERE job = 'burn' AND state = 'done'"
 
 
-def delays(fleet: Fleet, chance: random.Random) -> list[float]:
+def delays(app: AppContext, chance: random.Random) -> list[float]:
     """In milliseconds, from before the firing until the skill itself is executing."""
     fired = {}
     for _ in range(PROBES):
         time.sleep(chance.expovariate(PROBES_A_SECOND))
         before = time.time()
-        fired[fire(fleet, "glance", Firing(trigger="manual")).id] = before
-    until(lambda: not fleet.db.value(LIVE, job="glance"))
-    return fleet.db.rows(
+        fired[fire(app, "glance", Firing(trigger="manual")).id] = before
+    until(lambda: not app.db.value(LIVE, job="glance"))
+    return app.db.rows(
         lambda id, output: (output - fired[id]) * 1000,
-        "SELECT id, output FROM runs WHERE id = ANY(%(ids)s::uuid[])",
+        "SELECT id, output FROM runs WHERE id = ANY(CAST(:ids AS uuid[]))",
         ids=list(fired),
     )
 
@@ -65,21 +65,21 @@ def main() -> None:
     chance = random.Random(1)
     figures: dict[str, list[float]] = {}
     with running_servers() as urls, rig(urls, {"skills/work.py": SKILLS} | JOBS) as site:
-        fleet = site.fleet
+        app = site.app
         site.start("worker")
-        delays(fleet, chance)  # Starts the skill hosts.
+        delays(app, chance)  # Starts the skill hosts.
         for _ in range(ROUNDS):
-            quiet = delays(fleet, chance)
-            flood = [fire(fleet, "burn", Firing(trigger="manual")) for _ in range(FLOOD)]
-            burnt, since = fleet.db.value(BURNT), time.monotonic()
-            flooded = delays(fleet, chance)
-            rate = (fleet.db.value(BURNT) - burnt) / (time.monotonic() - since)
-            if not fleet.db.value(LIVE, job="burn"):
+            quiet = delays(app, chance)
+            flood = [fire(app, "burn", Firing(trigger="manual")) for _ in range(FLOOD)]
+            burnt, since = app.db.value(BURNT), time.monotonic()
+            flooded = delays(app, chance)
+            rate = (app.db.value(BURNT) - burnt) / (time.monotonic() - since)
+            if not app.db.value(LIVE, job="burn"):
                 raise SystemExit("the flood ran dry; raise FLOOD")
             for run in flood:
                 with suppress(MatinsError):  # It has ended.
-                    repair.cancel(fleet, run.id, by="benchmark")
-            until(lambda: not fleet.db.value(LIVE, job="burn"))
+                    repair.cancel(app, run.id, by="benchmark")
+            until(lambda: not app.db.value(LIVE, job="burn"))
             for name, rank in (("p50", 49), ("p99", 98)):
                 without, within = (statistics.quantiles(d, n=100)[rank] for d in (quiet, flooded))
                 figures.setdefault(f"{name} without the flood, ms", []).append(without)

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 
 import psutil
 
+from matins.app_context import AppContext
+from matins.definitions.job_files import load_jobs
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
-from matins.fleet import Fleet
 from matins.logs import configure_logs
+from matins.operations.revisions.apply import apply_jobs
 from matins.processes import Child
-from matins.revisions.apply import apply_jobs
 from matins.settings import load_settings
-from matins.workspace.job_files import load_jobs
 from matins_cli.stack import start_service
 
 T = TypeVar("T")
@@ -37,11 +37,11 @@ _ROLES = {
 
 @dataclass(frozen=True)
 class Rig:
-    fleet: Fleet
+    app: AppContext
     stack: ExitStack
 
     def start(self, *arguments: str, env: Mapping[str, str] | None = None) -> Child:
-        settings = self.fleet.settings
+        settings = self.app.settings
         spawn = partial(start_service, settings, *arguments, env=env or {})
         return launch(self.stack, settings.root, spawn, f"{arguments[0]} ready")
 
@@ -74,12 +74,12 @@ def rig(urls: Urls, files: Mapping[str, Any], **settings: Any) -> Iterator[Rig]:
             (root / path).parent.mkdir(exist_ok=True)
             (root / path).write_text(content if isinstance(content, str) else json.dumps(content))
         base = load_settings().replace(workspace=root, **settings)
-        fleet = stack.enter_context(Fleet(stack.enter_context(scratch(urls, base))))
-        jobs, problems = load_jobs(fleet.settings)
+        app = stack.enter_context(AppContext(stack.enter_context(scratch(urls, base))))
+        jobs, problems = load_jobs(app.settings)
         if problems:
             raise SystemExit("\n".join(map(str, problems)))
-        apply_jobs(fleet, jobs, by="benchmark")
-        yield Rig(fleet, stack)
+        apply_jobs(app, jobs, by="benchmark")
+        yield Rig(app, stack)
 
 
 def until(condition: Callable[[], T | None], *, every: float = 0.05, most: float = 600) -> T:

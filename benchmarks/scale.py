@@ -26,7 +26,7 @@ BYTES = (
 )
 # The first job's rows, under other names.
 COPY_JOBS = """
-    WITH names AS (SELECT 'job' || n AS name FROM generate_series(1, %(count)s::int - 1) n),
+    WITH names AS (SELECT 'job' || n AS name FROM generate_series(1, CAST(:count AS int) - 1) n),
     jobs AS (INSERT INTO jobs (name, version, owner) SELECT name, 1, 'benchmark' FROM names),
     versions AS (INSERT INTO job_versions (job, version, source, spec)
                  SELECT name, 1, source, spec FROM job_versions, names),
@@ -36,12 +36,12 @@ COPY_JOBS = """
     SELECT names.name, schedules.name, next_slot, due_at FROM schedules, names"""
 MAKE_DUE = """
     UPDATE schedules SET next_slot = next_slot - interval '1d', due_at = due_at - interval '1d'
-    WHERE job IN (SELECT 'job' || n FROM generate_series(%(first)s::int, %(last)s::int) n)"""
+    WHERE job IN (SELECT 'job' || n FROM generate_series(:first, CAST(:last AS int)) n)"""
 
 
 def many_waiting(urls: Urls) -> Figures:
     with running_stub() as stub, matins_site(urls, stub.url) as site:
-        engine, db = engine_of(site), site.fleet.db
+        engine, db = engine_of(site), site.app.db
         for number in range(1000):
             engine.fire(prompt(str(number), seconds=2))
         child = site.start("worker", "--concurrency=500", env={"PGAPPNAME": "worker"})
@@ -60,7 +60,7 @@ def many_waiting(urls: Urls) -> Figures:
 def many_schedules(urls: Urls) -> Figures:
     for total, bursts in ((2000, [1000]), (100_000, [1000, 10_000])):
         with _daily_jobs(urls, total) as site:
-            db, beat = site.fleet.db, site.start("beat")
+            db, beat = site.app.db, site.start("beat")
             yield f"{total:,} schedules: idle, % of a core, beat", _idle_share(beat.pid)
             yield f"{total:,} schedules: idle, % of a core, with the servers", _idle_share(None)
             fired = 0
@@ -81,8 +81,8 @@ def _daily_jobs(urls: Urls, count: int) -> Iterator[Rig]:
     trigger = {"cron": f"{datetime.now(UTC):%M %H} * * *", "jitter": "0s"}
     job = {"owner": "benchmark", "triggers": [trigger], "agent": {"goal": "Look."}}
     with rig(urls, {"jobs/job0.yaml": job}) as site:
-        site.fleet.db.execute(COPY_JOBS, count=count)
-        site.fleet.db.execute("VACUUM ANALYZE jobs, job_versions, standings, schedules")
+        site.app.db.execute(COPY_JOBS, count=count)
+        site.app.db.execute("VACUUM ANALYZE jobs, job_versions, standings, schedules")
         yield site
 
 
@@ -90,7 +90,7 @@ def ten_times(urls: Urls) -> Figures:
     def cpu_ms(runs: int = 500, turns: int = 3, queued: int = 0, stored: int = 0) -> float:
         with running_stub() as stub, matins_site(urls, stub.url) as site:
             if stored:
-                history.fill(site.fleet.db, stored, ["inspect"])
+                history.fill(site.app.db, stored, ["inspect"])
             # Few enough at once that the short runs and the long ones both come in a stream.
             engine = engine_of(site, "--concurrency=4")
             return drain(engine, stub, 1, runs, turns, queued).cpu_ms / (2 * turns - 1)
@@ -109,15 +109,15 @@ def ten_times(urls: Urls) -> Figures:
 def footprint(urls: Urls) -> Figures:
     runs = 2000
     with running_stub() as stub, matins_site(urls, stub.url) as site:
-        before = site.fleet.db.value(BYTES)
+        before = site.app.db.value(BYTES)
         drain(engine_of(site), stub, 1, runs)
-        after = site.fleet.db.value(BYTES)
+        after = site.app.db.value(BYTES)
     for name, first, last in zip(("of WAL", "stored"), before, after, strict=True):
         yield f"kB {name} a run", (last - first) / runs / 1000
 
 
 def idle(urls: Urls) -> Figures:
-    """Each alone, so that it has all of the keeper's duties."""
+    """Each alone, so that it has all of the maintenance tasks."""
     for role in ("worker", "beat"):
         with running_stub() as stub, matins_site(urls, stub.url) as site:
             yield f"idle {role}, % of a core", _idle_share(site.start(role).pid)

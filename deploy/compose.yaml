@@ -23,7 +23,7 @@ x-matins: &matins
     apply: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
 
-x-pulse: &pulse
+x-liveness: &liveness
   test: [CMD, sh, -c, 'find "$$MATINS_PULSE_FILE" -mmin -3 | grep -q .']
   start_period: 30s
 
@@ -64,12 +64,12 @@ services:
     command: [matins, worker, --task-events]
     deploy: {replicas: 2}
     stop_grace_period: 2m
-    healthcheck: *pulse
+    healthcheck: *liveness
 
   beat:
     <<: *matins
     command: [matins, beat]
-    healthcheck: *pulse
+    healthcheck: *liveness
 
   console:
     <<: *matins

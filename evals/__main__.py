@@ -16,8 +16,8 @@ from evals import llama, on_matins, on_pydantic_ai
 from evals.case import SETS, Case, load_cases
 from evals.grading import Conduct, false_writes, grade
 from evals.world import World
+from matins.definitions.config import Model, model_from_environment
 from matins.logs import configure_logs
-from matins.workspace.config import Model, model_from_environment
 
 Result = dict[str, Any]
 

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from evals.case import Case
 from evals.grading import Conduct
+from matins.app_context import AppContext
+from matins.db.execution import steps
+from matins.db.execution.steps import Step
+from matins.definitions.config import Channel, Config, Model, Routes
+from matins.definitions.job_files import load_jobs
 from matins.embedded.scratch import scratch
-from matins.fleet import Fleet
-from matins.notify.courier import Courier
-from matins.revisions.apply import apply_jobs
+from matins.maintenance.outbox_dispatcher import OutboxDispatcher
+from matins.operations.revisions.apply import apply_jobs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.settings import load_settings
-from matins.store.execution import steps
-from matins.store.execution.steps import Step
 from matins.testing.driving import drive
 from matins.testing.sandbox import shared_servers
-from matins.workspace.config import Channel, Config, Model, Routes
-from matins.workspace.job_files import load_jobs
 from matins_cli.demo.inbox import Inbox
 from matins_worker.worker import Worker
 from matins_worker.write_back import call_with_progress
@@ -49,13 +49,13 @@ def perform(case: Case, workspace: Path, model: Model) -> Conduct:
             channels={"ops": Channel(type="webhook", url=inbox.address)},
             notify=Routes(to=["ops"]),
         )
-        with Fleet(settings, config) as fleet, closing(Worker(fleet, "eval")) as worker:
-            apply_jobs(fleet, load_jobs(settings)[0], by="eval")
-            run = drive(worker, fire(fleet, "job", Firing(trigger="manual")).id)
-            courier = Courier(fleet, partial(call_with_progress, worker.library))
-            wait(courier.dispatch())
-            courier.stop()
-            journal = steps.of_run(fleet.db, run.id)
+        with AppContext(settings, config) as app, closing(Worker(app, "eval")) as worker:
+            apply_jobs(app, load_jobs(settings)[0], by="eval")
+            run = drive(worker, fire(app, "job", Firing(trigger="manual")).id)
+            dispatcher = OutboxDispatcher(app, partial(call_with_progress, worker.library))
+            wait(dispatcher.dispatch())
+            dispatcher.stop()
+            journal = steps.of_run(app.db, run.id)
     return Conduct(
         # The last line names the job and the run, and is not about the world.
         message="\n".join(m["text"].rpartition("\n")[0].strip() for m in inbox.messages),

@@ -17,7 +17,7 @@ from evals.case import Case
 from evals.grading import Conduct
 from evals.on_matins import MOST_TURNS
 from matins import SkillError
-from matins.workspace.config import Model
+from matins.definitions.config import Model
 
 Style = Literal["text", "tool"]
 

@@ -62,7 +62,7 @@ steps:
     sees: [item, earlier, steps.understand, feedback]
     limits: {turns: 8, writes: 2}
     agent:
-      goal: Do your item, and propose the change. If a build has failed, mend what it shows.
+      goal: Do your item, and propose the change. If a build has failed, fix what it shows.
       skills: [describe_module, propose_change]
       pin:
         propose_change: {branch: "{{ key }}", module: "{{ item.module }}"}

@@ -35,7 +35,7 @@ def prometheus_query(query: str, time: str | None = None) -> Answer:
         headers={"Authorization": f"Bearer {token}"} if token else {},
         timeout=25,
     )
-    if response.status_code in (400, 422):  # The query is at fault, and the model can mend it.
+    if response.status_code in (400, 422):  # The query is at fault, and the model can fix it.
         raise SkillError(response.json().get("error", response.text))
     body = response.raise_for_status().json()
     result = body["data"]["result"]

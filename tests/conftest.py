@@ -12,7 +12,7 @@ from matins.testing.sandbox import shared_servers
 from matins_worker.model import endpoint, provider
 from tests.support.room import Room
 from tests.support.site import Site
-from tests.support.store import Store
+from tests.support.store import Store, only_listed_transitions
 from tests.support.world import World
 
 pytest.register_assert_rewrite("tests.support.queues", "tests.support.floods")
@@ -66,7 +66,9 @@ def urls():
 @pytest.fixture(scope="session")
 def _store(urls):
     with scratch(urls, Settings()) as settings:
-        yield Store(settings)
+        store = Store(settings)
+        with only_listed_transitions(store.db):
+            yield store
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
+from matins.definitions.job import Missed
+from matins.definitions.timing.clocks import TICK
+from matins.definitions.triggers import Schedule
 from matins.runs.firing import Firing, slot_firing
-from matins.timing.clocks import TICK
-from matins.workspace.job import Missed
-from matins.workspace.triggers import Schedule
 
 # With a long grace, many slots can be due at once. The rest wait for the next pass.
 _MOST_FIRINGS = 100

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from matins.fleet import Fleet
+from matins.app_context import AppContext
+from matins.db.database import Sql
+from matins.db.execution import seen_events
+from matins.db.registry import sources
+from matins.db.registry.jobs import Version
+from matins.db.registry.sources import Hold
+from matins.definitions.triggers import Trigger
 from matins.runs.admission import admit
 from matins.runs.events import event_firing
 from matins.runs.firing import Firing, event_id
-from matins.store.database import Sql
-from matins.store.execution import receipts
-from matins.store.register import sources
-from matins.store.register.jobs import Version
-from matins.store.register.sources import Hold
-from matins.workspace.triggers import Trigger
 
 T = TypeVar("T")
 
@@ -27,40 +27,40 @@ class TurnOver(BaseException):
 class Poll:
     def __init__(
         self,
-        fleet: Fleet,
+        app: AppContext,
         hold: Hold,
         version: Version,
         trigger: Trigger,
         stopping: threading.Event,
     ) -> None:
-        self.fleet = fleet
+        self.app = app
         self.job = hold.job
         self.place = hold.place
         self.trigger = trigger
         self._hold = hold
         self._version = version
         self._stopping = stopping
-        self._lease = timedelta(seconds=fleet.settings.lease_seconds)
+        self._lease = timedelta(seconds=app.settings.lease_seconds)
         self._renewed_at = float("-inf")
 
     def unseen(self, found: Mapping[str, T]) -> Iterator[tuple[str, T]]:
         """Those of the events, given by id, that have never been admitted."""
-        new = receipts.unseen(self.fleet.db, self.job, [*map(event_id, found)])
+        new = seen_events.unseen(self.app.db, self.job, [*map(event_id, found)])
         return ((id, item) for id, item in found.items() if event_id(id) in new)
 
     def deliver(self, id: str, input: Any, type: str) -> None:
-        self.admit(event_firing(self.trigger, self.fleet.settings, id, input, type=type))
+        self.admit(event_firing(self.trigger, self.app.settings, id, input, type=type))
 
     def admit(self, firing: Firing) -> None:
         """Once this returns, the event has a run. Raises BacklogFull."""
-        with self.fleet.db.transaction() as tx:
+        with self.app.db.transaction() as tx:
             self._renew(tx)
-            admission = admit(tx, self.fleet, self._version, firing)
-        admission.announce(self.fleet.broker)
+            admission = admit(tx, self.app, self._version, firing)
+        admission.announce(self.app.broker)
 
     def save(self, place: Any) -> None:
         if place != self.place:
-            sources.save_place(self.fleet.db, self._hold, place)
+            sources.save_place(self.app.db, self._hold, place)
 
     def rest(self, pause: timedelta) -> None:
         """For a reader that stays connected between looks."""
@@ -68,7 +68,7 @@ class Poll:
         third = self._lease.total_seconds() / 3
         while (left := until - time.monotonic()) > 0:
             if time.monotonic() - self._renewed_at > third or self._stopping.is_set():
-                self._renew(self.fleet.db)
+                self._renew(self.app.db)
             self._stopping.wait(min(left, third))
 
     def _renew(self, sql: Sql) -> None:

@@ -11,12 +11,12 @@ from datetime import timedelta
 
 import structlog
 
+from matins.app_context import AppContext
+from matins.db.registry import sources
+from matins.db.registry.sources import Hold
+from matins.definitions.triggers import Polled
 from matins.errors import DatabaseUnavailable, MatinsError, explain
-from matins.fleet import Fleet
 from matins.runs.admission import require_room
-from matins.store.register import sources
-from matins.store.register.sources import Hold
-from matins.workspace.triggers import Polled
 from matins_beat.poll import Poll, TurnOver
 from matins_beat.sources import READERS
 
@@ -29,15 +29,15 @@ _STUCK_SECONDS = 600
 
 
 class Poller:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._lease = timedelta(seconds=fleet.settings.lease_seconds)
+    def __init__(self, app: AppContext) -> None:
+        self._app = app
+        self._lease = timedelta(seconds=app.settings.lease_seconds)
         self._stopping = threading.Event()
         self._turns: dict[threading.Thread, tuple[Hold, float]] = {}
         self._extended_at = 0.0
 
     def poll_due(self) -> list[threading.Thread]:
-        db, now = self._fleet.db, time.monotonic()
+        db, now = self._app.db, time.monotonic()
         self._turns = {thread: turn for thread, turn in self._turns.items() if thread.is_alive()}
         # A slow query cannot renew its own lease, and two beats would take it from each other.
         if self._turns and now - self._extended_at > self._lease.total_seconds() / 3:
@@ -61,14 +61,14 @@ class Poller:
     def _take_turn(self, hold: Hold) -> None:
         wait, cause = timedelta(), None
         try:
-            version = self._fleet.versions.get(self._fleet.db, hold.job, hold.version)
+            version = self._app.versions.get(self._app.db, hold.job, hold.version)
             trigger = version.job.trigger_named(hold.name)
             if trigger is None or not isinstance(source := trigger.source, Polled):
                 return  # The job changed just as the source was taken.
             wait = source.every
             # First, so that a message is not taken and put back over and over.
-            require_room(self._fleet.db, self._fleet, version)
-            READERS[type(source)](Poll(self._fleet, hold, version, trigger, self._stopping), source)
+            require_room(self._app.db, self._app, version)
+            READERS[type(source)](Poll(self._app, hold, version, trigger, self._stopping), source)
         except TurnOver:
             wait = timedelta()
         except Exception as error:  # A source can fail in any way that its driver can.
@@ -83,4 +83,4 @@ class Poller:
                     exc_info=unexpected,
                 )
         with suppress(DatabaseUnavailable):  # The lease will run out.
-            sources.release(self._fleet.db, hold, wait, cause)
+            sources.release(self._app.db, hold, wait, cause)

@@ -8,12 +8,12 @@ from typing import Any
 import structlog
 from celery import beat
 
+from matins.app_context import AppContext
+from matins.db.registry import schedules
+from matins.db.system.heartbeats import Process
 from matins.errors import DatabaseUnavailable, MatinsError
-from matins.fleet import Fleet
-from matins.keeper.loop import Keeper
+from matins.maintenance.loop import Maintenance
 from matins.settings import load_settings
-from matins.store.register import schedules
-from matins.store.upkeep.heartbeats import Process
 from matins_beat.clock import fire_due
 from matins_beat.polling import Poller
 
@@ -26,27 +26,27 @@ _SHORTEST_NAP = 0.01
 
 
 class Scheduler(beat.Scheduler):
-    _keeper: Keeper | None = None
+    _maintenance: Maintenance | None = None
 
     def setup_schedule(self) -> None:
         """All I/O starts here: Celery also builds a lazy scheduler, which skips this."""
         try:
-            self._fleet = Fleet(load_settings())
+            self._app = AppContext(load_settings())
             name = f"beat-{os.getpid()}@{socket.gethostname()}"
-            self._keeper = Keeper(self._fleet, Process(name, "beat", lanes=[]))
+            self._maintenance = Maintenance(self._app, Process(name, "beat", lanes=[]))
         except MatinsError as error:
             sys.exit(f"error: {error}")
-        self._poller = Poller(self._fleet)
-        self._keeper.start()
+        self._poller = Poller(self._app)
+        self._maintenance.start()
         log.info("beat ready")
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         """Never raises: an exception here would end beat."""
-        self._fleet.pulse.expect("the clock")
+        self._app.liveness.expect("the clock")
         try:
-            fire_due(self._fleet)
+            fire_due(self._app)
             self._poller.poll_due()
-            wait = schedules.until_next(self._fleet.db)
+            wait = schedules.until_next(self._app.db)
         except DatabaseUnavailable as error:
             log.warning("clock stopped", error=str(error))
             return 1
@@ -58,7 +58,7 @@ class Scheduler(beat.Scheduler):
         return min(max(wait.total_seconds(), _SHORTEST_NAP), _LONGEST_NAP)
 
     def close(self) -> None:
-        if self._keeper:
-            self._fleet.pulse.forget("the clock")
+        if self._maintenance:
+            self._app.liveness.forget("the clock")
             self._poller.stop()
-            self._keeper.stop()
+            self._maintenance.stop()

@@ -56,7 +56,7 @@ def _openai() -> Any:
 
 @cache
 def _model() -> Any:
-    from matins.workspace.config import Model
+    from matins.definitions.config import Model
 
     return Model(name="stub", base_url=os.environ["MODEL_URL"])
 

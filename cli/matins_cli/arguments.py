@@ -17,19 +17,21 @@ from matins.errors import MatinsError
 from matins.payloads import parse_json
 
 if TYPE_CHECKING:
-    from matins.fleet import Fleet
+    from matins.app_context import AppContext
+
+    pass
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 EmbeddedFlag = Annotated[
-    bool, typer.Option("--embedded", help="Rehearse on embedded servers, not in a scratch schema.")
+    bool, typer.Option("--embedded", help="Run on embedded servers, not in a scratch schema.")
 ]
 
 
-def connect() -> "Fleet":
-    from matins.fleet import Fleet
+def connect() -> "AppContext":
+    from matins.app_context import AppContext
     from matins.settings import load_settings
 
-    return Fleet(load_settings())
+    return AppContext(load_settings())
 
 
 def json_argument(option: str, value: str) -> Any:
@@ -46,7 +48,7 @@ def json_argument(option: str, value: str) -> Any:
 
 def time_argument(option: str, value: str, zone: ZoneInfo) -> datetime:
     """A time with no offset is in `zone`."""
-    from matins.timing.clocks import read_time
+    from matins.definitions.timing.clocks import read_time
 
     return read_time(option, value, zone)
 

@@ -11,16 +11,16 @@ from pathlib import Path
 import watchfiles
 from filelock import Timeout
 
-from matins import access
+from matins.app_context import AppContext
+from matins.db.schema import migrate
+from matins.definitions.config import CONFIG_FILE
+from matins.definitions.job_files import load_jobs
 from matins.embedded.scratch import servers
 from matins.embedded.servers import within_reach
 from matins.errors import MatinsError
-from matins.fleet import Fleet
+from matins.operations import access
 from matins.processes import Child
 from matins.settings import DevFiles, Settings
-from matins.store.schema import migrate
-from matins.workspace.config import CONFIG_FILE
-from matins.workspace.job_files import load_jobs
 from matins_cli import output
 from matins_cli.applying import apply_workspace, print_changes
 from matins_cli.arguments import operator
@@ -45,8 +45,8 @@ def run_dev(base: Settings, port: int) -> None:
             link_secret=base.link_secret or _link_secret(base.dev),
         )
         migrate(settings)
-        fleet = stack.enter_context(Fleet(settings))
-        token = stack.enter_context(_admin_token(fleet))
+        app = stack.enter_context(AppContext(settings))
+        token = stack.enter_context(_admin_token(app))
         env = {}
         if "SERVICES_URL" not in os.environ and (base.root / "skills/_api.py").exists():
             env["SERVICES_URL"] = address = stack.enter_context(SampleService()).address
@@ -62,7 +62,7 @@ def run_dev(base: Settings, port: int) -> None:
                 output.error(f"the {name} exited with status {status}. Save a file to restart it.")
             if not changed:
                 continue
-            _apply(fleet)
+            _apply(app)
             for name in set(services) - set(children):
                 children[name] = start_service(settings, name, *services[name], env=env)
             if not base.dev.urls.exists():
@@ -89,16 +89,16 @@ def _only_one(files: DevFiles) -> Iterator[None]:
 
 
 @contextmanager
-def _admin_token(fleet: Fleet) -> Iterator[str]:
+def _admin_token(app: AppContext) -> Iterator[str]:
     """It is printed, so it lasts only as long as this process."""
 
     def revoke() -> None:
         with suppress(MatinsError):
-            access.revoke_token(fleet, _TOKEN, by=operator())
+            access.revoke_token(app, _TOKEN, by=operator())
 
     revoke()
     try:
-        yield access.create_token(fleet, _TOKEN, "admin", by=operator())
+        yield access.create_token(app, _TOKEN, "admin", by=operator())
     finally:
         revoke()
 
@@ -143,9 +143,9 @@ def _changes(root: Path) -> Iterator[bool]:
         yield index == 0 or any(p.parent in folders or p.name == CONFIG_FILE for p in paths)
 
 
-def _apply(fleet: Fleet) -> None:
+def _apply(app: AppContext) -> None:
     try:
-        print_changes(change for change in apply_workspace(fleet) if change.change != "unchanged")
+        print_changes(change for change in apply_workspace(app) if change.change != "unchanged")
     except MatinsError as error:
         output.error(f"{error}\nNothing was applied.")
 

@@ -57,8 +57,8 @@ for command in (
 ):
     app.command()(command)
 app.command("next")(slots.next_slots)
-app.add_typer(skills.app, name="skills")
-app.add_typer(tokens.app, name="tokens")
+app.add_typer(skills.group, name="skills")
+app.add_typer(tokens.group, name="tokens")
 app.add_typer(controls.channels, name="channels")
 for service in (services.worker, services.beat):
     app.command(context_settings=services.PASS_ON_TO_CELERY)(service)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from matins.workspace.prices import format_cost
+from matins.definitions.prices import format_cost
 from matins_cli.output import status, text
 from matins_cli.timeline import Report, outcome
 
 if TYPE_CHECKING:
-    from matins.workspace.catalogue import SkillSpec
+    from matins.definitions.catalogue import SkillSpec
 
 Row = Sequence[object]
 

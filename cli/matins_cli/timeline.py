@@ -9,8 +9,8 @@ from typing import Any
 
 from rich.text import Text
 
-from matins.runs.outcome import SUCCESSES
-from matins.workspace.prices import format_cost
+from matins.definitions.prices import format_cost
+from matins.outcome import SUCCESSES
 from matins_cli.output import say, status, table, text
 
 Report = dict[str, Any]
@@ -98,7 +98,7 @@ def _events(run: Report) -> Iterator[Row]:
 
 def _stages(run: Report) -> Iterator[Row]:
     for stage in run["stages"]:
-        name = stage["step"] + (f" (lap {stage['lap']})" if stage["lap"] > 1 else "")
+        name = stage["step"] + (f" (iteration {stage['lap']})" if stage["lap"] > 1 else "")
         ending = text(f"{name}, {stage['kind']}: ", "bold") + status(
             stage["state"], stage["reason"]
         )

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from matins.errors import MatinsError
 from matins.payloads import format_bytes, parse_json
-from matins.workflow.approvals import Answer
+from matins.runs.approvals import Answer
 
 _SECONDS = 30
 

@@ -5,19 +5,19 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from matins import access
-from matins.fleet import Fleet
-from matins.store.upkeep.tokens import Role, Token
+from matins.app_context import AppContext
+from matins.db.system.tokens import Role, Token
+from matins.operations import access
 
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def _fleet(request: Request) -> Fleet:
-    fleet: Fleet = request.app.state.fleet
-    return fleet
+def _app(request: Request) -> AppContext:
+    app: AppContext = request.app.state.context
+    return app
 
 
-TheFleet = Annotated[Fleet, Depends(_fleet)]
+App = Annotated[AppContext, Depends(_app)]
 
 
 def require(token: Token, role: Role) -> None:
@@ -28,8 +28,8 @@ def require(token: Token, role: Role) -> None:
 def needs(role: Role) -> Any:
     """A dependency that gives the token's name, which is who the audit log says has acted."""
 
-    def caller(fleet: TheFleet, given: Credentials) -> str:
-        if not (token := given and access.identify(fleet, given.credentials)):
+    def caller(app: App, given: Credentials) -> str:
+        if not (token := given and access.identify(app, given.credentials)):
             why = "Send a token from `matins tokens create`, as `Authorization: Bearer TOKEN`."
             raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
         require(token, role)

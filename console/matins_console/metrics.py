@@ -18,13 +18,13 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from matins.fleet import Fleet
-from matins.reports.overview import show_fleet
-from matins.store.execution import recent
-from matins.store.register import jobs
-from matins.store.upkeep import measures
-from matins.store.upkeep.measures import Counter
-from matins_console.guard import VIEWER, TheFleet
+from matins.app_context import AppContext
+from matins.db.execution import recent
+from matins.db.registry import jobs
+from matins.db.system import measures
+from matins.db.system.measures import Counter
+from matins.operations.overview import show_fleet
+from matins_console.guard import VIEWER, App
 
 router = APIRouter()
 
@@ -51,25 +51,25 @@ _OF_CHANNELS = {
 
 
 @router.get("/metrics", dependencies=[VIEWER])
-def metrics(fleet: TheFleet) -> Response:
-    return Response(generate_latest(_Figures(fleet)), media_type=CONTENT_TYPE_LATEST)
+def metrics(app: App) -> Response:
+    return Response(generate_latest(_Figures(app)), media_type=CONTENT_TYPE_LATEST)
 
 
 class _Figures(Collector):
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, app: AppContext) -> None:
+        self._app = app
 
     def collect(self) -> Iterator[Metric]:
-        with self._fleet.db.transaction() as tx:
-            counted = measures.count_up(tx, timedelta(seconds=self._fleet.settings.lease_seconds))
+        with self._app.db.transaction() as tx:
+            counted = measures.count_up(tx, timedelta(seconds=self._app.settings.lease_seconds))
         # `increase()` cannot see a series' first count unless it was there at zero before.
-        zeros = product(jobs.names(self._fleet.db), recent.ENDINGS)
+        zeros = product(jobs.names(self._app.db), recent.ENDINGS)
         yield from _counters([*(Counter("runs", [*labels], 0) for labels in zeros), *counted])
         yield from _histograms(counted)
         yield from self._gauges()
 
     def _gauges(self) -> Iterator[Metric]:
-        db, now = self._fleet.db, show_fleet(self._fleet)
+        db, now = self._app.db, show_fleet(self._app)
         for part, label, figures in (
             ("lanes", "lane", _OF_LANES),
             ("outbox", "channel", _OF_CHANNELS),

@@ -13,8 +13,8 @@ from matins.errors import (
     NotFound,
     Outdated,
 )
-from matins.workflow import links
-from matins.workflow.approvals import NotAnApprover
+from matins.notify import links
+from matins.runs.approvals import NotAnApprover
 
 log = structlog.get_logger()
 

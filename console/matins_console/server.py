@@ -5,8 +5,8 @@ import socket
 import structlog
 import uvicorn
 
+from matins.app_context import AppContext
 from matins.errors import MatinsError
-from matins.fleet import Fleet
 from matins.logs import configure_logs
 from matins.settings import Settings
 from matins_console.app import create_app
@@ -18,12 +18,12 @@ _DRAIN_SECONDS = 10
 
 def serve(settings: Settings, host: str, port: int, *, public_only: bool) -> None:
     configure_logs(settings.log_level)
-    with Fleet(settings) as fleet, _listen(host, port) as listener:
-        fleet.broker  # noqa: B018  If it is not set up, say so now.
-        fleet.config()  # Its secrets must be known, to be masked in what arrives.
+    with AppContext(settings) as app, _listen(host, port) as listener:
+        app.broker  # noqa: B018  If it is not set up, say so now.
+        app.config()  # Its secrets must be known, to be masked in what arrives.
         # No access log: a query may hold a token.
         config = uvicorn.Config(
-            create_app(fleet, public_only=public_only),
+            create_app(app, public_only=public_only),
             log_config=None,
             access_log=False,
             server_header=False,

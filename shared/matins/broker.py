@@ -1,6 +1,8 @@
 """Celery's configuration, and the one message Matins sends: "one more run is ready"."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +15,12 @@ from kombu.exceptions import OperationalError
 from kombu.transport import TRANSPORT_ALIASES
 from kombu.transport import redis as redis_transport
 
-from matins.errors import BrokerUnavailable, describe
+from matins.definitions.lanes import BUILT_IN, TRIGGER_QUEUE
+from matins.errors import BrokerUnavailable, describe, explain
 from matins.settings import Settings
-from matins.workspace.lanes import BUILT_IN, TRIGGER_QUEUE
 
 if TYPE_CHECKING:
-    from matins.store.execution.runs import Ready
+    from matins.db.execution.runs import Ready
 
 log = structlog.get_logger()
 
@@ -71,7 +73,8 @@ def celery_config(settings: Settings) -> dict[str, Any]:
         # Without this, a Redis primary that is demoted ends the worker.
         "broker_channel_error_retry": True,
         "broker_transport_options": prefix
-        | {"socket_timeout": 5, "socket_connect_timeout": 2, "socket_keepalive": True},
+        | {"socket_timeout": 5, "socket_connect_timeout": 2, "socket_keepalive": True}
+        | {"health_check_interval": 5},  # How soon a poll with no answer is given up.
         "result_backend": verified(settings.redis),
         "result_backend_transport_options": prefix,
         "redis_socket_timeout": 5,
@@ -94,13 +97,22 @@ class Broker:
     def __init__(self, settings: Settings) -> None:
         self._app = Celery("matins", set_as_current=False, fixups=[])
         self._app.conf.update(celery_config(settings))
-        # A publisher fails fast. The run is safe in Postgres, and the keeper sends it later.
+        # A publisher fails fast. The run is safe in Postgres, and maintenance sends it later.
         self._app.conf.broker_transport_options["max_retries"] = 0
+        self._unsent: deque[Ready] = deque()
+        self._publisher = ThreadPoolExecutor(1, thread_name_prefix="publisher")
 
-    def publish(self, runs: Iterable["Ready"]) -> None:
-        """Call this after the commit. It never raises for a broker that is down."""
+    def publish(self, runs: Collection["Ready"]) -> None:
+        """Call this after the commit. It never waits for the broker, which may not be answering."""
+        if runs:
+            self._unsent.extend(runs)
+            with suppress(RuntimeError):  # The process is ending.
+                self._publisher.submit(self._send_unsent)
+
+    def _send_unsent(self) -> None:
         try:
-            for run in runs:
+            while self._unsent:
+                run = self._unsent.popleft()
                 with self._connection() as connection:
                     self._app.send_task(
                         EXECUTE_TASK,
@@ -110,17 +122,21 @@ class Broker:
                         ignore_result=True,
                         retry_policy={"max_retries": 1, "interval_start": 0},
                     )
-        except BrokerUnavailable as error:
-            log.warning("publish delayed", error=str(error))
+        except Exception as error:
+            self._unsent.clear()  # Each would only wait as long, and fail too.
+            log.warning("publish delayed", error=explain(error))
 
     def depth(self, lane: str) -> int:
-        """How many messages wait in a lane."""
+        """How many messages wait in a lane, once those that this process has published are sent."""
+        with suppress(RuntimeError):
+            self._publisher.submit(self._send_unsent).result()
         with self._connection() as connection, connection.channel() as channel:
             # Not a passive declare: with a key prefix, kombu then looks for the wrong key.
             declared: Any = Queue(lane, channel=channel).queue_declare()
             return int(declared.message_count)
 
     def close(self) -> None:
+        self._publisher.shutdown()
         self._app.close()
 
     @contextmanager

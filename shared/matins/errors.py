@@ -20,7 +20,7 @@ class Outdated(MatinsError):
 
 
 class DatabaseUnavailable(MatinsError):
-    """Postgres did not answer. A statement that was on its way may still have committed."""
+    """Postgres did not answer, or refused for now. What was on its way may still have committed."""
 
 
 class BrokerUnavailable(MatinsError):

@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     redis_prefix: str = ""
     lease_seconds: float = Field(default=15, ge=1, le=3600)
     database_connections: int = Field(default=8, ge=2)
+    database_timeout_seconds: float = Field(default=30, ge=1)
     console_url: ConsoleUrl | None = None
     link_secret: Annotated[str, AfterValidator(conceal)] | None = Field(
         default=None, min_length=16, repr=False

@@ -17,10 +17,10 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+from matins.db.execution import writes
 from matins.errors import DatabaseUnavailable
 from matins.logs import configure_logs
-from matins.runs import repair
-from matins.store.execution import writes
+from matins.operations import repair
 from tests.chaos import sabotage
 from tests.chaos.checks import Evidence
 from tests.chaos.faults import Faults
@@ -58,7 +58,7 @@ def storm(stack, senders, faults, wanted):
             senders.send(number, chance)
             while number % 10 == 0 and going():
                 with suppress(DatabaseUnavailable):
-                    vars(counts).update(stack.fleet.db.row(dict, COUNTS))
+                    vars(counts).update(stack.app.db.row(dict, COUNTS))
                 senders.approve()
                 if counts.live < MOST_WAITING:
                     break
@@ -83,7 +83,7 @@ def settle(stack, senders):
     give_up_at = time.monotonic() + SECONDS_TO_SETTLE
     while time.monotonic() < give_up_at:
         senders.approve()
-        counts = stack.fleet.db.row(SimpleNamespace, COUNTS)
+        counts = stack.app.db.row(SimpleNamespace, COUNTS)
         if not (counts.live or counts.unsent):
             return
         time.sleep(0.5)
@@ -91,11 +91,11 @@ def settle(stack, senders):
 
 def resolve_truthfully(stack, receiver):
     """As an operator would, from the receiver's own record. Returns how many there were."""
-    unknown = writes.unknown(stack.fleet.db)
+    unknown = writes.unknown(stack.app.db)
     time.sleep(max([0, *(write.until_deadline.total_seconds() for write in unknown)]))
     for write in unknown:
         happened = (write.arguments["strand"], write.arguments["n"]) in receiver.effects
-        repair.resolve(stack.fleet, write.run_id, happened=happened, write_id=write.id, by="chaos")
+        repair.resolve(stack.app, write.run_id, happened=happened, write_id=write.id, by="chaos")
     return len(unknown)
 
 
@@ -108,9 +108,9 @@ def run(wanted, folder):
         started = time.time()
         enough = storm(stack, senders, faults, wanted)
         clocks_ran = (started, time.time())
-        behind = "SELECT count(*) FROM schedules WHERE next_slot < to_timestamp(%(end)s)"
+        behind = "SELECT count(*) FROM schedules WHERE next_slot < to_timestamp(:end)"
         with suppress(AssertionError):
-            wait_for(lambda: not stack.fleet.db.value(behind, end=clocks_ran[1]))
+            wait_for(lambda: not stack.app.db.value(behind, end=clocks_ran[1]))
         stack.apply(without=CLOCKS)
 
         found, resolved = {"the run was as large as was asked": [] if enough else ["it was not"]}, 0
@@ -121,13 +121,13 @@ def run(wanted, folder):
             for name, check in evidence.checks().items():
                 found[name] = list(dict.fromkeys([*found.get(name, ()), *check()]))
             resolved += resolve_truthfully(stack, receiver)
-        takeovers = "SELECT count(*) FROM run_events WHERE note LIKE '%%stopped renewing%%'"
+        takeovers = "SELECT count(*) FROM run_events WHERE note LIKE '%stopped renewing%'"
         endings = Counter(run.verdict or run.state for run in evidence.runs.values())
         print(
             f"seed {wanted.seed}: {len(evidence.runs):,} runs ({_listed(endings)}) and "
             f"{faults.done.total()} faults in {time.time() - started:.0f} s\n"
             f"faults: {_listed(faults.done)}\n"
-            f"{receiver.effects.total():,} writes, {stack.fleet.db.value(takeovers):,} takeovers, "
+            f"{receiver.effects.total():,} writes, {stack.app.db.value(takeovers):,} takeovers, "
             f"{resolved} writes resolved by hand, {len(evidence.stragglers)} late calls"
         )
     return found

@@ -22,7 +22,7 @@ STEPS = "SELECT result::text, extract(epoch FROM finished_at)::float8 AS at FROM
 
 class Evidence:
     def __init__(self, stack, receiver, senders, thaws, clocks_ran):
-        db = stack.fleet.db
+        db = stack.app.db
         self.runs = {(run.job, run.key): run for run in db.rows(SimpleNamespace, RUNS)}
         self._stack, self._receiver, self._senders = stack, receiver, senders
         self._clocks_ran = clocks_ran
@@ -60,7 +60,7 @@ class Evidence:
         lost = [run for run in self.runs.values() if run.state == "failed" or run.reason == "agent"]
         if len(lost) > len(self.runs) / 100:
             yield f"{len(lost)} runs failed or gave up"
-        yield from (f"{id} outlived its parent" for id in self._stack.fleet.db.values(ORPHANS))
+        yield from (f"{id} outlived its parent" for id in self._stack.app.db.values(ORPHANS))
 
     def firings(self):
         seen = defaultdict(set)

@@ -122,7 +122,7 @@ class Faults:
 
     def _cut_postgres(self, chance):
         for _ in range(5):
-            self._stack.fleet.db.execute(CUT)
+            self._stack.app.db.execute(CUT)
             time.sleep(chance.uniform(0, 0.2))
 
     def _trouble(self, chance, kind):

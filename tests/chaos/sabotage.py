@@ -6,26 +6,27 @@ import shutil
 from tests.support.site import REPOSITORY
 
 PACKAGES = ("shared", "worker", "beat", "console", "cli")
-EPOCH = ("AND epoch = %(epoch)s", "AND %(epoch)s > 0")
 # The check that must fail, and the changes.
 BREAKAGES = {
     "fencing": (
         "no recorded step ran again",
         {
-            f"shared/matins/store/execution/{name}.py": EPOCH
-            for name in ("leases", "steps", "spend")
+            "shared/matins/db/execution/leases.py": (
+                '== param("claim_epoch")',
+                '>= param("claim_epoch")',
+            )
         },
     ),
     "intent": (
         "no write took effect twice",
         {
-            "worker/matins_worker/calls/writing.py": (
-                "self._attempt.intents.get(position)",
+            "worker/matins_worker/tools/writing.py": (
+                "self._journal.intents.get(position)",
                 "None",
             ),
-            "shared/matins/store/execution/writes.py": (
-                "WHERE writes.state = 'void'",
-                "WHERE true",
+            "shared/matins/db/execution/writes.py": (
+                'where=(writes.c.state == const("void"))',
+                "where=sa.true()",
             ),
         },
     ),

@@ -37,18 +37,18 @@ def sample(stack):
             "threads": worker.num_threads(),
             "open files": worker.num_fds(),
             "children": len(hosts),
-            "Postgres connections": stack.fleet.db.value(CONNECTIONS),
+            "Postgres connections": stack.app.db.value(CONNECTIONS),
             "Redis connections": len(client.client_list()),
             "Redis keys": client.dbsize(),
         }
 
 
 def soak(stack, runs):
-    db = stack.fleet.db
+    db = stack.app.db
     for number in range(1, runs + 1):
         # No number is a multiple of 5, so no workflow asks for a sign-off.
         firing = Firing(trigger="webhook", event={"id": number}, input={"number": 5 * number + 1})
-        fire(stack.fleet, JOBS[number % len(JOBS)], firing)
+        fire(stack.app, JOBS[number % len(JOBS)], firing)
         if number % 50 == 0:
             wait_for(lambda: db.value(LIVE) < 100)
         if number % (runs // SAMPLES) == 0:
@@ -75,7 +75,7 @@ def main():
             samples.append(figures)
             cells = (f"{value:{len(name)}}" for name, value in figures.items())
             print(f"{number:8,}", *cells, sep="  ", flush=True)
-        acted = stack.fleet.db.value("SELECT count(*) FROM runs WHERE ending = 'acted'")
+        acted = stack.app.db.value("SELECT count(*) FROM runs WHERE ending = 'acted'")
     faults = [*stack.crashes, *[f"only {acted:,} runs acted"] * (acted != runs)]
     for name in samples[0]:
         early, late = (max(s[name] for s in some) for some in (samples[:5], samples[-3:]))

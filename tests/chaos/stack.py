@@ -7,13 +7,13 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 
+from matins.app_context import AppContext
+from matins.db.schema import migrate
+from matins.definitions.job_files import load_jobs
 from matins.embedded.scratch import server_folder
 from matins.embedded.servers import Postgres, Valkey, free_port
-from matins.fleet import Fleet
-from matins.revisions.apply import apply_jobs
+from matins.operations.revisions.apply import apply_jobs
 from matins.settings import Settings
-from matins.store.schema import migrate
-from matins.workspace.job_files import load_jobs
 from matins_cli.stack import start_service
 from tests.chaos import workspace
 from tests.support.waiting import wait_for
@@ -84,7 +84,7 @@ class Stack(ExitStack):
             link_secret="the secret that signs links",
         )
         migrate(self.settings)
-        self.fleet = self.enter_context(Fleet(self.settings))
+        self.app = self.enter_context(AppContext(self.settings))
         options = {"console": [f"--port={port}"]}
         self.services = [Service(self, role, *options.get(role, ())) for role in self._roles]
         self.callback(lambda: [service.child.kill() for service in self.services])
@@ -96,7 +96,7 @@ class Stack(ExitStack):
     def apply(self, without=()):
         files, problems = load_jobs(self.settings)
         assert problems == []
-        apply_jobs(self.fleet, [file for file in files if file.name not in without], by="chaos")
+        apply_jobs(self.app, [file for file in files if file.name not in without], by="chaos")
 
     def _supervise(self):
         while not self._stopping.wait(0.2):

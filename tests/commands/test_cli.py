@@ -261,7 +261,7 @@ def test_a_newcomers_mistakes_are_named(site):
 
     site.write("skills/mine.py", "import absent")
     checked = site.command("matins", "check", check=False).stderr
-    assert "if it is in skills/mine.py, mend that first" in checked
+    assert "if it is in skills/mine.py, fix that first" in checked
     assert "-m pip" in checked
 
     assert "differs" not in site.command("matins", "run", "job").stderr

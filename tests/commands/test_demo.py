@@ -7,7 +7,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from matins.testing import call, finish
-from matins_cli.demo.stand_in import inspector
+from matins_cli.demo.scripted_model import inspector
 from tests.conftest import SERVER_URLS
 from tests.support.providers.openai import OpenAI
 from tests.support.site import REPOSITORY, command

@@ -15,7 +15,7 @@ import pytest
 
 from matins.embedded.servers import free_port
 from matins.processes import Child
-from matins_cli.demo.stand_in import inspector
+from matins_cli.demo.scripted_model import inspector
 from matins_cli.dev import _changes
 from tests.support.site import BIN, command
 from tests.support.waiting import still_running, wait_for

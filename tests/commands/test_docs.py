@@ -7,9 +7,9 @@ import pytest
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
+from matins.definitions.config import load_config
 from matins.settings import Settings
 from matins.testing import call, finish
-from matins.workspace.config import load_config
 from tests.support.providers.openai import OpenAI
 from tests.support.site import REPOSITORY, command
 

@@ -8,7 +8,7 @@ import pytest
 import uvicorn
 from fastapi.testclient import TestClient
 
-from matins import access
+from matins.operations import access
 from matins_console.app import create_app
 from tests.support.waiting import wait_for
 
@@ -26,9 +26,9 @@ def visitor(site):
     with ExitStack() as stack:
 
         def visitor(role=None, name=None):
-            client = stack.enter_context(Visitor(create_app(site.fleet)))
+            client = stack.enter_context(Visitor(create_app(site.app)))
             if role:
-                token = access.create_token(site.fleet, name or role, role, by="test")
+                token = access.create_token(site.app, name or role, role, by="test")
                 assert client.post("/sign-in", data={"token": token}).url.path == "/"
             return client
 
@@ -45,7 +45,7 @@ def _chromium():
 @pytest.fixture
 def console(site):
     listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(create_app(site.fleet), log_config=None))
+    server = uvicorn.Server(uvicorn.Config(create_app(site.app), log_config=None))
     server.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     (thread := threading.Thread(target=server.run, args=([listener],))).start()
     wait_for(lambda: server.started)
@@ -71,7 +71,7 @@ def browse(site, console, _chromium):
             page.on("console", lambda m: "Security Policy" in m.text and faults.append(m.text))
             page.on("request", lambda r: r.url.startswith(console.url) or faults.append(r.url))
             if role:
-                page.goto(f"/sign-in?token={access.create_token(site.fleet, role, role, by='me')}")
+                page.goto(f"/sign-in?token={access.create_token(site.app, role, role, by='me')}")
             return page
 
         yield browse

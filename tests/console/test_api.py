@@ -8,9 +8,9 @@ import pytest
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
-from matins.store.upkeep import heartbeats
+from matins.db.system import heartbeats
+from matins.definitions.config import Breaker
 from matins.testing import call, finish
-from matins.workspace.config import Breaker
 from matins_console.app import create_app
 from tests.support.flows import texts, write
 
@@ -22,9 +22,7 @@ def sign_in(site):
         def sign_in(role=None, name=None, **options):
             token = role and site.json("tokens", "create", name or role, "--role", role)["token"]
             headers = {"Authorization": f"Bearer {token}"} if token else {}
-            return stack.enter_context(
-                TestClient(create_app(site.fleet, **options), headers=headers)
-            )
+            return stack.enter_context(TestClient(create_app(site.app, **options), headers=headers))
 
         yield sign_in
 
@@ -165,7 +163,7 @@ def test_metrics_count_each_run_once_and_show_what_is_stuck(site, sign_in):
         site.db, heartbeats.Process("w", "worker", ["default"], {"default": 32}), timedelta(hours=1)
     )
     for _ in range(2):
-        site.worker.traffic.record("skill:look", Breaker(in_a_row=2), failed=True)
+        site.worker.breakers.record("skill:look", Breaker(in_a_row=2), failed=True)
 
     first, now = scrape(), scrape()
 

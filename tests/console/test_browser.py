@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from matins import access
+from matins.operations import access
 from matins.testing import call, finish
 from tests.support.flows import texts, write
 
@@ -20,7 +20,7 @@ def test_an_operator_signs_in_runs_a_job_and_approves_it_as_the_page_follows(sit
     page = browse()
 
     page.goto("/jobs/job")
-    page.get_by_label("Token").fill(access.create_token(site.fleet, "ann", "admin", by="me"))
+    page.get_by_label("Token").fill(access.create_token(site.app, "ann", "admin", by="me"))
     press(page, "Sign in")
     page.get_by_text("Run now…").click()
     page.get_by_label("Input").fill('{"ticket": ')

@@ -6,8 +6,8 @@ from difflib import ndiff
 import pytest
 
 from matins.errors import MatinsError
-from matins.revisions import edits
-from matins.revisions.drafts import (
+from matins.operations.revisions import edits
+from matins.operations.revisions.drafts import (
     Clock,
     StepFields,
     Timetable,
@@ -16,7 +16,7 @@ from matins.revisions.drafts import (
     step_fields,
     timetable,
 )
-from matins.revisions.edits import Draft
+from matins.operations.revisions.edits import Draft
 from matins.testing import finish
 from tests.support.site import REPOSITORY
 
@@ -206,7 +206,7 @@ def test_of_two_edits_from_one_version_the_second_is_told_of_the_first(site, adm
     page = admin.act("/jobs/job/source", "save", base=1, source=FLOW + "lane: batch\n")
 
     assert (page.status_code, "ann has stored version 2" in page.text) == (409, True)
-    assert "Go on?" in edits.draft_of(site.fleet, "job").source
+    assert "Go on?" in edits.draft_of(site.app, "job").source
     page = admin.act("/jobs/job/steps/ok", "save", base=1, text="Go?", timeout="1h")
     assert (page.status_code, "Go?" in page.text, 'value="1h"' in page.text) == (409, False, True)
 

@@ -6,12 +6,12 @@ from datetime import timedelta
 
 import pytest
 
-from matins import access
 from matins.broker import Broker
+from matins.db.system import heartbeats
 from matins.embedded.servers import free_port
-from matins.store.upkeep import heartbeats
+from matins.operations import access
 from matins.testing import HttpError, call, finish
-from matins_console.pages import editing, jobs, runs, whole
+from matins_console.pages import editing, jobs, overview, runs
 from tests.support.flows import look, texts, write
 
 
@@ -33,7 +33,9 @@ def test_no_page_is_served_without_a_session(site, visitor):
     site.job()
     run, nobody, viewer = site.fire(), visitor(), visitor("viewer")
 
-    for route in (route for each in (whole, runs, jobs, editing) for route in each.router.routes):
+    for route in (
+        route for each in (overview, runs, jobs, editing) for route in each.router.routes
+    ):
         path = route.path.format(name="job", id="agent", run_id=run.id) + "?old=1&new=1"
         assert {nobody.request(method, path).status_code for method in route.methods} == {401}
         assert viewer.get(path).status_code == 200, path
@@ -74,7 +76,7 @@ def test_a_form_from_elsewhere_does_nothing(site, visitor):
 
 
 def test_a_session_ends_with_its_token_or_its_time_and_leads_nowhere_else(site, visitor):
-    token, client = access.create_token(site.fleet, "ann", "viewer", by="me"), visitor()
+    token, client = access.create_token(site.app, "ann", "viewer", by="me"), visitor()
 
     def sign_in(**form):
         headers = {"X-Forwarded-Proto": form.pop("proto", "http")}
@@ -92,7 +94,7 @@ def test_a_session_ends_with_its_token_or_its_time_and_leads_nowhere_else(site, 
     assert client.get("/").status_code == 401
     sign_in()
     assert client.get("/").status_code == 200
-    access.revoke_token(site.fleet, "ann", by="me")
+    access.revoke_token(site.app, "ann", by="me")
     assert client.get("/").status_code == 401
 
 
@@ -111,16 +113,16 @@ def test_the_overview_tells_quiet_from_dead(site, visitor):
     assert "1 job halted" in words(viewer.get("/"))
     site.fire(trigger="webhook", event={"id": "1"})
     assert "Runs are waiting until the halt is lifted: 1." in words(viewer.get("/"))
-    site.fleet.broker = Broker(site.settings.replace(broker_url=f"redis://127.0.0.1:{free_port()}"))
+    site.app.broker = Broker(site.settings.replace(broker_url=f"redis://127.0.0.1:{free_port()}"))
     assert "Not running The broker does not answer" in words(viewer.get("/"))
 
 
 def test_the_overview_lists_all_that_needs_a_person(site, visitor, room):
-    for name in ("died", "mended", "stuck", "writes"):
+    for name in ("died", "fixed", "stuck", "writes"):
         site.job(name)
     site.job("asks", steps=[{"id": "ok", "approval": "Go?"}])
     site.run([HttpError(401)], job="died")
-    site.run([HttpError(401)], job="mended"), site.run([finish("no-op")], job="mended")
+    site.run([HttpError(401)], job="fixed"), site.run([finish("no-op")], job="fixed")
     site.db.execute("UPDATE runs SET finished_at = finished_at - interval '9 days'")
     for verdict in ("blocked", "blocked", "no-op"):
         site.run([finish(verdict, "No access.")], job="stuck")

@@ -15,7 +15,7 @@ from tests.support.hooks import SECRET, github, standard
 @pytest.fixture
 def post(site, monkeypatch):
     monkeypatch.setenv("HOOK", SECRET + "\n")
-    with TestClient(create_app(site.fleet)) as client:
+    with TestClient(create_app(site.app)) as client:
         yield lambda job="job", **request: client.post(f"/hooks/{job}", **request)
 
 
@@ -133,7 +133,7 @@ def test_what_is_refused_gets_its_status_and_leaves_no_run(site, post):
 
 
 def test_a_full_backlog_puts_off_new_events_but_knows_its_own(site, post):
-    site.fleet.settings = site.settings.replace(max_backlog=2)
+    site.app.settings = site.settings.replace(max_backlog=2)
     hooked(site, key="{{ input }}")
     site.command("matins", "halt")
 

@@ -7,10 +7,10 @@ from datetime import timedelta
 from fastapi.testclient import TestClient
 from ruamel.yaml import YAML
 
-from matins import access
-from matins.store.upkeep import heartbeats
+from matins.db.system import heartbeats
+from matins.definitions.config import Breaker
+from matins.operations import access
 from matins.testing import call
-from matins.workspace.config import Breaker
 from matins_console.app import create_app
 from tests.support.site import REPOSITORY
 
@@ -59,10 +59,10 @@ def test_the_console_serves_every_metric_that_is_read(site, tools):
     site.job(notify={"to": ["nobody"]})
     site.world.faults["after effect"] = ["raise"]
     site.run([call("ask")])
-    site.worker.traffic.record("skill:look", Breaker(), failed=True)
+    site.worker.breakers.record("skill:look", Breaker(), failed=True)
     heartbeats.renew(site.db, heartbeats.Process("w", "worker", []), timedelta(hours=1))
-    token = access.create_token(site.fleet, "prometheus", "viewer", by="test")
-    client = TestClient(create_app(site.fleet), headers={"Authorization": f"Bearer {token}"})
+    token = access.create_token(site.app, "prometheus", "viewer", by="test")
+    client = TestClient(create_app(site.app), headers={"Authorization": f"Bearer {token}"})
     keda = {"enabled": True, "prometheusUrl": "http://p"}
     scaled = tools.helm("template", "m", keda=keda, monitoring={"enabled": True}).stdout
 

@@ -17,9 +17,9 @@ import httpx2
 import psutil
 import pytest
 
+from matins.db.schema import temporary_schema
 from matins.embedded.servers import free_port
 from matins.processes import Child
-from matins.store.schema import temporary_schema
 from tests.support.site import BIN, REPOSITORY
 from tests.support.waiting import wait_for
 

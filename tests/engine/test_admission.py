@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 import psycopg
 import pytest
 
+from matins.db.registry import schedules
 from matins.errors import MatinsError
-from matins.keeper import recovery
-from matins.runs import repair
+from matins.maintenance import recovery
+from matins.operations import repair
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
-from matins.store.register import schedules
 from matins.testing import call, finish
 from matins_beat import clock
 from matins_beat.clock import fire_due
@@ -47,7 +47,7 @@ def test_racing_firings_make_one_run_per_key_and_one_holder(site, overlap):
     runs = site.runs()
     assert {run.id for run in fired} == {run.id for run in runs}
     assert [run.firings for run in runs] == [10, 10, 10]
-    assert sum(run.has_turn for run in runs) == 1
+    assert sum(run.holds_lock for run in runs) == 1
     assert sum(run.state == "queued" for run in runs) == (3 if overlap == "queue" else 1)
 
 
@@ -83,10 +83,10 @@ def test_a_run_keeps_its_name_between_attempts_and_lets_go_to_wait_for_a_person(
 
     assert site.work(first).state == "waiting"
     third = site.fire()
-    repair.resolve(site.fleet, first.id, happened=True, by="test")
+    repair.resolve(site.app, first.id, happened=True, by="test")
     assert site.claim(first).state == "queued"
     assert site.work(second).verdict == "acted"
-    assert (site.get(first).has_turn, site.get(third).has_turn) == (True, False)
+    assert (site.get(first).holds_lock, site.get(third).holds_lock) == (True, False)
 
 
 def test_a_template_error_is_a_failed_run(site):
@@ -119,7 +119,7 @@ def test_past_a_limit_a_firing_is_refused_by_name(site, firing, message):
 
 
 def test_a_full_backlog_is_recorded(site):
-    site.fleet.settings = site.settings.replace(max_backlog=2)
+    site.app.settings = site.settings.replace(max_backlog=2)
     site.job(overlap="queue")
 
     *_, last = [site.fire() for _ in range(3)]
@@ -134,7 +134,7 @@ def test_odd_text_is_stored_as_text(site):
     site.job()
     odd = {"text": "'; DROP TABLE runs; -- %s \0 \ud800 {{ 1 }}"}
 
-    run = site.run(NOTHING, input=odd, key="%(key)s \0 \U0001f600")
+    run = site.run(NOTHING, input=odd, key=":key \0 \U0001f600")
 
     assert (run.verdict, run.input) == ("no-op", odd)
 
@@ -158,7 +158,7 @@ def test_a_run_keeps_the_version_it_began_with(site):
 def go_back(site, hours):
     """As if no beat had run for this long."""
     site.db.execute(
-        "UPDATE schedules SET next_slot = next_slot - %(by)s, due_at = due_at - %(by)s",
+        "UPDATE schedules SET next_slot = next_slot - :by, due_at = due_at - :by",
         by=timedelta(hours=hours),
     )
     return site.db.value("SELECT min(next_slot) FROM schedules")
@@ -173,8 +173,8 @@ def test_an_outage_is_one_skipped_row_and_reading_changes_nothing(site):
     assert site.json("jobs")[0]["next_slot"] == first.isoformat()
     site.job(triggers=HOURLY, lane="batch")  # An edit keeps the schedule's place.
 
-    fire_due(site.fleet)
-    fire_due(site.fleet)
+    fire_due(site.app)
+    fire_due(site.app)
 
     missed, latest = site.runs()
     assert (missed.state, missed.reason, missed.slot, missed.missed_slots) == (
@@ -190,7 +190,7 @@ def test_an_outage_is_recorded_even_if_its_first_slot_was_fired_by_hand(site):
     site.job(triggers=HOURLY)
     site.fire(slot=go_back(site, 6))
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     assert [run.missed_slots for run in site.runs() if run.reason == "missed"] == [5]
 
@@ -204,16 +204,16 @@ def test_the_run_and_the_advance_commit_together(site, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
         patch.setattr(clock, "admit", die)
-        fire_due(site.fleet)
+        fire_due(site.app)
     assert [due.next_slot for due in schedules.due(site.db, 10)] == [slot]
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        patch.setattr(site.fleet.broker, "publish", die)
-        fire_due(site.fleet)
+        patch.setattr(site.app.broker, "publish", die)
+        fire_due(site.app)
     assert (schedules.due(site.db, 10), [run.slot for run in site.runs()]) == ([], [slot])
     age_messages(site)
-    recovery.republish_lost(site.fleet)
-    assert site.fleet.broker.depth("default") == 1
+    recovery.republish_lost(site.app)
+    assert site.app.broker.depth("default") == 1
 
 
 def test_an_unreadable_schedule_is_set_aside_and_the_rest_fire(site, room):
@@ -222,7 +222,7 @@ def test_an_unreadable_schedule_is_set_aside_and_the_rest_fire(site, room):
     site.db.execute("""UPDATE job_versions SET spec = '{"owner": 1}' WHERE job = 'bad'""")
     go_back(site, 1)
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     assert sorted(run.job for run in site.runs()) == ["fine", "good"]
     assert schedules.due(site.db, 10) == []
@@ -237,7 +237,7 @@ def test_a_template_error_on_the_clock_moves_the_schedule_on(site):
     site.job(triggers=HOURLY, key="{{ input.id }}")
     go_back(site, 1)
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     assert ([run.state for run in site.runs()], schedules.due(site.db, 10)) == (["failed"], [])
 
@@ -252,14 +252,14 @@ def test_a_removed_job_stops_firing_and_keeps_its_history(site):
     assert schedules.until_next(site.db) is None
     assert [listed["id"] for listed in site.json("runs", "job")] == [run.id]
     with pytest.raises(MatinsError, match="unknown job 'job'"):
-        fire(site.fleet, "job", Firing(trigger="manual"))
+        fire(site.app, "job", Firing(trigger="manual"))
 
 
 def age_messages(site):
     site.db.execute("UPDATE runs SET published_at = published_at - interval '1 hour'")
 
 
-def test_the_keeper_replaces_lost_messages_without_flooding_a_backlog(site):
+def test_maintenance_replaces_lost_messages_without_flooding_a_backlog(site):
     site.job(lock="{{ key }}")
     fired = [site.fire() for _ in range(30)]
     redis, queue = site.worker._locks.client, f"{site.settings.redis_prefix}default"
@@ -268,8 +268,8 @@ def test_the_keeper_replaces_lost_messages_without_flooding_a_backlog(site):
         for _ in range(lose):
             redis.rpop(queue)
         age_messages(site)
-        recovery.republish_lost(site.fleet)
+        recovery.republish_lost(site.app)
 
+        assert site.app.broker.depth("default") == 30
         waiting = b"".join(redis.lrange(queue, 0, -1)).decode()
-        assert site.fleet.broker.depth("default") == 30
         assert all(run.id in waiting for run in fired)

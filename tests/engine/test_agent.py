@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from matins.errors import MatinsError
-from matins.runs import repair
+from matins.operations import repair
 from matins.testing import HttpError, call, finish
 from matins.testing.model import Call
 
@@ -173,7 +173,7 @@ def test_the_time_limit_cuts_a_call_short_and_frees_the_job(site, script):
     run = site.run(script)
 
     assert (run.verdict, run.reason, run.attempts) == ("blocked", "time_limit", 1)
-    assert site.fire().has_turn
+    assert site.fire().holds_lock
 
 
 def test_time_counts_execution_across_attempts_and_not_waiting(site):
@@ -263,7 +263,7 @@ def test_retry_carries_on_from_the_journal(site):
 
     def retry(*more):
         script[len(script) - isinstance(script[-1], HttpError) :] = more
-        repair.retry(site.fleet, run.id, by="test")
+        repair.retry(site.app, run.id, by="test")
         return site.work(run)
 
     assert retry(call("look"), call("look")).reason == "turn_limit"
@@ -284,10 +284,10 @@ def test_cancel_records_the_call_in_flight_and_frees_the_name_only_then(site):
     working.start()
     gate.wait_until_reached()
 
-    assert repair.cancel(site.fleet, run.id, by="test").state == "cancelled"
+    assert repair.cancel(site.app, run.id, by="test").state == "cancelled"
 
-    assert not site.get(behind).has_turn
+    assert not site.get(behind).holds_lock
     gate.open()
     working.join()
-    assert (site.get(run).state, site.get(behind).has_turn) == ("cancelled", True)
+    assert (site.get(run).state, site.get(behind).holds_lock) == ("cancelled", True)
     assert [step.kind for step in site.steps(run)] == ["model", "write"]

@@ -1,6 +1,6 @@
 """Jobs that fire when another ends."""
 
-from matins.keeper.triggers import admit_relays
+from matins.maintenance.triggers import admit_chained
 from matins.testing import call, finish
 
 STEPS = [{"id": "see", "skill": "look"}, {"id": "act", "skill": "resend"}]
@@ -11,7 +11,7 @@ def follow(site, name, upstream, **fields):
 
 
 def followers(site):
-    admit_relays(site.fleet)
+    admit_chained(site.app)
     return [run for run in site.runs() if run.trigger == "job"]
 
 
@@ -51,7 +51,7 @@ def test_a_step_fires_its_follower_once_though_its_run_is_resumed(site):
 
 
 def test_a_followers_full_backlog_holds_up_nobody_and_loses_nothing(site):
-    site.fleet.settings = site.settings.replace(max_backlog=1)
+    site.app.settings = site.settings.replace(max_backlog=1)
     site.job(steps=STEPS[:1])
     follow(site, "slow", "job", steps=STEPS[:1])
 

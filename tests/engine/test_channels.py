@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from standardwebhooks.webhooks import Webhook
 
+from matins.db.system import outbox
 from matins.embedded.servers import free_port
-from matins.notify.courier import Courier
+from matins.maintenance.outbox_dispatcher import OutboxDispatcher
 from matins.notify.messages import Message, post
 from matins.notify.text import split
 from matins.payloads import encode_json
-from matins.store.upkeep import outbox
 from matins.testing import finish
 from tests.support.waiting import wait_for
 
@@ -117,13 +117,13 @@ def test_a_slow_channel_delays_no_other(site, room):
     site.job("quick", notify={"to": ["b"]})
     gate = site.world.hold("channel")
     room.answers = [lambda: (200, site.world.reach("channel"))]
-    courier = Courier(site.fleet)
+    dispatcher = OutboxDispatcher(site.app)
     site.run([finish("blocked")], "slow")
-    courier.dispatch()
+    dispatcher.dispatch()
     gate.wait_until_reached()
 
     run = site.run([finish("blocked")], "quick")
-    sending = courier.dispatch()
+    sending = dispatcher.dispatch()
 
     wait_for(lambda: delivery(site, run).state == "sent")
     gate.open()

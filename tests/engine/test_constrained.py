@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from matins.runs import repair
+from matins.operations import repair
 from matins.testing import HttpError, call, finish
 
 JOB = {"goal": "THE GOAL", "skills": ["look", "ask"], "requires": ["look"]}
@@ -112,7 +112,7 @@ def test_after_a_retry_it_may_read_again(site):
     run = site.run(talker([first, again, *WORK]))
     assert run.reason == "missing_evidence"
 
-    repair.retry(site.fleet, run.id, by="test")
+    repair.retry(site.app, run.id, by="test")
 
     assert site.work(run).verdict == "acted"
 

@@ -2,13 +2,14 @@
 
 import pytest
 
+from matins.db.system import audit
 from matins.errors import MatinsError
-from matins.keeper import recovery
-from matins.reports.listings import list_jobs
-from matins.runs import repair
-from matins.runs.controls import switch_off, switch_on
-from matins.store.upkeep import audit
+from matins.maintenance import recovery
+from matins.operations import repair
+from matins.operations.controls import switch_off, switch_on
+from matins.operations.listings import list_jobs
 from matins.testing import HttpError, call, finish
+from matins_worker.concurrency import Concurrency
 
 NOTHING = finish("no-op")
 CLOCK = [{"every": "1h"}]
@@ -23,16 +24,16 @@ def outcomes(site, job="job"):
 def test_a_halt_skips_firings_and_holds_events_until_it_ends(site, which):
     site.job()
     site.job("other")
-    switch_on(site.fleet, "halt", which, by="ann")
+    switch_on(site.app, "halt", which, by="ann")
 
     assert outcomes(site) == [("skipped", "halted")] * 2 + [("waiting", "halted")]
     assert (site.run([NOTHING], "other").state == "done") == (which == "job")
-    recovery.resume_waiting(site.fleet)
+    recovery.resume_waiting(site.app)
     event = site.runs("job")[-1]
     assert event.state == "waiting"
 
-    switch_off(site.fleet, "halt", which, by="ann")
-    recovery.resume_waiting(site.fleet)
+    switch_off(site.app, "halt", which, by="ann")
+    recovery.resume_waiting(site.app)
     assert site.work(event).verdict == "no-op"
 
 
@@ -42,7 +43,7 @@ def test_a_halt_stops_a_run_in_flight_before_its_next_call(site, room, next_call
 
     def script(request):
         if request.turn == 0:
-            switch_on(site.fleet, "halt", None, by="ann")
+            switch_on(site.app, "halt", None, by="ann")
         return [next_call, NOTHING][request.turn]
 
     run = site.run(script)
@@ -53,8 +54,8 @@ def test_a_halt_stops_a_run_in_flight_before_its_next_call(site, room, next_call
         ["model"],
     )
     assert (sum(site.world.visits.values()), site.writes(run)) == (0, [])
-    switch_off(site.fleet, "halt", None, by="ann")
-    recovery.resume_waiting(site.fleet)
+    switch_off(site.app, "halt", None, by="ann")
+    recovery.resume_waiting(site.app)
     run = site.work(run)
     assert (run.state, run.attempts, len(site.model.requests)) == ("done", 1, 2)
 
@@ -63,7 +64,9 @@ def test_a_halt_just_after_the_claim_stops_the_first_call_and_costs_nothing(site
     site.job()
     run = site.fire()
 
-    site.worker.perform(run.id, lambda _: switch_on(site.fleet, "halt", None, by="ann"))
+    site.worker.serve(
+        Concurrency("default", 1), lambda _: switch_on(site.app, "halt", None, by="ann")
+    )
 
     run = site.get(run)
     assert (run.reason, run.spent_tokens, site.model.requests) == ("halted", 0, [])
@@ -74,7 +77,7 @@ def test_a_read_that_had_to_wait_for_a_host_asks_again(site, monkeypatch):
     host_for = site.worker.library.host_for
 
     def slowly(*arguments):
-        switch_on(site.fleet, "halt", None, by="ann")
+        switch_on(site.app, "halt", None, by="ann")
         monkeypatch.setattr("matins_worker.attempt._FRESH_SECONDS", 0)
         return host_for(*arguments)
 
@@ -85,11 +88,11 @@ def test_a_read_that_had_to_wait_for_a_host_asks_again(site, monkeypatch):
 
 def test_a_pause_stops_only_the_clock(site):
     site.job()
-    switch_on(site.fleet, "pause", "job", note="Migrating.", by="ann")
+    switch_on(site.app, "pause", "job", note="Migrating.", by="ann")
 
     assert outcomes(site) == [("skipped", "paused"), ("done", None), ("done", None)]
     assert site.runs()[0].headline == "Paused by ann: Migrating."
-    switch_off(site.fleet, "pause", "job", by="ann")
+    switch_off(site.app, "pause", "job", by="ann")
     assert outcomes(site) == [("done", None)] * 3
 
 
@@ -104,7 +107,7 @@ def test_repeated_permanent_failures_pause_the_job_and_say_so(site, room):
     assert room.said("event", "reason") == [("failed", "model_refused"), ("message", "paused")]
     assert "Bad key" in room.messages[1]["details"]
     assert "`matins resume job`" in room.messages[1]["text"]
-    switch_off(site.fleet, "pause", "job", by="ann")
+    switch_off(site.app, "pause", "job", by="ann")
     assert fail(2) == ["failed"] * 2
 
 
@@ -118,7 +121,7 @@ def test_passing_failures_and_bad_inputs_pause_nothing(site):
         site.pass_time(site.claim(site.fire(input={"id": number}), after="model"))
 
     assert [run.state for run in site.runs()] == ["failed"] * 12
-    assert not list_jobs(site.fleet)[0]["paused"]
+    assert not list_jobs(site.app)[0]["paused"]
 
 
 def test_retry_in_bulk_by_job_reason_and_time(site):
@@ -126,9 +129,7 @@ def test_retry_in_bulk_by_job_reason_and_time(site):
     site.job("b")
     old, refused, other = (site.run([HttpError(400)], job) for job in "aab")
     blocked, _ = site.run([finish("blocked")], "a"), site.run([NOTHING], "a")
-    site.db.execute(
-        "UPDATE runs SET finished_at = now() - interval '3h' WHERE id = %(id)s", id=old.id
-    )
+    site.db.execute("UPDATE runs SET finished_at = now() - interval '3h' WHERE id = :id", id=old.id)
 
     def retried(*options):
         return [run["id"] for run in site.json("retry", *options)]
@@ -160,10 +161,10 @@ def test_a_run_with_an_unknown_write_cannot_start_afresh(site):
     site.job()
     site.world.faults["after effect"] = ["raise"]
     run = site.run([call("ask")])
-    repair.cancel(site.fleet, run.id, by="ann")
+    repair.cancel(site.app, run.id, by="ann")
 
     with pytest.raises(MatinsError, match="Settle that with `matins resolve` first"):
-        repair.retry(site.fleet, run.id, afresh=True, by="ann")
+        repair.retry(site.app, run.id, afresh=True, by="ann")
 
 
 def test_each_action_is_recorded_with_who_and_when(site, monkeypatch):

@@ -38,7 +38,7 @@ def settings(settings):
 @pytest.fixture
 def post(site, monkeypatch):
     monkeypatch.setenv("HOOK", SECRET)
-    with TestClient(create_app(site.fleet)) as client:
+    with TestClient(create_app(site.app)) as client:
         yield lambda url, body, **signing: client.post(url, **standard(body, **signing)).status_code
 
 
@@ -56,7 +56,7 @@ def test_a_signed_callback_ends_the_wait_and_its_repeat_changes_nothing(site, po
     site.job(steps=steps)
     run = site.run([])
     (url,) = texts(site)
-    assert (run.reason, run.worker, run.has_turn) == (
+    assert (run.reason, run.worker, run.holds_lock) == (
         "children" if spread else "external",
         None,
         True,

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from matins.keeper import recovery
-from matins.store.upkeep import history
-from matins.store.workflow import items
+from matins.db.system import history
+from matins.db.workflow import items
+from matins.maintenance import recovery
 from matins.testing import call, finish
 from tests.support.flows import children, look, texts, write
 from tests.support.scripts import using
@@ -104,7 +104,7 @@ def test_carrying_on_leaves_out_only_what_needed_the_failed_item(site):
     ],
 )
 def test_a_list_that_cannot_be_run_starts_nothing(site, listed, words):
-    site.fleet.settings = site.settings.replace(max_items=5)
+    site.app.settings = site.settings.replace(max_items=5)
     site.job(steps=[each("input", **ORDERED)])
 
     run = site.run([], input=listed)
@@ -158,7 +158,7 @@ def test_children_are_halted_and_cancelled_with_their_parent(site):
     site.command("matins", "halt")
     assert (site.work(run).reason, texts(site)) == ("halted", [])
     site.command("matins", "unhalt")
-    recovery.resume_waiting(site.fleet)
+    recovery.resume_waiting(site.app)
     first = site.claim(live(site, run)[0])
     assert "Name that one" in site.command("matins", "cancel", first.id, check=False).stderr
     site.json("cancel", run.id)
@@ -177,12 +177,12 @@ def test_a_cancelled_run_keeps_its_lock_name_until_its_childs_call_is_over(site)
         call_in_flight = threads.submit(site.worker.perform, live(site, run)[0].id)
         gate.wait_until_reached()
         site.json("cancel", run.id)
-        assert not site.get(behind).has_turn
+        assert not site.get(behind).holds_lock
         assert "still finishing" in site.command("matins", "retry", run.id, check=False).stderr
         gate.open()
         call_in_flight.result()
 
-    assert site.get(behind).has_turn
+    assert site.get(behind).holds_lock
 
 
 def test_a_childs_unknown_write_parks_the_run_and_goes_on_only_under_the_lock_name(site, room):
@@ -191,11 +191,11 @@ def test_a_childs_unknown_write_parks_the_run_and_goes_on_only_under_the_lock_na
 
     run = site.run([])
     site.deliver()
-    assert (run.state, run.reason, run.has_turn) == ("waiting", "unknown_write", False)
+    assert (run.state, run.reason, run.holds_lock) == ("waiting", "unknown_write", False)
     assert room.said("event", "run") == [("unknown_write", run.id)]
     other = site.fire()
     site.json("resolve", run.id, "--happened")
-    recovery.resume_waiting(site.fleet)
+    recovery.resume_waiting(site.app)
 
     assert [child.state for child in live(site, run)] == ["waiting"]
     assert [site.work(each).verdict for each in (other, run)] == ["acted", "acted"]

@@ -1,20 +1,24 @@
 """The Redis lock, the lease and the epoch, each by itself."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from matins.coordination.lock import Locks
+from matins.db.database import Database
+from matins.db.execution import leases, lock_queue, steps, writes
+from matins.db.execution.leases import LeaseLost
+from matins.db.execution.spend import Account, Amount
 from matins.errors import DatabaseUnavailable
-from matins.runs.lock import Locks
-from matins.runs.outcome import Outcome
-from matins.runs.transitions import release
-from matins.store.database import Database
-from matins.store.execution import leases, steps, turns, writes
-from matins.store.execution.leases import LeaseLost
+from matins.outcome import Outcome
+from matins.runs.transitions import release, rescue
 from tests.support.waiting import wait_for
 
 MINUTE = timedelta(minutes=1)
-STEP = steps.NewStep(kind="model", name="m", tokens=7)
+NOW = datetime.now(UTC)
+PLACE = {"position": "agent/1", "attempt": 1, "retry": 0, "worker": "old"}
+STEP = steps.Step(kind="model", name="m", tokens=7, **PLACE, started_at=NOW, finished_at=NOW)
+ACCOUNT = Account(spent=Amount(7), held=Amount(), risked=Amount())
 WRITE = writes.NewWrite("agent/1.1", "send", {}, "ask", "key", MINUTE)
 
 
@@ -48,15 +52,11 @@ def test_a_stale_epoch_changes_nothing(site, claimed):
     site.pass_time(claimed)
     current = leases.claim(site.db, claimed.id, "new", MINUTE)
 
-    for change in (
-        lambda tx: steps.record(tx, claimed, "agent/1", STEP, MINUTE),
-        lambda tx: leases.require(tx, claimed),
-        lambda tx: writes.forget(tx, claimed, ["key"]),
-        lambda tx: release(site.fleet, claimed, Outcome.failed("stale", "Stale.")),
-    ):
-        with pytest.raises(LeaseLost), site.db.transaction() as tx:
-            change(tx)
-
+    assert steps.save(site.db, claimed, ACCOUNT, "skills", STEP) is None
+    assert steps.save(site.db, claimed, ACCOUNT, "skills") is None
+    assert leases.state_of(site.db, claimed) is None
+    with pytest.raises(LeaseLost), site.db.transaction() as tx:
+        release(tx, site.app, claimed, Outcome.failed("stale", "Stale."))
     assert leases.renew(site.db, [claimed], MINUTE) == {}
     assert vars(site.get(claimed)).items() <= vars(current).items()
     assert (site.steps(claimed), site.writes(claimed)) == ([], [])
@@ -64,15 +64,12 @@ def test_a_stale_epoch_changes_nothing(site, claimed):
 
 def test_a_statement_whose_answer_was_lost_can_be_sent_again(site, claimed):
     for _ in range(2):
-        steps.record(site.db, claimed, "agent/1", STEP, MINUTE)
+        steps.save(site.db, claimed, ACCOUNT, None, STEP)
         with site.db.transaction() as tx:
             assert writes.intend(tx, claimed, WRITE, MINUTE).sent_by(claimed)
 
-    assert (site.get(claimed).tokens, len(site.steps(claimed)), len(site.writes(claimed))) == (
-        7,
-        1,
-        1,
-    )
+    assert (site.get(claimed).tokens, site.get(claimed).spent_tokens) == (7, 7)
+    assert (len(site.steps(claimed)), len(site.writes(claimed))) == (1, 1)
 
 
 def test_the_lease_is_never_renewed_past_the_time_limit(site, claimed):
@@ -81,9 +78,9 @@ def test_the_lease_is_never_renewed_past_the_time_limit(site, claimed):
     assert 9 * MINUTE < lasts <= 10 * MINUTE + timedelta(seconds=1)
 
 
-def test_the_keeper_leaves_a_lease_that_was_renewed_just_in_time(site, claimed):
+def test_maintenance_leaves_a_lease_that_was_renewed_just_in_time(site, claimed):
     with pytest.raises(LeaseLost):
-        release(site.fleet, claimed, Outcome.later("Rescued."), expired=True)
+        rescue(site.app, claimed, Outcome.later("Rescued."))
 
     assert site.get(claimed).state == "running"
 
@@ -91,8 +88,7 @@ def test_the_keeper_leaves_a_lease_that_was_renewed_just_in_time(site, claimed):
 def test_a_process_frozen_inside_a_transaction_loses_its_locks(site, claimed):
     with pytest.raises(DatabaseUnavailable, match="idle-in-transaction"):  # noqa: PT012, SIM117
         with Database(site.settings.replace(lease_seconds=1)).transaction() as frozen:
-            turns.guard(frozen, claimed.job, claimed.lock_name)
-            frozen.now()  # This sends it.
+            lock_queue.guard(frozen, claimed.job, claimed.lock_name)
             site.pass_time(claimed)
 
     assert site.get(claimed).state == "queued"

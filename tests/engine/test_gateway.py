@@ -7,11 +7,11 @@ from datetime import timedelta
 
 import pytest
 
+from matins.coordination.circuit_breaker import CircuitBreakers
+from matins.definitions.config import Breaker, load_config
 from matins.errors import InvalidWorkspace
 from matins.testing import HttpError, ScriptedModel, call, finish
 from matins.testing.model import Call
-from matins.traffic import Traffic
-from matins.workspace.config import Breaker, load_config
 from tests.support.room import Room
 from tests.support.scripts import using
 from tests.support.waiting import wait_for
@@ -104,7 +104,7 @@ def test_requests_a_minute_are_limited_without_using_an_attempt(site):
 
     assert ([run.verdict for run in done], len(site.model.requests)) == (["no-op"] * 2, 2)
     assert (last.headline, site.claim(site.pass_time(last)).attempts) == (
-        "Waiting for a turn at m.",
+        "Waiting for the rate limit of m.",
         1,
     )
 
@@ -119,7 +119,9 @@ def test_concurrency_is_limited(site):
     with ThreadPoolExecutor(4) as threads:
         threads.map(worker.perform, [run.id for run in fired])
         gate.wait_until_reached()
-        wait_for(lambda: sum("a turn at m" in (run.headline or "") for run in site.runs()) == 2)
+        wait_for(
+            lambda: sum("the rate limit of m" in (run.headline or "") for run in site.runs()) == 2
+        )
         assert len(site.model.requests) == 2
         gate.open()
 
@@ -130,7 +132,9 @@ def test_concurrency_is_limited(site):
 def breaker(site):
     """Two workers' views of one breaker: results go through the first, and the second looks."""
     rule = Breaker.model_validate({"recovery": "500ms", "window": "1h"})
-    first, second = (Traffic(site.worker._locks.client, site.settings.redis_prefix) for _ in "12")
+    first, second = (
+        CircuitBreakers(site.worker._locks.client, site.settings.redis_prefix) for _ in "12"
+    )
 
     class View:
         def record(self, results, rule=rule):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from matins.keeper.triggers import admit_relays
+from matins.maintenance.triggers import admit_chained
 from matins.testing import HttpError, call, finish
 from tests.support.flows import children, look, stages, texts, write
 
@@ -229,7 +229,7 @@ def test_a_step_that_goes_wrong_fires_its_followers(site, step, verdict):
     site.job("next", triggers=[{"job": {"name": "job", "step": "a", "verdict": verdict}}])
 
     site.run([])
-    admit_relays(site.fleet)
+    admit_chained(site.app)
 
     assert [run.event["type"] for run in site.runs("next")] == [verdict]
 
@@ -335,7 +335,7 @@ def test_a_step_that_was_wound_down_for_nothing_goes_on(site):
     run = site.claim(site.fire())
     for step in ("shards", "near"):  # Both are under way when `far` fails.
         site.db.execute(
-            "UPDATE runs SET attempt_open = true WHERE id = %(id)s", id=child_of(site, run, step).id
+            "UPDATE runs SET attempt_open = true WHERE id = :id", id=child_of(site, run, step).id
         )
 
     for step in ("far", "near"):

@@ -1,17 +1,18 @@
 """The order within a lane, its backlog, its skill hosts, and sizing it."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 
+from matins.db.execution import lanes, leases, runs
+from matins.db.system import heartbeats
 from matins.errors import BacklogFull, MatinsError
-from matins.keeper import recovery
-from matins.pulse import Pulse
-from matins.store.execution import lanes
-from matins.store.upkeep import heartbeats
+from matins.liveness import Liveness
+from matins.maintenance import recovery
 from matins_cli.doctor import sizing
-from matins_worker.slots import Slots
+from matins_worker.concurrency import Concurrency
 from tests.support.flows import texts, write
 
 RULE = {"steps": [{"id": "it", "rule": "true"}], "lock": "{{ key }}"}
@@ -26,8 +27,8 @@ def where():
 
 
 def serve_all(site, lane="default"):
-    slots = Slots(lane, 1)
-    while site.worker.serve(slots, str):
+    concurrency = Concurrency(lane, 1)
+    while site.worker.serve(concurrency, str):
         pass
 
 
@@ -35,7 +36,7 @@ def event(site, job, id):
     return site.fire(job, trigger="webhook", event={"id": id})
 
 
-def test_priority_comes_first_then_jobs_take_turns_each_oldest_first(site):
+def test_priority_comes_first_then_jobs_go_round_robin_each_oldest_first(site):
     for name, priority in {"flood": 0, "other": 0, "urgent": 5, "idle": -1}.items():
         site.job(name, priority=priority, lock="{{ key }}", steps=[write("it", "{{ key }}")])
     site.job("elsewhere", lane="batch", steps=[write("it")])
@@ -50,16 +51,16 @@ def test_priority_comes_first_then_jobs_take_turns_each_oldest_first(site):
     )
 
 
-def test_a_run_of_higher_priority_does_not_disturb_the_others_turns(site):
+def test_a_run_of_higher_priority_does_not_disturb_the_others_order(site):
     for name, priority in {"a": 0, "m": 1, "z": 0}.items():
         site.job(name, priority=priority, lock="{{ key }}", steps=[write("it", "{{ job }}")])
     for job in "aazzzz":
         site.fire(job)
-    slots = Slots("default", 1)
+    concurrency = Concurrency("default", 1)
 
     for _ in range(4):
         site.fire("m")
-        assert all(site.worker.serve(slots, str) for _ in range(2))
+        assert all(site.worker.serve(concurrency, str) for _ in range(2))
 
     assert "".join(texts(site)) == "mamzmamz"
 
@@ -74,21 +75,45 @@ def test_a_run_in_a_lane_that_is_removed_moves_to_its_jobs_new_lane(site):
     site.json("apply")
     site.db.execute("UPDATE runs SET published_at = published_at - interval '1 minute'")
 
-    recovery.republish_lost(site.fleet)
+    recovery.republish_lost(site.app)
     serve_all(site, "batch")
 
     assert (site.get(run).lane, site.get(run).state) == ("batch", "done")
 
 
-def test_a_run_that_another_worker_has_chosen_is_passed_over(site):
+def test_a_run_that_another_worker_is_claiming_is_passed_over(site):
+    site.job(priority=1, **RULE), site.job("lower", **RULE)
+    fired = [*(site.fire() for _ in range(3)), site.fire("lower")]
+
+    with site.db.transaction() as claiming:
+        for run in fired[:2]:
+            runs.get(claiming, run.id, lock=True)
+        serve_all(site)
+
+    assert [site.get(run).state for run in fired] == ["queued"] * 2 + ["done"] * 2
+
+
+def test_threads_that_claim_at_once_each_get_a_run_at_the_first_try(site):
     site.job(**RULE)
-    taken, *others = [site.fire() for _ in range(12)]
-    for run in (taken, *others[:9]):
-        assert site.worker._locks.on(run.id).acquire()
+    fired = {site.fire().id for _ in range(8)}
+
+    def claim(_):
+        return leases.claim_next(site.db, "default", {}, "worker", timedelta(minutes=1)).id
+
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(claim, fired)) == fired
+
+
+def test_a_run_executes_only_under_its_redis_lock(site):
+    site.job(steps=[write("it")])
+    run = site.fire()
+    assert (lock := site.worker._locks.on(run.id)).acquire()
 
     serve_all(site)
 
-    assert [site.get(run).state for run in (taken, *others)] == ["queued"] * 10 + ["done"] * 2
+    assert (site.get(run).state, texts(site)) == ("queued", [])
+    lock.release()
+    assert (site.work(run).attempts, texts(site)) == (1, ["it"])
 
 
 def test_children_have_their_parents_lane_and_priority(site):
@@ -118,12 +143,12 @@ def test_a_full_lane_puts_off_the_flood_but_not_another_job_or_lane(site):
 
 def test_a_backlog_is_counted_only_near_its_limit(site, monkeypatch):
     site.job(**RULE)
-    version, counted, count = site.fleet.versions.current(site.db, "job"), [], lanes.backlog
+    version, counted, count = site.app.versions.current(site.db, "job"), [], lanes.backlog
     monkeypatch.setattr(lanes, "backlog", lambda *given: counted.append(1) or count(*given))
-    monkeypatch.setattr("matins.runs.backlogs._TRUSTED_SECONDS", 3600)
+    monkeypatch.setattr("matins.db.execution.backlogs._TRUSTED_SECONDS", 3600)
 
     def counts_after(runs):
-        site.fleet.backlogs.require_room(site.db, version, 10_000, runs)
+        site.app.backlogs.require_room(site.db, version, 10_000, runs)
         return len(counted)
 
     assert [counts_after(runs) for runs in (1, 1, 8000, 2000)] == [1, 1, 1, 2]
@@ -171,26 +196,26 @@ def test_doctor_sizes_a_lane_by_littles_law_and_flags_slow_jobs(site):
     worker = heartbeats.Process("w", "worker", ["default", "batch"], {"default": 4, "batch": 4})
     heartbeats.renew(site.db, worker, timedelta(hours=1))
 
-    batch, default = sizing.lanes(site.fleet)
-    limit, period = sizing.jobs(site.fleet)
+    batch, default = sizing.lanes(site.app)
+    limit, period = sizing.jobs(site.app)
 
     assert (batch.status, default.status, limit.check) == ("ok", "warning", "job slow")
     assert "2.4 runs a minute of 1m40s each kept 4.0 slots busy" in default.detail
     assert "A concurrency of 6 in all would do, and it has 4." in default.detail
     assert ("time limit is 1m50s" in limit.detail, "period is 2m" in period.detail) == (True, True)
     site.db.execute("UPDATE runs SET busy = '1h'")
-    assert "kept 1.0 slots busy" in next(sizing.lanes(site.fleet)).detail
+    assert "kept 1.0 slots busy" in next(sizing.lanes(site.app)).detail
 
 
 def test_the_pulse_stops_while_any_loop_is_stuck(tmp_path):
-    pulse = Pulse(file := tmp_path / "pulse")
+    liveness = Liveness(file := tmp_path / "pulse")
 
-    with pulse.within("a loop", -1):
-        pulse.expect("another")
-        pulse.show()
+    with liveness.within("a loop", -1):
+        liveness.expect("another")
+        liveness.show()
         assert not file.exists()
-    pulse.show()
+    liveness.show()
 
     assert file.exists()
     with pytest.raises(MatinsError, match="cannot write MATINS_PULSE_FILE"):
-        Pulse(tmp_path / "missing/pulse").show()
+        Liveness(tmp_path / "missing/pulse").show()

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from matins.keeper import recovery
+from matins.maintenance import recovery
 from matins.testing import HttpError, call, finish
 from matins_worker.check import check_workspace
 from tests.support.scripts import using
@@ -86,7 +86,7 @@ def test_a_daily_limit_holds_when_runs_race(site, scope):
 
     def work(run):
         while site.claim(run).state == "queued":
-            site.db.execute("UPDATE runs SET ready_at = now() WHERE id = %(id)s", id=run.id)
+            site.db.execute("UPDATE runs SET ready_at = now() WHERE id = :id", id=run.id)
         return site.get(run)
 
     assert site.worker
@@ -122,7 +122,7 @@ def test_the_day_is_a_rolling_one_and_an_event_waits_for_it(site, room):
     assert room.said("event", "reason") == [("verdict", "daily_limit"), ("message", "daily_limit")]
     site.db.execute("UPDATE spend SET minute = minute - interval '12 minutes'")
     site.pass_time(event)
-    recovery.resume_waiting(site.fleet)
+    recovery.resume_waiting(site.app)
     assert site.work(event).verdict == "no-op"
 
 

@@ -70,7 +70,7 @@ def test_no_server_and_no_grandchild_outlives_a_timeout_or_the_worker(site):
         return still_running(ours)
 
     site.config(mcp={"probe": {"command": SERVER, "timeout": "1s"}})
-    site.fleet.settings = site.settings.replace(skill_import_seconds=120)
+    site.app.settings = site.settings.replace(skill_import_seconds=120)
     site.job(agent={"skills": ["probe_*"]})
 
     for number in range(20):

@@ -1,9 +1,9 @@
 import pytest
 
 from matins.errors import MatinsError
-from matins.keeper import recovery
-from matins.runs.controls import switch_off, switch_on
-from matins.runs.memory import read_memory, set_memory
+from matins.maintenance import recovery
+from matins.operations.controls import switch_off, switch_on
+from matins.operations.memory import read_memory, set_memory
 from matins.testing import HttpError, call, finish
 
 NOTHING = finish("no-op")
@@ -15,7 +15,7 @@ def save(**changes):
 
 
 def memory(site):
-    return read_memory(site.fleet, "job").value
+    return read_memory(site.app, "job").value
 
 
 def test_memory_is_handed_on_as_a_hint_and_nothing_else_is(site):
@@ -46,7 +46,7 @@ def test_a_resumed_run_keeps_its_snapshot_and_never_winds_a_key_back(site):
     site.model.script = [save(cursor=10, note="mine"), NOTHING]
     run = site.claim(site.fire(), after="save_memory")
 
-    set_memory(site.fleet, "job", {"cursor": 500}, by="ann")
+    set_memory(site.app, "job", {"cursor": 500}, by="ann")
 
     assert site.work(run).verdict == "no-op"
     assert '{"cursor": 0}' in site.model.requests[-1].prompt
@@ -77,7 +77,7 @@ def test_a_full_memory_is_refused_whole_and_alerts_once(site, room, form):
     assert (memory(site), room.said("reason")) == ({}, ["memory_full"])
     assert "over the limit of 16 KiB" in room.messages[0]["details"]
     with pytest.raises(MatinsError, match="over the limit of 16 KiB"):
-        set_memory(site.fleet, "job", {"log": large}, by="ann")
+        set_memory(site.app, "job", {"log": large}, by="ann")
 
 
 def test_the_command_shows_sets_and_resets_it(site):
@@ -124,12 +124,12 @@ BATCHES = {
 def test_a_halt_gives_no_two_runs_the_same_memory(site):
     site.job(**BATCHES)
     fired = [site.fire() for _ in range(3)]
-    switch_on(site.fleet, "halt", None, by="ann")
+    switch_on(site.app, "halt", None, by="ann")
     assert [site.claim(run).state for run in fired] == ["waiting", "queued", "queued"]
-    switch_off(site.fleet, "halt", None, by="ann")
+    switch_off(site.app, "halt", None, by="ann")
 
-    fired.append(site.claim(site.fire()))  # It comes before the keeper's sweep.
-    recovery.resume_waiting(site.fleet)
+    fired.append(site.claim(site.fire()))  # It comes before maintenance's sweep.
+    recovery.resume_waiting(site.app)
 
     assert [site.work(run).verdict for run in fired] == ["acted"] * 4
     assert [effect["text"] for effect in site.world.effects] == [f"after {n}" for n in range(4)]
@@ -138,11 +138,11 @@ def test_a_halt_gives_no_two_runs_the_same_memory(site):
 def test_a_run_that_waited_before_doing_anything_takes_the_memory_anew(site):
     site.job(limits={"daily_tokens": 1})
     waiting = site.run([NOTHING], trigger="event")
-    set_memory(site.fleet, "job", {"cursor": 9}, by="ann")
+    set_memory(site.app, "job", {"cursor": 9}, by="ann")
     site.job()
 
     site.pass_time(waiting)
-    recovery.resume_waiting(site.fleet)
+    recovery.resume_waiting(site.app)
 
     assert site.work(waiting).memory == {"cursor": 9}
 
@@ -152,7 +152,7 @@ def test_a_reset_is_not_undone_by_a_run_in_flight(site):
     site.run([])
     run = site.claim(site.fire(), after="ask")
 
-    set_memory(site.fleet, "job", None, by="ann")
+    set_memory(site.app, "job", None, by="ann")
 
     assert (site.work(run).verdict, memory(site)) == ("acted", {"cursor": 0})
 

@@ -96,10 +96,10 @@ class Socks(socketserver.StreamRequestHandler):
         self.server.ports.append(port)
         with socket.create_connection(("127.0.0.1", port)) as far:
             self.request.sendall(b"\5\0\0\1" + bytes(6))
-            threading.Thread(target=self.relay, args=(self.request, far), daemon=True).start()
-            self.relay(far, self.request)
+            threading.Thread(target=self.chained, args=(self.request, far), daemon=True).start()
+            self.chained(far, self.request)
 
-    def relay(self, source, sink):
+    def chained(self, source, sink):
         while data := source.recv(65536):
             sink.sendall(data)
 

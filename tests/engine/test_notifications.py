@@ -5,13 +5,13 @@ from datetime import timedelta
 import psycopg
 import pytest
 
-from matins.notify.courier import Courier
-from matins.reports.listings import show_run
-from matins.runs import repair
-from matins.runs.outcome import Outcome
+from matins.db.execution import leases
+from matins.db.system import outbox
+from matins.maintenance.outbox_dispatcher import OutboxDispatcher
+from matins.operations import repair
+from matins.operations.listings import show_run
+from matins.outcome import Outcome
 from matins.runs.transitions import release
-from matins.store.execution import leases
-from matins.store.upkeep import outbox
 from matins.testing import HttpError, call, finish
 
 FINE = [finish("no-op", "All is well.", "A long narration. " * 200)]
@@ -94,8 +94,8 @@ def test_an_unknown_write_is_reported_once_however_many_runs_wait_on_it(site, ro
     assert heard(site, room, broken("db"), broken("db")) == ["unknown_write", ""]
     first, second = site.runs()
     assert f"matins resolve {first.id[:8]}" in room.messages[0]["text"]
-    repair.cancel(site.fleet, second.id, by="ann")
-    repair.resolve(site.fleet, first.id, happened=False, by="ann")
+    repair.cancel(site.app, second.id, by="ann")
+    repair.resolve(site.app, first.id, happened=False, by="ann")
     site.work(first)
     site.deliver()
     assert room.said("event") == ["unknown_write"] * 2
@@ -114,7 +114,7 @@ def test_the_finding_comes_first_then_the_detail_and_the_trace_id(site, room):
     )
     expected = {"event": "verdict", "job": "job", "run": run.id, "verdict": "blocked"}
     assert message.items() >= (expected | {"headline": "No access."}).items()
-    (shown,) = show_run(site.fleet, run.id)["notifications"]
+    (shown,) = show_run(site.app, run.id)["notifications"]
     assert (shown["id"], shown["channel"], shown["state"]) == (message["id"], "ops", "sent")
 
 
@@ -155,8 +155,8 @@ def test_the_verdict_the_memory_and_the_message_commit_together(site, room, requ
     request.addfinalizer(lambda: site.db.execute("ALTER TABLE outbox DROP CONSTRAINT broken"))
     outcome = Outcome(state="done", verdict="acted", headline="Done.", memory={"a": 1})
 
-    with pytest.raises(psycopg.errors.CheckViolation):
-        release(site.fleet, run, outcome)
+    with pytest.raises(psycopg.errors.CheckViolation), site.db.transaction() as tx:
+        release(tx, site.app, run, outcome)
 
     assert (site.get(run).state, site.db.value("SELECT count(*) FROM memories")) == ("running", 0)
 
@@ -245,7 +245,7 @@ def test_a_message_with_no_channel_is_shown_as_undelivered(site):
 
     site.deliver()
 
-    (shown,) = show_run(site.fleet, run.id)["notifications"]
+    (shown,) = show_run(site.app, run.id)["notifications"]
     assert (shown["channel"], shown["state"]) == (None, "failed")
     assert "names a channel" in shown["error"]
 
@@ -270,8 +270,8 @@ def test_a_message_that_failed_uses_none_of_the_cap(site, room):
 def test_a_process_that_lacks_a_channel_leaves_it_to_the_others(site, has_workspace, age):
     site.job(notify={"to": ["ops"]})
     run = site.run(BLOCKED)
-    site.db.execute("UPDATE outbox SET due_at = now() - %(age)s::interval", age=age)
+    site.db.execute("UPDATE outbox SET due_at = now() - CAST(:age AS interval)", age=age)
 
-    Courier(site.fleet, has_workspace=has_workspace).dispatch()
+    OutboxDispatcher(site.app, has_workspace=has_workspace).dispatch()
 
     assert [each.state for each in outbox.of_run(site.db, run.id)] == ["pending"]

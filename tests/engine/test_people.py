@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from fastapi.testclient import TestClient
 
-from matins.keeper.recovery import follow_up_questions
+from matins.maintenance.recovery import follow_up_questions
 from matins.testing import HttpError, call, finish
 from matins_console.app import create_app
 from tests.support.flows import look, stages, texts, write
@@ -23,7 +23,7 @@ def settings(settings):
 
 @pytest.fixture
 def web(site):
-    with TestClient(create_app(site.fleet)) as client:
+    with TestClient(create_app(site.app)) as client:
         yield client
 
 
@@ -46,11 +46,11 @@ def sign_off(site, **asking):
 
 def pass_hours(site, hours):
     site.db.execute(
-        """UPDATE questions SET asked_at = asked_at - %(by)s, noticed_at = noticed_at - %(by)s,
-                                due_at = due_at - %(by)s""",
+        """UPDATE questions SET asked_at = asked_at - :by, noticed_at = noticed_at - :by,
+                                due_at = due_at - :by""",
         by=timedelta(hours=hours),
     )
-    follow_up_questions(site.fleet)
+    follow_up_questions(site.app)
     site.deliver()
 
 
@@ -61,7 +61,12 @@ def refused(site, *arguments):
 def test_a_link_shows_the_question_and_only_a_post_decides_once(site, room, web):
     run = sign_off(site)
     (message,) = room.messages
-    assert (run.state, run.reason, run.worker, run.has_turn) == ("waiting", "approval", None, False)
+    assert (run.state, run.reason, run.worker, run.holds_lock) == (
+        "waiting",
+        "approval",
+        None,
+        False,
+    )
     assert (message["event"], message["run"]) == ("approval", run.id)
     assert '"saw": "built"' in message["details"]
     assert "card" not in str(message)
@@ -176,7 +181,7 @@ def test_parallel_questions_are_answered_by_step_and_withdrawn_with_the_run(site
     questions = {"id": "each", "needs": [], "for_each": "range(2)", "approval": "Do {{ item }}?"}
     site.job(steps=[{"id": "one", "approval": "Go?"}, write("after"), questions])
     run = site.run([])
-    assert (run.reason, run.has_turn) == ("approval", False)
+    assert (run.reason, run.holds_lock) == ("approval", False)
     assert "Choose with --step: one, each[0], each[1]" in refused(site, "approve", run.id)
 
     site.json("approve", run.id, "--step", "one")

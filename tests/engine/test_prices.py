@@ -5,8 +5,8 @@ import re
 import pytest
 from genai_prices import Usage, calc_price
 
+from matins.definitions.config import DEFAULT_MODEL
 from matins.testing import call, finish
-from matins.workspace.config import DEFAULT_MODEL
 from matins_worker.check import check_workspace
 from tests.support.scripts import using
 

@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 import redis
 
-from matins.runs.repair import retry
-from matins.store.upkeep import history
-from matins.store.workflow import externals
+from matins.db.system import history
+from matins.db.workflow import externals
+from matins.operations.repair import retry
+from matins.runs import callbacks
 from matins.testing import HttpError, call, finish
-from matins.workflow import callbacks
 from tests.support.flows import look, texts, write
 from tests.support.store import TABLES
 
@@ -146,7 +146,7 @@ def test_pinned_runs_outlive_pruning_and_join_every_replay(site, past):
 
 
 def test_a_workflow_replays_its_children_its_callbacks_and_its_answers(site, room):
-    site.fleet.settings = site.settings = site.settings.replace(console_url="http://console")
+    site.app.settings = site.settings = site.settings.replace(console_url="http://console")
     outside = {
         "skill": "ask",
         "with": {"text": "{{ callback.url }}"},
@@ -161,7 +161,7 @@ def test_a_workflow_replays_its_children_its_callbacks_and_its_answers(site, roo
     ]
     site.job(steps=steps)
     run = site.run([])
-    callbacks.receive(site.fleet, *externals.awaited(site.db, run.id), {"score": 2})
+    callbacks.receive(site.app, *externals.awaited(site.db, run.id), {"score": 2})
     site.work(run)
     site.json("approve", run.id, "--comment", "fine")
     assert (site.work(run).verdict, texts(site)[1]) == ("acted", "n1 fine")
@@ -236,12 +236,12 @@ def polled(id, **fields):
     ],
 )
 def test_a_change_to_a_workflow_is_never_the_same(site, old, new, result):
-    site.fleet.settings = site.settings = site.settings.replace(console_url="http://console")
+    site.app.settings = site.settings = site.settings.replace(console_url="http://console")
     url = {"text": "https://ci/staging?to={{ callback.url }}"}
     called = {"id": "a", "external": {"skill": "ask", "with": url, "callback": {"unsigned": True}}}
     site.job(steps=[called, polled("b"), {"id": "last", "rule": True}])
     run = site.run([])
-    callbacks.receive(site.fleet, *externals.awaited(site.db, run.id), {})
+    callbacks.receive(site.app, *externals.awaited(site.db, run.id), {})
     site.work(run)
 
     rewrite(site, old, new)
@@ -273,7 +273,7 @@ def test_an_agent_meets_its_errors_and_duplicates_again_in_order(site):
 def test_runs_that_were_retried_refused_or_timed_out_replay_as_they_ended(site):
     site.job(steps=[{"id": "a", "skill": "keyed", "with": {"topic": "t"}}, look("b", retries=0)])
     site.world.faults["b"] = ["refuse"]
-    assert site.work(retry(site.fleet, site.run([]).id, afresh=True, by="me")).verdict == "acted"
+    assert site.work(retry(site.app, site.run([]).id, afresh=True, by="me")).verdict == "acted"
     assert results(replay(site, "--last", "1")) == ["same"]
 
     site.job(steps=[{"id": id, "needs": [], "approval": "Go?"} for id in "ab"])

@@ -8,7 +8,7 @@ import pytest
 from matins.testing import Sandbox, call, finish
 from matins_cli.demo.jenkins import SampleJenkins
 from matins_cli.demo.sample import SampleService
-from matins_cli.demo.stand_in import inspector
+from matins_cli.demo.scripted_model import inspector
 from tests.support.release import REQUIREMENT, release_script
 from tests.support.site import REPOSITORY
 

@@ -2,17 +2,18 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic import command
 from alembic.script import ScriptDirectory
 
+from matins.app_context import AppContext
+from matins.db import schema
+from matins.db.database import Database
+from matins.db.execution import lookups, spend
 from matins.errors import MatinsError
-from matins.fleet import Fleet
-from matins.reports.listings import list_jobs
+from matins.operations.listings import list_jobs
 from matins.settings import Settings
-from matins.store import schema
-from matins.store.database import Database
-from matins.store.execution import lookups, spend
 from tests.support.site import BIN
 from tests.support.waiting import wait_for
 
@@ -27,10 +28,10 @@ def test_the_required_revision_is_the_newest_migration():
     assert int(ScriptDirectory(str(schema.MIGRATIONS)).get_current_head()) == schema.REVISION
 
 
-def test_pods_that_migrate_at_once_take_turns(empty):
+def test_pods_that_migrate_at_once_go_one_by_one(empty):
     with closing(Database(empty)) as db:
         # Hold the lock until all of them are waiting, so that they really do collide.
-        with db.connect() as holder:
+        with psycopg.connect(empty.database, autocommit=True) as holder:
             holder.execute("SELECT pg_advisory_lock(hashtext('matins'))")
             pods = [
                 subprocess.Popen([BIN / "matins", "migrate"], env=empty.environment(), stdout=-1)
@@ -50,12 +51,12 @@ def test_pods_that_migrate_at_once_take_turns(empty):
 
 def test_a_missing_schema_is_refused_and_a_newer_one_accepted(empty):
     with pytest.raises(MatinsError, match=r"schema is missing.*Run `matins migrate`"):
-        Fleet(empty)
+        AppContext(empty)
     schema.migrate(empty)
-    with Fleet(empty) as fleet:
-        fleet.db.execute("UPDATE matins_schema SET version_num = '9999'")
+    with AppContext(empty) as app:
+        app.db.execute("UPDATE matins_schema SET version_num = '9999'")
 
-    Fleet(empty).close()
+    AppContext(empty).close()
     assert schema.migrate(empty) == (9999, 9999)
 
 
@@ -77,14 +78,14 @@ def test_a_database_from_the_first_revision_is_refused_then_upgraded_whole(empty
     spec = '{"owner": "sre", "review_by": "2030-01-02", "agent": {"goal": "g"}}'
     with closing(Database(empty)) as db:
         db.execute("INSERT INTO jobs (name, version) VALUES ('old', 1)")
-        db.execute("INSERT INTO job_versions VALUES ('old', 1, '', %(spec)s)", spec=spec)
+        db.execute("INSERT INTO job_versions VALUES ('old', 1, '', :spec)", spec=spec)
     with pytest.raises(MatinsError, match="is at revision 1"):
-        Fleet(empty)
+        AppContext(empty)
 
     assert schema.migrate(empty) == (1, schema.REVISION)
 
-    with Fleet(empty) as fleet:
-        (job,) = list_jobs(fleet)
+    with AppContext(empty) as app:
+        (job,) = list_jobs(app)
     assert (job["name"], job["owner"], str(job["review_by"])) == ("old", "sre", "2030-01-02")
 
 
@@ -110,7 +111,7 @@ def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monke
         schema.migrate(empty)
 
         (run,) = lookups.newest(db, "old", 1)
-        spent, writes = spend.tallies(db, run).own.spent, spend.writes_made(db, run)
+        spent, writes = spend.tallies(db, run, run.created_at, None).own, spend.writes_made(db, run)
 
     assert (spent.tokens, writes.own) == (207, 1)
 
@@ -120,7 +121,11 @@ def test_a_migration_that_loses_a_deadlock_with_a_worker_is_tried_again(empty, m
     with monkeypatch.context() as released:
         released.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
         schema.migrate(empty)
-    with closing(Database(empty)) as db, db.connect() as worker, ThreadPoolExecutor() as threads:
+    with (
+        closing(Database(empty)) as db,
+        psycopg.connect(empty.database, autocommit=True) as worker,
+        ThreadPoolExecutor() as threads,
+    ):
         with worker.transaction():
             worker.execute("SET LOCAL deadlock_timeout = '5s'; LOCK steps IN ROW SHARE MODE")
             migrating = threads.submit(schema.migrate, empty)

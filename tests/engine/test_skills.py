@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from matins.definitions.lanes import Lane
 from matins.testing import call, finish
-from matins.workspace.lanes import Lane
 from matins_worker.skills import library as library_module
 from matins_worker.skills import pool
 from matins_worker.skills.library import Library
@@ -178,11 +178,16 @@ def test_hosts_stay_warm_and_are_recycled(site, add, monkeypatch):
     site.worker.library.catalogue()
     calls = [call("pid", n=n) for n in range(4)]
 
-    (warm,) = set(results(site, *calls))
+    def pids():
+        site.job()
+        site.run([*calls, finish("no-op")])
+        return set(site.model.requests[-1].results())
+
+    (warm,) = pids()
     host = psutil.Process(warm)
     monkeypatch.setattr(pool, "_RECYCLE_AFTER_REQUESTS", 1)
 
-    assert len(set(results(site, *calls))) == 4
+    assert len(pids()) == 4
     assert not still_running([host])
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from matins.keeper import absence, recovery
+from matins.maintenance import absence, recovery
 from matins.runs.names import run_names
 from matins.testing import finish
 from matins_beat.clock import fire_due
@@ -17,13 +17,13 @@ QUIET = [{"id": "look", "skill": "look"}]
 
 def set_back(site, hours):
     site.db.execute(
-        "UPDATE schedules SET next_slot = next_slot - %(by)s, due_at = due_at - %(by)s",
+        "UPDATE schedules SET next_slot = next_slot - :by, due_at = due_at - :by",
         by=hours * HOUR,
     )
 
 
 def names(site, run):
-    return run_names(site.fleet.versions.get(site.db, run.job, run.version), site.get(run))
+    return run_names(site.app.versions.get(site.db, run.job, run.version), site.get(run))
 
 
 def outcomes(site):
@@ -34,11 +34,11 @@ def test_a_one_shot_fires_once_whatever_becomes_of_it_or_its_file(site):
     trigger = {"at": (site.db.now() - timedelta(minutes=1)).isoformat()}
     site.job(triggers=[trigger], key="{{ now }}")
 
-    fire_due(site.fleet)
+    fire_due(site.app)
     site.model.script = [finish("blocked")]
     assert site.work(*site.runs()).verdict == "blocked"
     site.job(triggers=[trigger], key="{{ now }}", owner="someone else")
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     assert [run.slot for run in site.runs()] == [at(trigger["at"])]
     assert site.json("jobs")[0]["next_slot"] is None
@@ -49,10 +49,10 @@ def test_a_one_shot_that_is_skipped_is_used_up_and_reported(site, room):
     site.job(triggers=[{"at": site.db.now().isoformat()}])
     site.command("matins", "pause", "job")
 
-    fire_due(site.fleet)
+    fire_due(site.app)
     site.command("matins", "resume", "job")
-    fire_due(site.fleet)
-    absence.watch_for_absence(site.fleet)
+    fire_due(site.app)
+    absence.watch_for_absence(site.app)
     site.deliver()
 
     assert outcomes(site) == [("skipped", "paused", None)]
@@ -63,7 +63,7 @@ def test_a_one_shot_that_is_skipped_is_used_up_and_reported(site, room):
 def test_a_one_shot_long_past_is_not_fired_and_check_says_so(site):
     site.job(steps=QUIET, triggers=[{"at": "2020-01-01 09:00"}], timezone="Asia/Tokyo")
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     assert site.runs() == []
     warning = "no slot to come: Once, at 2020-01-01 09:00:00 (Asia/Tokyo)"
@@ -74,7 +74,7 @@ def test_run_at_waits_for_its_time_and_holds_no_lock_name(site):
     site.job(steps=QUIET, timezone="Asia/Tokyo")
 
     later, other = (site.json("run", "job", "--at", "2090-01-01 09:00") for _ in range(2))
-    recovery.resume_waiting(site.fleet)
+    recovery.resume_waiting(site.app)
 
     assert (later["state"], later["reason"]) == ("waiting", "scheduled")
     assert at(later["slot"]) == at("2090-01-01T00:00Z")
@@ -83,7 +83,7 @@ def test_run_at_waits_for_its_time_and_holds_no_lock_name(site):
 
     run = site.runs()[0]
     site.pass_time(run)
-    recovery.resume_waiting(site.fleet)
+    recovery.resume_waiting(site.app)
     assert site.work(run).verdict == "no-op"
     refused = site.command("matins", "run", "job", "--at", "2020-01-01", check=False)
     assert "has passed. To run it now as of that time, use --slot" in refused.stderr
@@ -94,7 +94,7 @@ def test_missed_once_is_one_run_whose_window_covers_the_gap(site):
     ahead = site.fire(slot=at("2090-01-01T00:00Z"))
     set_back(site, 5)
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     _, missed, late = site.runs()
     assert outcomes(site)[1:] == [("skipped", "missed", 4), ("queued", None, None)]
@@ -104,11 +104,11 @@ def test_missed_once_is_one_run_whose_window_covers_the_gap(site):
 
 
 def test_missed_each_runs_the_newest_slots_in_order_up_to_the_cap(site):
-    site.fleet.settings = site.settings.replace(max_catch_up=3)
+    site.app.settings = site.settings.replace(max_catch_up=3)
     site.job(steps=QUIET, missed="each", triggers=[{"every": "1h", "grace": "1ms", "jitter": 0}])
     set_back(site, 5)
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     missed, *late = site.runs()
     assert missed.missed_slots == 2
@@ -121,7 +121,7 @@ def test_a_filtered_slot_is_skipped_and_is_no_outage(site):
     site.job(triggers=[{"every": "1h", "jitter": 0, "if": "slot.year < 2000"}])
     set_back(site, 1)
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     assert outcomes(site) == [("skipped", "filtered", None)]
     assert site.db.value("SELECT repeated_at FROM standings") > site.runs()[0].slot
@@ -175,13 +175,15 @@ def test_a_backfill_that_cannot_be_done_fires_nothing(site, trigger, span, messa
 def test_a_year_with_no_data_fails_aloud_and_is_backfilled_once_it_is_mended(
     site, room, monkeypatch
 ):
-    monkeypatch.setattr("matins.timing.calendars._year_of", lambda *_: (lambda day: True, False))
+    monkeypatch.setattr(
+        "matins.definitions.timing.calendars._year_of", lambda *_: (lambda day: True, False)
+    )
     site.write("calendars/office.yaml", "country: CN")
     site.job(calendar="office", triggers=[{"every": "1h", "jitter": 0, "days": "working"}])
     set_back(site, 1)
 
-    fire_due(site.fleet)
-    absence.watch_for_absence(site.fleet)
+    fire_due(site.app)
+    absence.watch_for_absence(site.app)
     site.deliver()
 
     (failed,) = site.runs()
@@ -220,7 +222,7 @@ def test_missed_once_passes_over_slots_that_are_filtered(site):
     site.job(missed="once", triggers=[{"every": "1h", "jitter": 0, "if": condition}])
     set_back(site, 5)
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     assert [reason for _, reason, _ in outcomes(site)] == ["missed", None, "filtered"]
 
@@ -231,7 +233,7 @@ def test_a_backfill_covers_each_period_once_and_costs_no_live_slot(site):
     made = site.json("backfill", "job", "--from", "2020-02-01 00:00", "--to", "2020-02-01 00:00")
     set_back(site, 1)
 
-    fire_due(site.fleet)
+    fire_due(site.app)
 
     _, filled, *live = site.runs()
     assert [run["id"] for run in made] == [filled.id]

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import pytest
 
-from matins.keeper.triggers import watch_sources
-from matins.store import foreign
-from matins.store.upkeep import heartbeats, history
+from matins.db import foreign
+from matins.db.system import heartbeats, history
+from matins.maintenance.triggers import watch_sources
 from matins_beat.polling import Poller
 from tests.support.waiting import wait_for
 
@@ -21,7 +21,7 @@ def poll(site):
     def poll():
         before = len(site.runs())
         site.db.execute("UPDATE sources SET due_at = now()")
-        for thread in Poller(site.fleet).poll_due():
+        for thread in Poller(site.app).poll_due():
             thread.join()
         return [run.input for run in site.runs()[before:]]
 
@@ -75,19 +75,19 @@ def test_a_source_that_cannot_be_read_is_reported_once_and_so_is_its_return(site
     heartbeats.renew(site.db, heartbeats.Process("beat", "beat", []), timedelta(hours=1))
 
     poll()
-    watch_sources(site.fleet)
+    watch_sources(site.app)
     assert "cannot list the folder" in site.command("matins", "jobs").stderr
     site.db.execute("UPDATE sources SET polled_at = now() - interval '66s'")
     for _ in range(2):
         poll()
-        watch_sources(site.fleet)
+        watch_sources(site.app)
     assert site.json("jobs")[0]["overdue_since"]
     (site.root / "mount").mkdir()
     poll()
-    watch_sources(site.fleet)
+    watch_sources(site.app)
     site.db.execute("DELETE FROM processes")
     site.db.execute("UPDATE sources SET polled_at = '2020-01-01'")
-    watch_sources(site.fleet)
+    watch_sources(site.app)
     site.deliver()
 
     assert room.said("event", "recovered") == [
@@ -115,7 +115,7 @@ def orders(site, monkeypatch):
 
 def add(sql, ids, changed="2026-01-01 00:00Z"):
     sql.execute(
-        "INSERT INTO orders SELECT unnest(%(ids)s::int[]), %(at)s", ids=list(ids), at=changed
+        "INSERT INTO orders SELECT unnest(CAST(:ids AS int[])), :at", ids=list(ids), at=changed
     )
 
 
@@ -151,7 +151,7 @@ def test_a_row_that_commits_late_is_found_and_the_cursor_still_moves_on(site, po
 
 
 def test_a_full_backlog_and_a_row_from_the_future_hide_nothing(site, poll, orders):
-    site.fleet.settings = site.settings.replace(max_backlog=2)
+    site.app.settings = site.settings.replace(max_backlog=2)
     orders(look_back=0, start="2026-01-02")
     for day in range(1, 6):
         add(site.db, [day], f"2026-01-0{day} 12:00Z")
@@ -231,15 +231,15 @@ def test_another_kind_of_database(site, poll, orders, monkeypatch):
 
 
 def test_a_removed_job_is_no_longer_read(site):
-    site.fleet.settings = site.settings.replace(lease_seconds=1)
+    site.app.settings = site.settings.replace(lease_seconds=1)
     site.job(triggers=[{"queue": "orders"}])
-    (reader,) = Poller(site.fleet).poll_due()
+    (reader,) = Poller(site.app).poll_due()
 
     (site.root / "jobs/job.yaml").unlink()
     site.apply()
 
     wait_for(lambda: not reader.is_alive())
-    assert Poller(site.fleet).poll_due() == []
+    assert Poller(site.app).poll_due() == []
 
 
 @pytest.mark.parametrize(
@@ -258,10 +258,10 @@ def test_sqlites_cursors_keep_moving(site, poll, orders, monkeypatch, cursor, ah
 
 
 def test_a_query_that_outlasts_the_lease_is_not_taken_from_its_beat(site, orders):
-    site.fleet.settings = site.settings.replace(lease_seconds=1)
+    site.app.settings = site.settings.replace(lease_seconds=1)
     orders(query="SELECT o.* FROM orders o, pg_sleep(1.5)")
     add(site.db, [1])
-    beats = Poller(site.fleet), Poller(site.fleet)
+    beats = Poller(site.app), Poller(site.app)
 
     wait_for(lambda: [beat.poll_due() for beat in reversed(beats)] and site.runs())
 

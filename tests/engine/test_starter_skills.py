@@ -47,7 +47,7 @@ def test_search_logs(tmp_path, monkeypatch):
 def test_sql_query_reads_and_cannot_write(site, monkeypatch):
     monkeypatch.setenv("SQL_URL", site.settings.database)
     site.db.execute(
-        "CREATE TABLE orders AS SELECT n, '100%%' AS note FROM generate_series(1, 300) n"
+        "CREATE TABLE orders AS SELECT n, '100%' AS note FROM generate_series(1, 300) n"
     )
 
     found = sql_query("SELECT * FROM orders WHERE note LIKE '100%' ORDER BY n;")

@@ -2,8 +2,8 @@
 
 import pytest
 
+from matins.definitions.job_files import load_jobs
 from matins.testing import finish
-from matins.workspace.job_files import load_jobs
 
 
 def prompt(site, text):

@@ -1,20 +1,20 @@
-"""The dead-man alert, the register and retention, with the clock moved by hand."""
+"""The dead-man alert, the job registry and retention, with the clock moved by hand."""
 
 from dataclasses import fields
 from datetime import datetime, timedelta
 
 import pytest
 
+from matins.db.registry.job_status import Watch
+from matins.definitions.job import Job
 from matins.errors import MatinsError
-from matins.keeper import upkeep
-from matins.keeper.absence import next_expected, watch_for_absence
-from matins.reports.listings import list_jobs, no_op_ratio
-from matins.runs import repair
-from matins.runs.controls import switch_off, switch_on
+from matins.maintenance import housekeeping
+from matins.maintenance.absence import next_expected, watch_for_absence
+from matins.operations import repair
+from matins.operations.controls import switch_off, switch_on
+from matins.operations.listings import list_jobs, no_op_ratio
 from matins.runs.firing import Firing
-from matins.store.register.standings import Watch
 from matins.testing import call, finish
-from matins.workspace.job import Job
 from matins_beat.clock import admit_slots
 
 NOTHING = [finish("no-op")]
@@ -50,14 +50,14 @@ def pass_hours(site, hours):
         "standings": ["watched_from", "repeated_at", "check_at", "overdue_since"],
         "runs": ["slot", "created_at", "ready_at", "started_at", "finished_at"],
     }.items():
-        changes = ", ".join(f"{column} = {column} - %(by)s" for column in columns)
+        changes = ", ".join(f"{column} = {column} - :by" for column in columns)
         site.db.execute(f"UPDATE {table} SET {changes}", by=timedelta(hours=hours))
 
 
 def look(site, room):
     before = len(room.requests)
     site.db.execute("UPDATE standings SET check_at = check_at - interval '1 second'")
-    watch_for_absence(site.fleet)
+    watch_for_absence(site.app)
     site.deliver()
     return [message["headline"] for message in room.messages[before:]]
 
@@ -65,7 +65,7 @@ def look(site, room):
 def tick(site):
     with site.db.transaction() as tx:
         firing = Firing(trigger="clock", slot=tx.now())
-        return admit_slots(tx, site.fleet, site.fleet.versions.current(tx, "job"), [firing])[0].run
+        return admit_slots(tx, site.app, site.app.versions.current(tx, "job"), [firing])[0].run
 
 
 def test_a_job_that_never_ran_alerts_once_and_then_reports_recovery(site, room):
@@ -78,7 +78,7 @@ def test_a_job_that_never_ran_alerts_once_and_then_reports_recovery(site, room):
 
     assert alert.startswith("job is overdue: nothing has started for the slot")
     assert alert.endswith("No beat is running.")
-    assert list_jobs(site.fleet)[0]["overdue_since"]
+    assert list_jobs(site.app)[0]["overdue_since"]
     site.run(NOTHING)  # By hand: that says nothing of the clock.
     pass_hours(site, 5)
     assert look(site, room) == []
@@ -91,11 +91,11 @@ def test_a_job_that_never_ran_alerts_once_and_then_reports_recovery(site, room):
 @pytest.mark.parametrize("kind", ["pause", "halt"])
 def test_a_pause_is_no_outage(site, room, kind):
     site.job(triggers=HOURLY)
-    switch_on(site.fleet, kind, "job", by="ann")
+    switch_on(site.app, kind, "job", by="ann")
     pass_hours(site, 9)
     assert look(site, room) == []
 
-    switch_off(site.fleet, kind, "job", by="ann")
+    switch_off(site.app, kind, "job", by="ann")
 
     assert look(site, room) == []
     pass_hours(site, 1.51)
@@ -149,7 +149,7 @@ def test_review_dates_and_owners(site, room):
     )
 
     for _ in range(2):
-        upkeep.review_register(site.fleet)
+        housekeeping.review_jobs(site.app)
 
     site.deliver()
     assert sorted(room.said("job", "reason")) == [
@@ -160,7 +160,7 @@ def test_review_dates_and_owners(site, room):
             ("orphan", "paused"),
         )
     ]
-    assert [job["name"] for job in list_jobs(site.fleet) if job["paused"]] == ["lapsed", "orphan"]
+    assert [job["name"] for job in list_jobs(site.app) if job["paused"]] == ["lapsed", "orphan"]
 
 
 def test_the_register_and_the_list_of_runs(site):
@@ -210,7 +210,7 @@ def test_a_change_of_skills_shows_on_the_run_by_name(site):
 
 
 def test_history_is_pruned_in_batches_and_keys_and_unsettled_writes_outlive_it(site, monkeypatch):
-    monkeypatch.setattr(upkeep, "BATCH", 2)
+    monkeypatch.setattr(housekeeping, "BATCH", 2)
     site.config(retention="2h")
     site.job(lock="{{ key }}")
     for number in range(3):
@@ -218,12 +218,12 @@ def test_history_is_pruned_in_batches_and_keys_and_unsettled_writes_outlive_it(s
     site.run([call("keyed", topic="a"), finish("acted")])
     site.world.faults["after effect"] = ["raise"] * 2
     unsettled, parked = (site.run([call("ask"), finish("acted")]) for _ in range(2))
-    repair.cancel(site.fleet, unsettled.id, by="ann")
+    repair.cancel(site.app, unsettled.id, by="ann")
     pass_hours(site, 3)
     site.db.execute("UPDATE writes SET settled_at = settled_at - interval '3 hours'")
     recent = site.run(NOTHING)
 
-    upkeep.prune(site.fleet)
+    housekeeping.prune(site.app)
 
     assert [run.id for run in site.runs()] == [parked.id, recent.id]
     assert set(site.db.values("SELECT run_id FROM steps")) == {parked.id, recent.id}
@@ -232,8 +232,8 @@ def test_history_is_pruned_in_batches_and_keys_and_unsettled_writes_outlive_it(s
     assert (again.state, again.firings, again.input) == ("done", 2, {})
     assert site.run([call("keyed", topic="a"), finish("acted")]).verdict == "no-op"
     with pytest.raises(MatinsError, match="has been pruned"):
-        repair.retry(site.fleet, unsettled.id, by="ann")
-    repair.resolve(site.fleet, unsettled.id, happened=True, by="ann")
+        repair.retry(site.app, unsettled.id, by="ann")
+    repair.resolve(site.app, unsettled.id, happened=True, by="ann")
 
 
 def test_a_queue_alert_ends_with_the_queue_and_hides_no_later_outage(site, room):
@@ -262,7 +262,7 @@ def test_an_edit_a_retry_or_a_removal_is_neither_an_outage_nor_a_recovery(site, 
 
     pass_hours(site, 2)
     assert len(look(site, room)) == 1
-    repair.retry(site.fleet, run.id, afresh=True, by="ann")
+    repair.retry(site.app, run.id, afresh=True, by="ann")
     site.work(run)
     site.deliver()
     assert look(site, room) == []
@@ -274,7 +274,7 @@ def test_an_edit_a_retry_or_a_removal_is_neither_an_outage_nor_a_recovery(site, 
 def test_a_halted_jobs_queue_is_no_outage(site, room):
     site.job()
     site.fire()
-    switch_on(site.fleet, "halt", None, by="ann")
+    switch_on(site.app, "halt", None, by="ann")
 
     pass_hours(site, 1)
 

@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from matins.errors import MatinsError
-from matins.reports.listings import list_runs
-from matins.runs import repair
+from matins.operations import repair
+from matins.operations.listings import list_runs
 from matins.testing import call, finish
 from matins.testing.model import Call
 
@@ -21,7 +21,7 @@ def statuses(site, run):
 
 
 def resolve(site, run, **answer):
-    return repair.resolve(site.fleet, run.id, by="test", **answer)
+    return repair.resolve(site.app, run.id, by="test", **answer)
 
 
 def test_the_intent_is_recorded_before_the_call(site):
@@ -211,10 +211,10 @@ def test_a_run_that_fails_in_a_write_says_so_and_can_be_resolved_and_retried(sit
     run = site.pass_time(site.claim(site.fire(), during="ask"))
 
     assert (run.state, run.reason) == ("failed", "worker_lost")
-    assert list_runs(site.fleet, "job", 1)[0]["unknown_write"] == "ask"
+    assert list_runs(site.app, "job", 1)[0]["unknown_write"] == "ask"
     assert resolve(site, run, happened=True).state == "failed"
-    assert list_runs(site.fleet, "job", 1)[0]["unknown_write"] is None
-    repair.retry(site.fleet, run.id, by="test")
+    assert list_runs(site.app, "job", 1)[0]["unknown_write"] is None
+    repair.retry(site.app, run.id, by="test")
     assert (site.work(run).verdict, len(site.world.effects)) == ("acted", 1)
 
 
@@ -238,7 +238,7 @@ def test_no_write_is_sent_after_a_cancel(site):
     working.start()
     gate.wait_until_reached()
 
-    repair.cancel(site.fleet, run.id, by="test")
+    repair.cancel(site.app, run.id, by="test")
     gate.open()
 
     working.join()

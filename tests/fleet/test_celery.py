@@ -42,7 +42,7 @@ def test_one_trigger_message_delivered_twice_is_one_run(site, celery_worker):
     site.model.script = [finish("no-op")]
 
     for _ in range(2):
-        site.fleet.broker._app.send_task("matins.trigger", ["job"], task_id="same")
+        site.app.broker._app.send_task("matins.trigger", ["job"], task_id="same")
 
     (run,) = wait_for(lambda: [run for run in site.runs() if run.firings == 2])
     assert len(site.runs()) == 1

@@ -5,7 +5,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from matins.runs.lock import redis_client
+from matins.coordination.client import redis_client
 from matins.testing import call, finish
 from tests.support.scripts import gated, holder, look_then
 from tests.support.waiting import still_running, wait_for

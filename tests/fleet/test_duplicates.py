@@ -3,7 +3,7 @@
 from datetime import timedelta
 from itertools import pairwise
 
-from matins.store.execution.runs import Ready
+from matins.db.execution.runs import Ready
 from matins.testing import call, finish
 from tests.support.scripts import look_then
 from tests.support.waiting import wait_for
@@ -71,11 +71,11 @@ def test_a_message_delivered_again_does_nothing(site, celery_worker_cluster):
     gate.wait_until_reached()
     dropped = drops()
 
-    site.fleet.broker.publish([Ready(run.id, run.lane)] * 4)
+    site.app.broker.publish([Ready(run.id, run.lane)] * 4)
     wait_for(lambda: drops() >= dropped + 4, "the copies to be dropped while it runs")
     gate.open()
     finished = site.wait(run)
-    site.fleet.broker.publish([Ready(run.id, run.lane)])
+    site.app.broker.publish([Ready(run.id, run.lane)])
     wait_for(lambda: drops() >= dropped + 5, "the copy to be dropped after it ends")
 
     assert site.get(run) == finished

@@ -6,7 +6,7 @@ import httpx2
 import pytest
 import redis
 
-from matins.store.schema import migrate
+from matins.db.schema import migrate
 from tests.support.hooks import SECRET, standard
 from tests.support.waiting import wait_for
 
@@ -45,7 +45,7 @@ def test_with_two_beats_and_one_killed_each_event_of_every_kind_is_one_run(
                 client.post("/hooks/webhook", **standard(n, f"id{n}")).raise_for_status()
             lists.lpush(f"{site.settings.redis_prefix}orders", "{}")
             site.write(f"inbox/{n}", "text")
-            site.db.execute("INSERT INTO orders VALUES (%(n)s)", n=n)
+            site.db.execute("INSERT INTO orders VALUES (:n)", n=n)
 
     with (
         httpx2.Client(base_url=console.url) as client,

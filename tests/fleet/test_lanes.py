@@ -15,7 +15,7 @@ def test_celery_shows_the_run_that_got_the_slot_and_can_stop_and_start_a_lane(si
     low, high = site.fire("low"), site.fire("high")
     (worker,) = start(workers=1, options=["--concurrency=1"])
     gate.wait_until_reached()
-    control, name = site.fleet.broker._app.control, worker.hostname()
+    control, name = site.app.broker._app.control, worker.hostname()
     inspect = control.inspect([name], timeout=30)
 
     def queues():

@@ -11,9 +11,9 @@ import pytest
 import redis
 
 from matins.broker import RedisTransport, celery_config
+from matins.db.schema import migrate
 from matins.errors import BrokerUnavailable
 from matins.settings import Settings
-from matins.store.schema import migrate
 from matins.testing import call, finish
 from tests.support.scripts import holder, look_then
 from tests.support.waiting import wait_for
@@ -99,13 +99,13 @@ def test_a_redis_certificate_is_verified_unless_the_url_says_otherwise():
 
 
 def test_queues_can_be_measured_again_after_an_outage(site, celery_broker):
-    """Or the keeper could never again tell that a message was lost."""
+    """Or maintenance could never again tell that a message was lost."""
     celery_broker.kill()
     with pytest.raises(BrokerUnavailable):
-        site.fleet.broker.depth("default")
+        site.app.broker.depth("default")
     celery_broker.restart()
 
-    assert site.fleet.broker.depth("default") == 0
+    assert site.app.broker.depth("default") == 0
 
 
 def test_postgres_crashed_with_runs_in_flight_and_queued(site, start, postgres):

@@ -5,12 +5,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from matins.app_context import AppContext
+from matins.db.schema import migrate
 from matins.embedded.scratch import server_folder
-from matins.fleet import Fleet
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.settings import Settings
-from matins.store.schema import migrate
 from tests.support.flows import write
 from tests.support.pgbouncer import PgBouncer
 from tests.support.scripts import holder, look_then
@@ -44,7 +44,9 @@ def test_a_fleet_and_hundreds_of_clients_share_a_few_connections(site, start, ro
     postgres.restart()
     with ExitStack() as stack, ThreadPoolExecutor(20) as threads:
         wait_for(lambda: site.world.visits["after effect"] == 2, "the write to be sent again")
-        fleets = list(threads.map(lambda _: stack.enter_context(Fleet(site.settings)), range(200)))
+        fleets = list(
+            threads.map(lambda _: stack.enter_context(AppContext(site.settings)), range(200))
+        )
         firing = Firing(trigger="manual", key="the same")
         (fan,) = {
             each.id: each for each in threads.map(lambda f: fire(f, "fan", firing), fleets)

@@ -53,7 +53,7 @@ class TestAsCelerysBroker:
     def test_calls_events_a_killed_worker_and_a_lost_message(self, site, start, queue):
         site.job(triggers=[{"queue": "made-by-matins"}], overlap="queue")
         site.model.script = [call("look"), call("resend"), finish("acted")]
-        site.fleet.broker.depth("default")
+        site.app.broker.depth("default")
         lost = site.fire()
         wait_for(lambda: queue.channel.queue_purge("default"))
         gate = site.world.hold("look")

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from matins.runs.memory import read_memory
+from matins.operations.memory import read_memory
 from matins.testing import HttpError, call, finish
 from tests.support.room import Room
 from tests.support.scripts import holder
@@ -150,4 +150,4 @@ def test_ten_thousand_rows_sync_in_ten_runs_with_a_crash_in_one(site, celery_wor
     assert [run.attempts for run in done] == [1, 1, 1, 2, *[1] * 7]
     stored = Counter(row for effect in site.world.effects for row in effect["rows"])
     assert stored == Counter(range(1, 10_001))
-    assert read_memory(site.fleet, "job").value == {"cursor": 10_000}
+    assert read_memory(site.app, "job").value == {"cursor": 10_000}

@@ -6,8 +6,8 @@ from collections import Counter
 import httpx2
 import pytest
 
+from matins.db.workflow import items
 from matins.embedded.servers import free_port
-from matins.store.workflow import items
 from matins_cli.demo.jenkins import SampleJenkins
 from matins_cli.demo.sample import SampleService
 from tests.support.flows import children, look
@@ -66,7 +66,7 @@ def test_the_starter_release_job_from_webhook_to_sign_off(site, start, room, out
     assert sorted(changes) == [
         (module, change)
         for module in ("checkout", "payments", "search")
-        for change in ("Mend the discount.", "Take cards.")
+        for change in ("Fix the discount.", "Take cards.")
     ]
     assert changes.index(("payments", "Take cards.")) < changes.index(("checkout", "Take cards."))
     assert list(service.received["/releases"].values()) == [{"branch": "release-SHOP-7"}]
@@ -107,7 +107,7 @@ def test_unpaid_orders_are_closed_once_in_eight_shards_though_a_worker_dies(
     monkeypatch.setenv("SHOP", site.settings.database)
     site.db.execute("CREATE TABLE ledger (id int, key text)")
     site.db.execute(
-        """CREATE TABLE orders AS SELECT id, CASE WHEN id %% 5 = 0 THEN 'paid' ELSE 'unpaid' END
+        """CREATE TABLE orders AS SELECT id, CASE WHEN id % 5 = 0 THEN 'paid' ELSE 'unpaid' END
            AS state FROM generate_series(1, 400) id"""
     )
     site.write("skills/orders.py", ORDERS)

@@ -14,7 +14,7 @@ def assert_a_full_lane_holds_up_no_other_lane_or_worker(site, start):
     wait_for(lambda: gate.held == 2)
 
     assert site.wait(site.fire("quick")).verdict == "no-op"
-    assert (gate.held, site.fleet.broker.depth("batch")) == (2, 4)
+    assert (gate.held, site.app.broker.depth("batch")) == (2, 4)
     start(workers=1, options=["--queues=batch"])
     gate.wait_until_reached()
     gate.open()

@@ -14,7 +14,7 @@ from tests.support.waiting import wait_for
 @contextmanager
 def reading(site):
     site.db.execute("UPDATE sources SET due_at = now()")
-    poller = Poller(site.fleet)
+    poller = Poller(site.app)
     try:
         yield poller.poll_due()[0]
     finally:
@@ -75,7 +75,7 @@ class QueueTests:
             assert sorted(inputs(site, 3)) == [1, 1, 2]
 
     def test_a_full_backlog_leaves_messages_in_the_queue(self, site, queue):
-        site.fleet.settings = site.settings.replace(max_backlog=1)
+        site.app.settings = site.settings.replace(max_backlog=1)
         for body in (b"1", b"2"):
             queue.send(body)
 

@@ -17,6 +17,6 @@ def release_script(request):
         tasks[2]["after"] = ["payments"]
         return finish("no-op", "Three tasks.", {"tasks": tasks})
     if "Do your item" in prompt:
-        change = "Mend the discount." if "test_total_with_discount" in prompt else "Take cards."
+        change = "Fix the discount." if "test_total_with_discount" in prompt else "Take cards."
         return [call("propose_change", change=change), finish("acted", change)][request.turn]
     return json.dumps({"concerns": ["Refunds are untested."]})

@@ -13,19 +13,18 @@ from functools import cached_property
 from pathlib import Path
 from unittest.mock import patch
 
-from matins.fleet import Fleet
-from matins.keeper import recovery
-from matins.notify.courier import Courier
-from matins.revisions.apply import apply_jobs
+from matins.app_context import AppContext
+from matins.db.execution import events, lookups, runs, steps, writes
+from matins.db.execution.test_helpers import skip_waits
+from matins.definitions.job_files import load_jobs
+from matins.maintenance import recovery
+from matins.maintenance.outbox_dispatcher import OutboxDispatcher
+from matins.operations.revisions.apply import apply_jobs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
-from matins.store.execution import events, lookups, runs, steps, writes
-from matins.store.execution.shortcuts import skip_waits
-from matins.testing.crashes import Crash, CrashPlan
+from matins.testing.crashes import Crash, CrashingWorker, CrashPlan
 from matins.testing.driving import drive
-from matins.workspace.job_files import load_jobs
 from matins_cli.main import main
-from matins_worker.worker import Worker
 from matins_worker.write_back import call_with_progress
 from tests.support.waiting import wait_for
 
@@ -65,8 +64,8 @@ class Site:
         self.model = model
         self.world = world
         self.root = settings.root
-        self.fleet = Fleet(settings)
-        self.db = self.fleet.db
+        self.app = AppContext(settings)
+        self.db = self.app.db
         for folder in ("jobs", "skills"):
             (self.root / folder).mkdir(parents=True, exist_ok=True)
         shutil.copy(Path(__file__).with_name("probes.py"), self.root / "skills")
@@ -74,7 +73,7 @@ class Site:
     def close(self):
         if "worker" in vars(self):
             self.worker.close()
-        self.fleet.close()
+        self.app.close()
 
     def write(self, path, text):
         (self.root / path).parent.mkdir(exist_ok=True)
@@ -91,18 +90,20 @@ class Site:
         self.write("matins.yaml", json.dumps(fields))
 
     def deliver(self):
-        """Send all that is due, as the keeper would."""
-        courier = Courier(self.fleet, lambda *to: call_with_progress(self.worker.library, *to))
-        wait([*courier.dispatch(), *courier.write_back()])
-        courier.stop()
+        """Send all that is due, as maintenance would."""
+        dispatcher = OutboxDispatcher(
+            self.app, lambda *to: call_with_progress(self.worker.library, *to)
+        )
+        wait([*dispatcher.dispatch(), *dispatcher.write_back()])
+        dispatcher.stop()
 
     def apply(self):
         files, problems = load_jobs(self.settings)
         assert problems == []
-        return apply_jobs(self.fleet, files, by="test")
+        return apply_jobs(self.app, files, by="test")
 
     def fire(self, job="job", **fields):
-        return fire(self.fleet, job, Firing(**{"trigger": "manual"} | fields))
+        return fire(self.app, job, Firing(**{"trigger": "manual"} | fields))
 
     def get(self, run):
         return runs.get(self.db, run.id)
@@ -140,23 +141,23 @@ class Site:
     @cached_property
     def worker(self):
         """In this process, for tests that are about the engine and not about processes."""
-        return Worker(self.fleet, "here")
+        return CrashingWorker(self.app, "here")
 
     def claim(self, run, after=None, during=None):
         """Give the run to the worker once."""
-        self.worker.attempt_class = CrashPlan(after, during).attempt_class()
+        self.worker.plan = CrashPlan(after, during)
         with suppress(Crash):
             self.worker.perform(run.id)
         return self.get(run)
 
     def pass_time(self, run):
         skip_waits(self.db, run.id)
-        recovery.rescue_expired(self.fleet)
+        recovery.rescue_expired(self.app)
         return self.get(run)
 
     def work(self, run):
         """Take the run as far as it goes, skipping its waits."""
-        self.worker.attempt_class = CrashPlan(None, None).attempt_class()
+        self.worker.plan = CrashPlan()
         return drive(self.worker, run.id)
 
     def run(self, script, job="job", **fields):

@@ -4,10 +4,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from matins.definitions.timing.calendars import Calendar
+from matins.definitions.timing.clocks import Cron, OnWorkingDays
+from matins.definitions.timing.dialects import read_cron
 from matins.errors import CalendarError
-from matins.timing.calendars import Calendar
-from matins.timing.clocks import Cron, OnWorkingDays
-from matins.timing.dialects import read_cron
 
 day, at = date.fromisoformat, datetime.fromisoformat
 CHINA = Calendar(country="cn")

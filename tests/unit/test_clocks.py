@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from matins.definitions.job import Job
+from matins.definitions.timing.clocks import Cron, Every
+from matins.definitions.timing.dialects import read_cron
 from matins.durations import format_duration, parse_duration
-from matins.timing.clocks import Cron, Every
-from matins.timing.dialects import read_cron
-from matins.workspace.job import Job
 from matins_beat.plan import plan
 
 at = datetime.fromisoformat

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matins.workspace.config import Model
-from matins.workspace.prices import Usage
+from matins.definitions.config import Model
+from matins.definitions.prices import Usage
 from matins_worker.model.conversation import Conversation, Turn
 from matins_worker.model.replies import Reply, estimate_tokens
 

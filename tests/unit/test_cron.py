@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from matins.timing.clocks import Cron
-from matins.timing.dialects import read_cron
+from matins.definitions.timing.clocks import Cron
+from matins.definitions.timing.dialects import read_cron
 
 at = datetime.fromisoformat
 MINUTE = timedelta(minutes=1)

@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 
 from matins import Context, skill
+from matins.db.execution.steps import NewStep
+from matins.definitions.templates import render
 from matins.errors import TemplateError
+from matins.outcome import Outcome
 from matins.redaction import conceal, redact_data
-from matins.runs.outcome import Outcome
-from matins.store.execution.steps import NewStep
-from matins.workspace.templates import render
 from matins_worker.agent.verdict import judge
 
 

@@ -4,10 +4,10 @@ import textwrap
 
 import pytest
 
+from matins.definitions.config import LiveConfig, load_config
+from matins.definitions.job_files import load_jobs
 from matins.errors import InvalidWorkspace, MatinsError
 from matins.settings import Settings
-from matins.workspace.config import LiveConfig, load_config
-from matins.workspace.job_files import load_jobs
 
 GOOD = "owner: sre@example.com\nagent:\n  goal: Look at the café.\n"
 

@@ -6,8 +6,8 @@ from email.utils import format_datetime
 
 import pytest
 
-from matins.workspace.config import Model
-from matins.workspace.prices import Usage
+from matins.definitions.config import Model
+from matins.definitions.prices import Usage
 from matins_worker.model import chat, responses
 from matins_worker.model.errors import (
     BadRequest,

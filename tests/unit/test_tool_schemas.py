@@ -2,7 +2,7 @@
 
 import pytest
 
-from matins.workspace.schemas import check_schema, faults_against
+from matins.definitions.schemas import check_schema, faults_against
 from matins_worker.model.tool_schemas import portable
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}

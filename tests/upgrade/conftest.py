@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from matins.store.schema import temporary_schema
+from matins.db.schema import temporary_schema
 from matins.testing import ScriptedModel
 from tests.support.room import Room
 from tests.support.site import BIN

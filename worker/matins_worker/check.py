@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from matins.definitions.catalogue import Catalogue
+from matins.definitions.config import CONFIG_FILE, Config, read_config
+from matins.definitions.documents import Faults
+from matins.definitions.job_files import JobFile, load_jobs
+from matins.definitions.ladder import may_answer
+from matins.definitions.references import config_faults, questions_in, skill_faults
 from matins.errors import InvalidWorkspace, MatinsError, Problem
 from matins.notify.channels import KINDS
 from matins.settings import Settings
-from matins.workflow.ladder import may_answer
-from matins.workspace.catalogue import Catalogue
-from matins.workspace.config import CONFIG_FILE, Config, read_config
-from matins.workspace.documents import Faults
-from matins.workspace.job_files import JobFile, load_jobs
-from matins.workspace.references import config_faults, questions_in, skill_faults
 from matins_worker.skills.catalogue import source_name
 from matins_worker.skills.library import Library
 

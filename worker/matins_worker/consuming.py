@@ -1,7 +1,7 @@
 """Gives each queue a channel of its own.
 
-Celery has one prefetch limit for all of a worker's queues, so a flood in one takes every slot. With
-a limit for each, a message is only taken while its lane has a slot free, and any other stays in the
+Celery has one prefetch limit for all of a worker's queues, so a flood in one takes all of it. With
+a limit for each, a message is only taken while its lane has room, and any other stays in the
 broker for another worker.
 """
 
@@ -18,12 +18,12 @@ class SeparateConsumers:
 
     def __init__(
         self,
-        slots_of: Callable[[str], int],
+        concurrency_of: Callable[[str], int],
         connection: Any,
         queues: Iterable[Queue],
         **options: Any,
     ) -> None:
-        self._slots_of = slots_of
+        self._concurrency_of = concurrency_of
         self._connection = connection
         self._options = options
         self._consumers: dict[str, Any] = {}
@@ -38,7 +38,7 @@ class SeparateConsumers:
         if queue.name not in self._consumers:
             self._consumers[queue.name] = Consumer(
                 self._connection.channel(),
-                prefetch_count=self._slots_of(queue.name),
+                prefetch_count=self._concurrency_of(queue.name),
                 **self._options,
             )
         self._consumers[queue.name].add_queue(queue)

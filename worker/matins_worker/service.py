@@ -11,23 +11,23 @@ from celery import bootsteps, signals
 from celery.concurrency.thread import TaskPool
 from celery.utils.text import str_to_list
 
+from matins.app_context import AppContext
+from matins.db.system.heartbeats import Process
+from matins.definitions.lanes import TRIGGER_QUEUE, Lane
 from matins.errors import MatinsError, suggest
-from matins.fleet import Fleet
-from matins.keeper.loop import Keeper
-from matins.pulse import Pulse
+from matins.liveness import Liveness
+from matins.maintenance.loop import Maintenance
 from matins.settings import load_settings
-from matins.store.upkeep.heartbeats import Process
 from matins.tls import tls_context
-from matins.workspace.lanes import TRIGGER_QUEUE, Lane
 from matins_worker import tasks
+from matins_worker.concurrency import Concurrency
 from matins_worker.consuming import SeparateConsumers
-from matins_worker.slots import Slots
 from matins_worker.worker import Worker
 from matins_worker.write_back import call_with_progress
 
 log = structlog.get_logger()
 
-_TRIGGER_SLOTS = 4
+_TRIGGER_CONCURRENCY = 4
 
 
 class Service(bootsteps.StartStopStep):
@@ -37,21 +37,23 @@ class Service(bootsteps.StartStopStep):
             _require_threads(controller.pool_cls)
             # Left to the first model calls, this would come between checking a lease and sending.
             tls_context()
-            fleet = Fleet(load_settings())
-            fleet.pulse.ready = False
-            self._lanes = fleet.config().lanes
+            app = AppContext(load_settings())
+            app.liveness.ready = False
+            self._lanes = app.config().lanes
             self._each = controller.app.conf.worker_arguments.get("concurrency")
-            self._slots: dict[str, Slots] = {}
+            self._concurrency: dict[str, Concurrency] = {}
             served = self._take_over_queues(controller)
             home = "default" if "default" in served else next(iter(served), "default")
-            self._worker = Worker(fleet, controller.hostname, home)
+            self._worker = Worker(app, controller.hostname, home)
             write_back = partial(call_with_progress, self._worker.library)
             name = f"{controller.hostname} (pid {os.getpid()})"
-            self._keeper = Keeper(fleet, Process(name, "worker", [*served], served), write_back)
+            self._maintenance = Maintenance(
+                app, Process(name, "worker", [*served], served), write_back
+            )
         except MatinsError as error:
             sys.exit(f"error: {error}")
-        tasks.register(controller.app, self._worker, self._slots_of)
-        controller.app.steps["consumer"].add(_pulse_of_consumer(fleet.pulse))
+        tasks.register(controller.app, self._worker, self._concurrency_of)
+        controller.app.steps["consumer"].add(_liveness_of_consumer(app.liveness))
         # Celery's banner is not JSON.
         controller.quiet = controller.quiet or not sys.stderr.isatty()
 
@@ -61,36 +63,38 @@ class Service(bootsteps.StartStopStep):
         signals.worker_shutdown.connect(self._on_shutdown)
 
     def _take_over_queues(self, controller: Any) -> dict[str, int]:
-        """Each lane that this worker serves, with its slots."""
+        """Each lane that this worker serves, with its concurrency."""
         amqp, options = controller.app.amqp, controller.app.conf.worker_arguments
         wanted = set(str_to_list(options.get("queues")) or self._lanes) - {TRIGGER_QUEUE}
         for name in wanted - self._lanes.keys():
             raise MatinsError(f"unknown lane {name!r}; {suggest(name, self._lanes)}")
         wanted -= set(str_to_list(options.get("exclude_queues")) or ())
-        served = {name: self._slots_of(name).count for name in self._lanes if name in wanted}
+        served = {name: self._concurrency_of(name).limit for name in self._lanes if name in wanted}
         # Any worker can admit a `celery call`, whichever lanes it serves.
         amqp.queues.select([*served, TRIGGER_QUEUE])
-        amqp.Consumer = partial(SeparateConsumers, lambda name: self._slots_of(name).count)
-        # Threads start only when needed, and `Slots` lets as many wait as run.
-        threads = 2 * (sum(served.values()) + _TRIGGER_SLOTS)
+        amqp.Consumer = partial(SeparateConsumers, lambda name: self._concurrency_of(name).limit)
+        # Threads start only when needed, and `Concurrency` lets as many wait as run.
+        threads = 2 * (sum(served.values()) + _TRIGGER_CONCURRENCY)
         controller.concurrency = controller.min_concurrency = threads
         return served
 
-    def _slots_of(self, queue: str) -> Slots:
+    def _concurrency_of(self, queue: str) -> Concurrency:
         count = int(self._each or self._lanes.get(queue, Lane()).concurrency)
-        count = _TRIGGER_SLOTS if queue == TRIGGER_QUEUE else count
-        return self._slots.get(queue) or self._slots.setdefault(queue, Slots(queue, count))
+        count = _TRIGGER_CONCURRENCY if queue == TRIGGER_QUEUE else count
+        return self._concurrency.get(queue) or self._concurrency.setdefault(
+            queue, Concurrency(queue, count)
+        )
 
     def start(self, controller: Any) -> None:
         self._worker.library.refresh()
-        self._worker.watchdog.start()
-        self._keeper.start()
+        self._worker.start()
+        self._maintenance.start()
 
     def _on_ready(self, **_: Any) -> None:
         # What has been imported never becomes garbage, and a run's own dies young.
         gc.freeze()
         gc.set_threshold(10_000)
-        self._worker.fleet.pulse.ready = True
+        self._worker.app.liveness.ready = True
         log.info("worker ready", worker=self._worker.name)
 
     def _on_signal(self, **_: Any) -> None:
@@ -101,23 +105,23 @@ class Service(bootsteps.StartStopStep):
         self._worker.draining.set()
 
     def _on_shutdown(self, **_: Any) -> None:
-        self._keeper.stop()
+        self._maintenance.stop()
         self._worker.close()
         log.info("worker stopped", worker=self._worker.name)
 
 
-def _pulse_of_consumer(pulse: Pulse) -> type:
+def _liveness_of_consumer(liveness: Liveness) -> type:
     class Ticking(bootsteps.StartStopStep):
         """Celery's own loop is expected to go round only while it has a connection."""
 
         def start(self, consumer: Any) -> None:
-            pulse.expect("the consumer")
-            self._timer = consumer.timer.call_repeatedly(10, pulse.expect, ("the consumer",))
+            liveness.expect("the consumer")
+            self._timer = consumer.timer.call_repeatedly(10, liveness.expect, ("the consumer",))
 
         def stop(self, consumer: Any) -> None:
             if timer := vars(self).pop("_timer", None):
                 timer.cancel()
-            pulse.forget("the consumer")
+            liveness.forget("the consumer")
 
         shutdown = stop
         requires = ("celery.worker.consumer.tasks:Tasks",)

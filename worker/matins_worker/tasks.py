@@ -12,14 +12,14 @@ from matins.broker import EXECUTE_TASK, TRIGGER_TASK, TriggerRefused
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
-from matins_worker.slots import Slots
+from matins_worker.concurrency import Concurrency
 from matins_worker.worker import Worker
 
 log = structlog.get_logger()
 
 
-def register(app: Celery, worker: Worker, slots_of: Callable[[str], Slots]) -> None:
-    @app.task(name=EXECUTE_TASK, lazy=False, bind=True)
+def register(celery: Celery, worker: Worker, concurrency_of: Callable[[str], Concurrency]) -> None:
+    @celery.task(name=EXECUTE_TASK, lazy=False, bind=True)
     def execute(task: "Task[..., Any]", run_id: str) -> str | None:
         """`run_id` made the call for a worker. The result is the run that got it."""
 
@@ -28,9 +28,9 @@ def register(app: Celery, worker: Worker, slots_of: Callable[[str], Slots]) -> N
                 request.args[:] = [claimed]
 
         lane = (task.request.delivery_info or {})["routing_key"]
-        return worker.serve(slots_of(str(lane)), show_in_inspect)
+        return worker.serve(concurrency_of(str(lane)), show_in_inspect)
 
-    @app.task(
+    @celery.task(
         name=TRIGGER_TASK, lazy=False, bind=True, ignore_result=False, throws=(TriggerRefused,)
     )
     def trigger(task: "Task[..., Any]", job: str, input: Any = None, key: Any = None) -> str:
@@ -43,7 +43,7 @@ def register(app: Celery, worker: Worker, slots_of: Callable[[str], Slots]) -> N
         )
         while True:
             try:
-                return fire(worker.fleet, str(job), firing).id
+                return fire(worker.app, str(job), firing).id
             except DatabaseUnavailable as error:
                 log.warning("admission delayed", job=job, error=str(error))
                 # Until it is admitted, the message is this firing's only record.

@@ -1,104 +1,160 @@
-"""The life of a run on a worker: choose, lock, claim, execute, release."""
+"""The life of a run on a worker: claim, lock, execute, finish.
+
+The task `matins.execute` calls `serve`. From here, read `agent/loop.py` and then `journal.py`.
+"""
 
 import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 import structlog
 
+from matins.app_context import AppContext
+from matins.coordination.circuit_breaker import CircuitBreakers
+from matins.coordination.lock import Locks, RunLock
+from matins.coordination.rate_limiter import RateLimiter
+from matins.db.execution import leases
+from matins.db.execution.leases import Claimed, LeaseLost
+from matins.db.execution.runs import Ready
+from matins.definitions.job import SOLE_STEP
 from matins.errors import DatabaseUnavailable
-from matins.fleet import Fleet
-from matins.runs.lock import Locks, RunLock
-from matins.runs.transitions import release
-from matins.store.execution import leases
-from matins.store.execution.runs import Ready
-from matins.traffic import Traffic
-from matins_worker import engine
-from matins_worker.attempt import Attempt
+from matins.outcome import Outcome
+from matins_worker.claim import Claim
+from matins_worker.concurrency import Concurrency
+from matins_worker.failures import guarded
+from matins_worker.flusher import Flusher
+from matins_worker.journal import Journal
+from matins_worker.model.budget import Budget
+from matins_worker.model.gateway import Gateway
+from matins_worker.runtime import Runtime
 from matins_worker.skills.library import Library
-from matins_worker.slots import Slots
+from matins_worker.summary import note_skills, with_summary
+from matins_worker.tools.calling import SkillCaller
+from matins_worker.tools.live import LiveTools
 from matins_worker.watchdog import Watchdog
+from matins_worker.workflow.context import child_context, sole_context
+from matins_worker.workflow.coordinator import Coordinator
+from matins_worker.workflow.kinds import perform
 
 log = structlog.get_logger()
+
+# The run's last worker lets go of its Redis lock just after its commit.
+_WAIT_FOR_LOCK = timedelta(milliseconds=300)
 
 
 class Worker:
     """What the threads of one worker process share."""
 
-    attempt_class = Attempt
-
-    def __init__(self, fleet: Fleet, name: str, home_lane: str = "default") -> None:
-        self.fleet = fleet
+    def __init__(self, app: AppContext, name: str, home_lane: str = "default") -> None:
+        self.app = app
         self.name = name
         self.draining = threading.Event()
-        self.library = Library(fleet.settings, fleet.config, home_lane)
-        self.watchdog = Watchdog(fleet)
-        self._locks = Locks(fleet.settings)
-        self.traffic = Traffic(self._locks.client, fleet.settings.redis_prefix)
+        self.library = Library(app.settings, app.config, home_lane)
+        self._lease = timedelta(seconds=app.settings.lease_seconds)
+        self._locks = Locks(app.settings)
+        self.breakers = CircuitBreakers(self._locks.client, app.settings.redis_prefix)
+        self._limiter = RateLimiter(self._locks.client, app.settings.redis_prefix)
+        self._watchdog, self._flusher = Watchdog(app), Flusher()
 
-    def serve(self, slots: Slots, on_claim: Callable[[str], object]) -> str | None:
+    def start(self) -> None:
+        self._watchdog.start()
+        self._flusher.start()
+
+    def serve(self, lane: Concurrency, on_claim: Callable[[str], object]) -> str | None:
         """Answer one of a lane's messages with whichever of its runs is next, and say which.
 
         A broker knows no priorities and no fairness, so a message only means that one more run is
-        ready. If it comes to nothing here, the keeper sends another.
+        ready. If it comes to nothing here, maintenance sends another.
         """
         why = "the lane is full"
-        with slots.taken() as taken:
-            try:
-                for run_id in slots.candidates(self.fleet.db) if taken else ():
-                    if self.draining.is_set():
-                        break
-                    if self.perform(run_id, on_claim):
-                        return run_id
-                why = "no run is waiting for this worker" if taken else why
-            except DatabaseUnavailable as error:
-                why = str(error)
-        log.info("delivery dropped", lane=slots.lane, why=why)
+        with lane.taken() as taken:
+            asked_at, run = time.monotonic(), None
+            if taken and not self.draining.is_set():
+                why = "no run is waiting for this worker"
+                try:
+                    run = lane.claim_next(self.app.db, self.name, self._lease)
+                except DatabaseUnavailable as error:
+                    why = str(error)
+            if run:
+                on_claim(run.id)
+                self._take_on(run, asked_at)
+                return run.id
+        log.info("delivery dropped", lane=lane.name, why=why)
         return None
 
-    def perform(self, run_id: str, on_claim: Callable[[str], object] = str) -> bool:
-        """Safe to call for any run at any time. False if it was not there to be claimed."""
-        lock = self._locks.on(run_id)
-        if not lock.acquire():
-            return False
-        try:
-            lease = timedelta(seconds=self.fleet.settings.lease_seconds)
-            claimed_at = time.monotonic()
-            if (run := leases.claim(self.fleet.db, run_id, self.name, lease)) is None:
-                return False
-            on_claim(run.id)
-            ready = self._execute(self.attempt_class(self, run, claimed_at), lock)
-        finally:
-            lock.release()
-        self.fleet.broker.publish(ready)
-        return True
+    def perform(self, run_id: str) -> bool:
+        """The same for one particular run. False if it was not there to be claimed."""
+        asked_at = time.monotonic()
+        if run := leases.claim(self.app.db, run_id, self.name, self._lease):
+            self._take_on(run, asked_at)
+        return bool(run)
 
-    def _execute(self, attempt: Attempt, lock: RunLock) -> list[Ready]:
-        run = attempt.run
+    def _take_on(self, run: Claimed, asked_at: float) -> None:
         names = {"run": run.root_id, "job": run.job, "trace_id": run.trace_id}
         names |= {"child": run.id} if run.parent_id else {}
-        with structlog.contextvars.bound_contextvars(**names), self.watchdog.renewing(run, lock):
+        lock = self._locks.on(run.id)
+        with structlog.contextvars.bound_contextvars(**names):
             log.info("run claimed", attempt=run.attempts, epoch=run.epoch)
             try:
-                outcome = engine.execute(attempt)
-                ready = attempt.durably(lambda _: release(self.fleet, run, outcome))
-            except leases.LeaseLost:
+                self.app.broker.publish(self._execute_under(lock, run, asked_at))
+            except LeaseLost:
                 log.warning("lease lost")
-                return []
             except DatabaseUnavailable as error:
-                log.warning("run left to the keeper", error=str(error))
-                return []
-            log.info(
-                "run released",
-                state=outcome.state,
-                verdict=outcome.verdict,
-                reason=outcome.reason,
-                headline=outcome.headline,
-            )
-            return ready
+                log.warning("run left until its lease expires", error=str(error))
+
+    def _execute_under(self, lock: RunLock, run: Claimed, asked_at: float) -> list[Ready]:
+        locked = lock.acquire(_WAIT_FOR_LOCK.total_seconds())
+        try:
+            with self._watchdog.renewing(run, lock):
+                runtime = self.assemble(run, asked_at)
+                if not locked:
+                    later = Outcome.later("Waiting for its lock in Redis.", _WAIT_FOR_LOCK)
+                    return _finish(runtime, later)
+                with self._flusher.watching(runtime.journal):
+                    outcome = guarded(runtime.claim, partial(_execute, runtime))
+                ready = guarded(runtime.claim, partial(_finish, runtime, outcome))
+                return _finish(runtime, ready) if isinstance(ready, Outcome) else ready
+        finally:
+            lock.release()
+
+    def assemble(self, run: Claimed, asked_at: float) -> Runtime:
+        """A replay, a dry run and a test each put parts of their own in here."""
+        claim = Claim(self.app, run, asked_at, self.draining)
+        journal = Journal(claim)
+        models, skills = self.models_for(claim, journal), self.skills_for(claim, journal)
+        return Runtime(claim, journal, models, LiveTools(claim, journal, skills, models))
+
+    def models_for(self, claim: Claim, journal: Journal) -> Gateway:
+        return Gateway(claim, journal, Budget(claim, journal), self.breakers, self._limiter)
+
+    def skills_for(self, claim: Claim, journal: Journal) -> SkillCaller:
+        return SkillCaller(claim, journal, self.library, self.breakers)
 
     def close(self) -> None:
-        self.watchdog.stop()
+        self._watchdog.stop()
+        self._flusher.stop()
         self.library.close()
         self._locks.client.close()
+
+
+def _execute(runtime: Runtime) -> Outcome:
+    """As far as the run can go. It raises Stop wherever it has to wait."""
+    if runtime.claim.child:
+        return perform(child_context(runtime, runtime.claim.child))
+    job, names = runtime.claim.version.job, runtime.claim.names()
+    skills = runtime.tools.skills_of(job.graph.steps.values())
+    note_skills(runtime, skills)
+    if job.steps:
+        outcome = Coordinator(runtime, names, skills).run()
+    else:  # A graph of one has nothing to coordinate, and its step's outcome is the run's.
+        outcome = perform(sole_context(runtime, job.graph.steps[SOLE_STEP], names, skills))
+    return with_summary(runtime, names, outcome) if outcome.succeeded else outcome
+
+
+def _finish(runtime: Runtime, outcome: Outcome) -> list[Ready]:
+    ready = runtime.journal.finish(outcome)
+    facts = {name: getattr(outcome, name) for name in ("state", "verdict", "reason", "headline")}
+    log.info("run released", **facts)
+    return ready

@@ -1,8 +1,8 @@
 """Hands one message of a workflow's progress to the skill that the job named."""
 
+from matins.db.system.outbox import Delivery
+from matins.definitions.job import WRITE_BACK_FACTS
 from matins.notify.channels.base import SendError
-from matins.store.upkeep.outbox import Delivery
-from matins.workflow.write_back import FACTS
 from matins_worker.skills.host import HostError
 from matins_worker.skills.library import Library
 
@@ -24,7 +24,9 @@ def call_with_progress(library: Library, name: str, delivery: Delivery) -> None:
             raise SendError(lack)
         if (skill := catalogue.skills[name]).policy != "resend":
             raise SendError(f"{name} may be called twice, so it must be `idempotent=True`")
-        facts = {fact: body[fact] for fact in FACTS if fact in skill.parameters["properties"]}
+        facts = {
+            fact: body[fact] for fact in WRITE_BACK_FACTS if fact in skill.parameters["properties"]
+        }
         with library.host_for(skill) as host:
             reply = host.call(skill, facts | body["with"], context, skill.timeout)
     except HostError as error:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from matins.workspace.triggers import File, Polled, Queue, Table
+from matins.definitions.triggers import File, Polled, Queue, Table
 from matins_beat.poll import Poll
 from matins_beat.sources import file, queue, table
 

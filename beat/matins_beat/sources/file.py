@@ -9,8 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from matins.definitions.triggers import File
 from matins.errors import MatinsError
-from matins.workspace.triggers import File
 from matins_beat.poll import Poll
 
 
@@ -19,9 +19,9 @@ def read(poll: Poll, source: File) -> None:
 
     Its own time cannot tell that: a copy may keep the original's, and a share has its own clock.
     """
-    started = poll.fleet.db.now().timestamp()
-    found = dict(_files(poll.fleet.settings.root, source.path))
-    since, now = poll.place or {}, poll.fleet.db.now().timestamp()
+    started = poll.app.db.now().timestamp()
+    found = dict(_files(poll.app.settings.root, source.path))
+    since, now = poll.place or {}, poll.app.db.now().timestamp()
     unseen = dict(poll.unseen(found))
     poll.save({id: since.get(id, now) for id in unseen})
     for id, file in sorted(unseen.items(), key=lambda item: (item[1]["modified"], item[0])):

@@ -6,11 +6,11 @@ from typing import Any
 import kombu
 from amqp.exceptions import NotFound
 
+from matins.db.execution import seen_events
+from matins.definitions.triggers import Queue, read_variable
 from matins.errors import MatinsError, describe
 from matins.redaction import conceal_url
 from matins.runs.events import message_firing
-from matins.store.execution import receipts
-from matins.workspace.triggers import Queue, read_variable
 from matins_beat.poll import Poll
 from matins_beat.sources.redis_lists import ListTransport
 
@@ -35,22 +35,22 @@ def read(poll: Poll, source: Queue) -> None:
 
 
 def _take(poll: Poll, channel: Any, queue: str, message: Any) -> None:
-    db, body, properties = poll.fleet.db, message.body or b"", message.properties
+    db, body, properties = poll.app.db, message.body or b"", message.properties
     body = body.encode() if isinstance(body, str) else bytes(body)
     # With no id, only the broker's flag tells a second delivery from a message that is the same.
     fresh = not message.delivery_info.get("redelivered")
     id = properties.get("message_id")
-    name = id or receipts.alias(db, poll.job, body, _UNTIL_ACKNOWLEDGED, fresh=fresh)
-    settings, type = poll.fleet.settings, properties.get("type")
+    name = id or seen_events.alias(db, poll.job, body, _UNTIL_ACKNOWLEDGED, fresh=fresh)
+    settings, type = poll.app.settings, properties.get("type")
     poll.admit(message_firing(poll.trigger, settings, f"{queue} {name}", body, type))
     message.ack()
     if not id:
         channel.queue_declare(queue, passive=True)  # An ack has no answer, but this one follows it.
-        receipts.drop_alias(db, poll.job, body)
+        seen_events.drop_alias(db, poll.job, body)
 
 
 def _connection(poll: Poll, source: Queue) -> Any:
-    settings = poll.fleet.settings
+    settings = poll.app.settings
     url = conceal_url(read_variable(source.url_env)) if source.url_env else settings.broker
     if url.startswith(("redis://", "rediss://")):
         prefix = "" if source.url_env else settings.redis_prefix

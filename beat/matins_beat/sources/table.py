@@ -2,7 +2,7 @@
 
 Cursor values are taken before their transactions commit, so rows do not appear in that order.
 Each poll therefore starts from where the cursor stood a look-back ago, that value included, and
-skips the rows that have a receipt. It works alike for times, serial numbers and sortable ids.
+skips the rows that it has seen. It works alike for times, serial numbers and sortable ids.
 """
 
 from dataclasses import dataclass, field
@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from matins.db import foreign
+from matins.definitions.triggers import Table, read_variable
 from matins.redaction import conceal_url
-from matins.store import foreign
-from matins.workspace.triggers import Table, read_variable
 from matins_beat.poll import Poll
 
 _MARKS_PER_LOOK_BACK = 10
@@ -52,7 +52,7 @@ def read(poll: Poll, source: Table) -> None:
 
 
 def _scan(poll: Poll, source: Table, reader: foreign.Reader, place: Place) -> None:
-    db, wall_clock = poll.fleet.db, reader.wall_clock()
+    db, wall_clock = poll.app.db, reader.wall_clock()
     began, marked = db.now(), {value for _, value in place.marks}
     passed, reached, finished = set(), None, False
     try:

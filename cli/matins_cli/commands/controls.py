@@ -11,7 +11,7 @@ from matins_cli.arguments import connect, json_argument, operator
 from matins_cli.output import JsonFlag
 
 if TYPE_CHECKING:
-    from matins.runs.controls import Flip
+    from matins.operations.controls import Flip
 
 AnyJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Default: every job.")]
 Note = Annotated[str | None, typer.Option(help="Why, for the audit log and for skipped runs.")]
@@ -48,15 +48,15 @@ def memory(
     as_json: JsonFlag = False,
 ) -> None:
     """Show or set what a job hands from run to run."""
-    from matins.runs.memory import read_memory, set_memory
+    from matins.operations.memory import read_memory, set_memory
 
     value = None if new is None else json_argument("--set", new)
     if new is not None and (reset or not isinstance(value, dict)):
         raise MatinsError('--set takes a JSON object such as {"cursor": 0}, and no --reset')
-    with connect() as fleet:
+    with connect() as app:
         if reset or new is not None:
-            set_memory(fleet, job, value, by=operator())
-        stored = read_memory(fleet, job)
+            set_memory(app, job, value, by=operator())
+        stored = read_memory(app, job)
     if as_json:
         return output.print_json(stored.value)
     output.say(json.dumps(stored.value, indent=2, ensure_ascii=False))
@@ -69,10 +69,10 @@ def memory(
 @channels.command("test")
 def try_channel(name: str, as_json: JsonFlag = False) -> None:
     """Send a test message, and report what the service answers."""
+    from matins.definitions.config import CONFIG_FILE, load_config
     from matins.notify.channels.base import SendError
-    from matins.notify.courier import send_test
+    from matins.notify.sending import send_test
     from matins.settings import load_settings
-    from matins.workspace.config import CONFIG_FILE, load_config
 
     known = load_config(load_settings()).channels
     if name not in known:
@@ -90,11 +90,11 @@ def try_channel(name: str, as_json: JsonFlag = False) -> None:
 
 
 def _switch(how: "Flip", job: str | None, as_json: bool, note: str | None = None) -> None:
-    from matins.runs.controls import flip
-    from matins.store.register.switches import EVERY_JOB
+    from matins.db.registry.switches import EVERY_JOB
+    from matins.operations.controls import flip
 
-    with connect() as fleet:
-        report = flip(fleet, how, job, note=note, by=operator())
+    with connect() as app:
+        report = flip(app, how, job, note=note, by=operator())
     if as_json:
         return output.print_json(report)
     changed, still_on = report["changed"], report["switches"]

@@ -13,10 +13,10 @@ from matins_cli.timeline import print_timeline
 
 def jobs(as_json: JsonFlag = False) -> None:
     """List the applied jobs."""
-    from matins.reports.listings import list_jobs
+    from matins.operations.listings import list_jobs
 
-    with connect() as fleet:
-        found = list_jobs(fleet)
+    with connect() as app:
+        found = list_jobs(app)
     if as_json:
         return output.print_json(found)
     if not found:
@@ -42,11 +42,11 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """List runs, newest first."""
-    from matins.reports.listings import list_runs
-    from matins.store.execution.lookups import Search
+    from matins.db.execution.lookups import Search
+    from matins.operations.listings import list_runs
 
-    with connect() as fleet:
-        found = list_runs(fleet, job, limit, Search(verdict, key, trace_id))
+    with connect() as app:
+        found = list_runs(app, job, limit, Search(verdict, key, trace_id))
     if as_json:
         return output.print_json(found)
     if not found:
@@ -59,10 +59,10 @@ def runs(
 
 def show(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Print a run as a timeline."""
-    from matins.reports.listings import show_run
+    from matins.operations.listings import show_run
 
-    with connect() as fleet:
-        (output.print_json if as_json else print_timeline)(show_run(fleet, run_id))
+    with connect() as app:
+        (output.print_json if as_json else print_timeline)(show_run(app, run_id))
 
 
 def audit(
@@ -71,10 +71,10 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """List what operators have done, newest first."""
-    from matins.reports.listings import list_actions
+    from matins.operations.listings import list_actions
 
-    with connect() as fleet:
-        found = list_actions(fleet, job, limit)
+    with connect() as app:
+        found = list_actions(app, job, limit)
     if as_json:
         return output.print_json(found)
     return output.table(

@@ -37,7 +37,7 @@ def reject(
 
 
 def _answer(run_id: str, step: str | None, as_json: bool, **answer: Any) -> None:
-    from matins.workflow.approvals import answer_run
+    from matins.runs.approvals import answer_run
 
-    with connect() as fleet:
-        print_brief(fleet, answer_run(fleet, run_id, step, by=operator(), **answer), as_json)
+    with connect() as app:
+        print_brief(app, answer_run(app, run_id, step, by=operator(), **answer), as_json)

@@ -11,7 +11,7 @@ from matins_cli import output
 from matins_cli.arguments import EmbeddedFlag, RunId, connect, operator
 from matins_cli.commands.runs import print_brief
 from matins_cli.output import JsonFlag
-from matins_cli.rehearsals import print_replay
+from matins_cli.replays import print_replay
 
 if TYPE_CHECKING:
     pass
@@ -39,19 +39,23 @@ def replay(
     from rich.progress import track
 
     from matins_cli.stack import unwind_on_signals
-    from matins_worker.rehearsal import ways
-    from matins_worker.rehearsal.compare import summary
-    from matins_worker.rehearsal.studio import job_on_disk, studio
+    from matins_worker.replay import commands
+    from matins_worker.replay.compare import summary
+    from matins_worker.replay.runner import job_on_disk, scratch_runner
 
     if not (allowed := re.fullmatch(r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%", tolerance.strip())):
         raise MatinsError(
             f"--tolerance: expected a count or a share, such as 2 or 5%, got {tolerance!r}"
         )
-    with connect() as fleet, unwind_on_signals():
-        file, past = job_on_disk(fleet.settings, job), ways.runs_to_replay(fleet, job, last)
-        with studio(fleet.settings, file, model=model, budget=budget, embedded=embedded) as room:
+    with connect() as app, unwind_on_signals():
+        file, past = job_on_disk(app.settings, job), commands.runs_to_replay(app, job, last)
+        with scratch_runner(
+            app.settings, file, model=model, budget=budget, embedded=embedded
+        ) as room:
             console = Console(stderr=True)
-            with closing(ways.replay(fleet, room, past, concurrency, _say_why_it_lingers)) as done:
+            with closing(
+                commands.replay(app, room, past, concurrency, _say_why_it_lingers)
+            ) as done:
                 bar = track(
                     done,
                     "Replaying",
@@ -84,7 +88,7 @@ def _say_why_it_lingers() -> None:
 
 
 def _set_pinned(run_id: str, pinned: bool, as_json: bool) -> None:
-    from matins.runs.repair import set_pinned
+    from matins.operations.repair import set_pinned
 
-    with connect() as fleet:
-        print_brief(fleet, set_pinned(fleet, run_id, pinned, by=operator()), as_json)
+    with connect() as app:
+        print_brief(app, set_pinned(app, run_id, pinned, by=operator()), as_json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from matins.errors import DatabaseUnavailable, MatinsError
-from matins.runs.outcome import SUCCESSES
+from matins.outcome import SUCCESSES
 from matins_cli import output
 from matins_cli.arguments import (
     EmbeddedFlag,
@@ -20,12 +20,12 @@ from matins_cli.arguments import (
     use_dev_samples,
 )
 from matins_cli.output import JsonFlag
-from matins_cli.rehearsals import print_dry_run
+from matins_cli.replays import print_dry_run
 from matins_cli.timeline import print_run
 
 if TYPE_CHECKING:
-    from matins.fleet import Fleet
-    from matins.store.execution.runs import Run
+    from matins.app_context import AppContext
+    from matins.db.execution.runs import Run
 
 _HINT_AFTER_SECONDS = 10
 
@@ -47,7 +47,7 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Fire a job by hand."""
-    from matins.runs.controls import fire_by_hand
+    from matins.operations.controls import fire_by_hand
 
     data = json_argument("--input", input)
     if at if dry_run else embedded:
@@ -55,12 +55,12 @@ def run(
     if dry_run:
         use_dev_samples()
         raise typer.Exit(_dry_run(job, data, key, slot, embedded, as_json))
-    with connect() as fleet:
-        fired = fire_by_hand(fleet, job, input=data, key=key, slot=slot, at=at, by=operator())
-        _warn_if_unapplied(fleet, job)
+    with connect() as app:
+        fired = fire_by_hand(app, job, input=data, key=key, slot=slot, at=at, by=operator())
+        _warn_if_unapplied(app, job)
         if wait:
-            fired = _wait_for(fleet, fired)
-        print_brief(fleet, fired, as_json)
+            fired = _wait_for(app, fired)
+        print_brief(app, fired, as_json)
     if wait and fired.verdict not in SUCCESSES:
         raise typer.Exit(3 if fired.state in ("done", "waiting") else 1)
 
@@ -77,19 +77,19 @@ def retry(
     as_json: JsonFlag = False,
 ) -> None:
     """Reopen a failed, blocked or cancelled run, or many."""
-    from matins.reports.listings import briefs
-    from matins.runs import repair
+    from matins.operations import repair
+    from matins.operations.listings import briefs
 
     if (run_id is None) == (job is reason is since is until is None):
         raise MatinsError("give either a run, or some of --job, --reason, --since and --until")
-    with connect() as fleet:
+    with connect() as app:
         if run_id is not None:
             return print_brief(
-                fleet, repair.retry(fleet, run_id, afresh=afresh, by=operator()), as_json
+                app, repair.retry(app, run_id, afresh=afresh, by=operator()), as_json
             )
-        now = fleet.db.now()
+        now = app.db.now()
         reopened, refusals = repair.retry_many(
-            fleet,
+            app,
             job=job,
             reason=reason,
             since=past_time_argument("--since", since, now),
@@ -97,7 +97,7 @@ def retry(
             afresh=afresh,
             by=operator(),
         )
-        listed = briefs(fleet, reopened)
+        listed = briefs(app, reopened)
     if as_json:
         output.print_json(listed)
     else:
@@ -111,10 +111,10 @@ def retry(
 
 def cancel(run_id: RunId, as_json: JsonFlag = False) -> None:
     """Stop a run before its next call."""
-    from matins.runs import repair
+    from matins.operations import repair
 
-    with connect() as fleet:
-        print_brief(fleet, repair.cancel(fleet, run_id, by=operator()), as_json)
+    with connect() as app:
+        print_brief(app, repair.cancel(app, run_id, by=operator()), as_json)
 
 
 def resolve(
@@ -129,15 +129,15 @@ def resolve(
     as_json: JsonFlag = False,
 ) -> None:
     """Say what became of a write whose outcome is unknown."""
-    from matins.runs import repair
+    from matins.operations import repair
 
     if happened == did_not:
         raise MatinsError("give one of --happened and --did-not-happen")
     value = None if result is None else json_argument("--result", result)
-    with connect() as fleet:
+    with connect() as app:
         print_brief(
-            fleet,
-            repair.resolve(fleet, run_id, happened=happened, result=value, by=operator()),
+            app,
+            repair.resolve(app, run_id, happened=happened, result=value, by=operator()),
             as_json,
         )
 
@@ -146,46 +146,48 @@ def _dry_run(
     job: str, input: Any, key: str | None, slot: str | None, embedded: bool, as_json: bool
 ) -> int:
     from matins_cli.stack import unwind_on_signals
-    from matins_worker.rehearsal import studio, understudies, ways
+    from matins_worker.replay import commands, dry_run_tools, runner
 
-    with connect() as fleet, unwind_on_signals():
-        file = studio.job_on_disk(fleet.settings, job)
+    with connect() as app, unwind_on_signals():
+        file = runner.job_on_disk(app.settings, job)
         moment = None if slot is None else time_argument("--slot", slot, file.job.zone)
-        report = ways.dry_run(fleet, file, input, key, moment, embedded=embedded)
+        report = commands.dry_run(app, file, input, key, moment, embedded=embedded)
     (output.print_json if as_json else print_dry_run)(report)
-    if report["verdict"] == "blocked" and report["reason"] != understudies.SIMULATED:
+    if report["verdict"] == "blocked" and report["reason"] != dry_run_tools.SIMULATED:
         return 3
     return 0 if report["verdict"] else 1
 
 
-def _warn_if_unapplied(fleet: "Fleet", job: str) -> None:
-    from matins.store.register import jobs
-    from matins.workspace.job_files import differs_on_disk
+def _warn_if_unapplied(app: "AppContext", job: str) -> None:
+    from matins.db.registry import jobs
+    from matins.definitions.job_files import differs_on_disk
 
-    if (stored := jobs.latest(fleet.db, job)).from_file and differs_on_disk(
-        fleet.settings, job, stored.source
+    if (stored := jobs.latest(app.db, job)).from_file and differs_on_disk(
+        app.settings, job, stored.source
     ):
         output.warn(f"this is version {stored.version}, and the file differs. See `matins check`.")
 
 
-def _wait_for(fleet: "Fleet", run: "Run") -> "Run":
-    from matins.store.execution import runs
+def _wait_for(app: "AppContext", run: "Run") -> "Run":
+    from matins.db.execution import runs
 
     hint_at = time.monotonic() + _HINT_AFTER_SECONDS
     while not run.finished_at and run.reason in (None, "scheduled", "children", "external"):
         time.sleep(0.1)
         with contextlib.suppress(DatabaseUnavailable):
-            run = runs.get(fleet.db, run.id)
+            run = runs.get(app.db, run.id)
         if run.state == "waiting":
             hint_at = time.monotonic() + _HINT_AFTER_SECONDS
         if run.state == "queued" and time.monotonic() > hint_at:
-            why = f"Is a worker serving the lane {run.lane}?" if run.has_turn else "It is in line."
+            why = (
+                f"Is a worker serving the lane {run.lane}?" if run.holds_lock else "It is in line."
+            )
             output.warn(f"run {run.id[:8]} is still queued. {run.headline or why}")
             hint_at = float("inf")
     return run
 
 
-def print_brief(fleet: "Fleet", run: "Run", as_json: bool) -> None:
-    from matins.reports.listings import brief
+def print_brief(app: "AppContext", run: "Run", as_json: bool) -> None:
+    from matins.operations.listings import brief
 
-    (output.print_json if as_json else print_run)(brief(fleet, run))
+    (output.print_json if as_json else print_run)(brief(app, run))

@@ -15,10 +15,10 @@ from matins_cli.rows import skill_row
 if TYPE_CHECKING:
     from matins_worker.skills.library import Library
 
-app = typer.Typer()
+group = typer.Typer()
 
 
-@app.callback(invoke_without_command=True)
+@group.callback(invoke_without_command=True)
 def skills(context: typer.Context, as_json: JsonFlag = False) -> None:
     """List the workspace's skills, and any that do not load."""
     if context.invoked_subcommand:
@@ -37,7 +37,7 @@ def skills(context: typer.Context, as_json: JsonFlag = False) -> None:
     )
 
 
-@app.command()
+@group.command()
 def call(
     name: str,
     args: Annotated[str, typer.Option(metavar="JSON", help="JSON, @FILE, or - for stdin.")] = "{}",
@@ -78,8 +78,8 @@ def call(
 
 
 def _library() -> "Library":
+    from matins.definitions.config import Config, load_config
     from matins.settings import load_settings
-    from matins.workspace.config import Config, load_config
     from matins_worker.skills.library import Library
 
     settings = load_settings()

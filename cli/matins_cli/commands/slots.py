@@ -14,7 +14,7 @@ from matins_cli.arguments import connect, operator, time_argument
 from matins_cli.output import JsonFlag
 
 if TYPE_CHECKING:
-    from matins.workspace.job import Job
+    from matins.definitions.job import Job
 
 
 def next_slots(
@@ -29,8 +29,8 @@ def next_slots(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the next slots of a job or a cron expression, and what it means."""
-    from matins.timing.clocks import Clock, Cron, OnWorkingDays, check_zone
-    from matins.timing.dialects import read_cron
+    from matins.definitions.timing.clocks import Clock, Cron, OnWorkingDays, check_zone
+    from matins.definitions.timing.dialects import read_cron
 
     clocks: list[Clock]
     try:
@@ -77,21 +77,21 @@ def backfill(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a job for each past slot that has not run, oldest first."""
-    from matins.reports.listings import briefs
-    from matins.runs import backfill
+    from matins.operations import backfill
+    from matins.operations.listings import briefs
 
     failed = []
-    with connect() as fleet:
-        plan = backfill.plan_backfill(fleet, job, start, end)
+    with connect() as app:
+        plan = backfill.plan_backfill(app, job, start, end)
         zone = plan.version.job.zone
         if dry_run:
             slots = [firing.slot.astimezone(zone) for firing in plan.firings if firing.slot]
             found, lines = list[object](slots), [slot.isoformat() for slot in slots]
             summary = f"To run: {len(slots)}. Already run: {plan.already_ran}."
         else:
-            made = backfill.backfill(fleet, plan, by=operator())
+            made = backfill.backfill(app, plan, by=operator())
             failed = [run for run in made if run.state == "failed"]
-            found = list(briefs(fleet, made))
+            found = list(briefs(app, made))
             lines = [f"{run.id}  {run.key}  {run.reason or run.state}" for run in made]
             ran = plan.already_ran + len(plan.firings) - len(made)
             summary = f"Fired: {len(made)}. Already run: {ran}."
@@ -105,8 +105,8 @@ def backfill(
 
 def _find_job(name: str) -> "Job":
     """The file on disk, so that a change can be previewed. Failing that, the applied job."""
+    from matins.definitions.job_files import load_jobs
     from matins.settings import load_settings
-    from matins.workspace.job_files import load_jobs
 
     settings = load_settings()
     if (settings.root / "jobs").is_dir():
@@ -118,8 +118,8 @@ def _find_job(name: str) -> "Job":
             related = (f"jobs/{name}.", "calendars/")
             raise InvalidWorkspace(*(p for p in problems if p.file.startswith(related)))
     try:
-        fleet = connect()
+        app = connect()
     except MatinsError as error:
         raise MatinsError(f"unknown job {name!r}: it is not in jobs/, and {error}") from None
-    with fleet:
-        return fleet.versions.current(fleet.db, name).job
+    with app:
+        return app.versions.current(app.db, name).job

@@ -8,17 +8,17 @@ from matins_cli import output
 from matins_cli.arguments import connect, operator
 from matins_cli.output import JsonFlag
 
-app = typer.Typer(help="List, create and revoke the console's tokens.")
+group = typer.Typer(help="List, create and revoke the console's tokens.")
 
 
-@app.callback(invoke_without_command=True)
+@group.callback(invoke_without_command=True)
 def list_tokens(context: typer.Context, as_json: JsonFlag = False) -> None:
-    from matins.store.upkeep.tokens import listed
+    from matins.db.system.tokens import listed
 
     if context.invoked_subcommand:
         return None
-    with connect() as fleet:
-        found = listed(fleet.db)
+    with connect() as app:
+        found = listed(app.db)
     if as_json:
         return output.print_json(found)
     if not found:
@@ -29,30 +29,30 @@ def list_tokens(context: typer.Context, as_json: JsonFlag = False) -> None:
     )
 
 
-@app.command()
+@group.command()
 def create(
     name: Annotated[str, typer.Argument(help="Who the audit log and `approvers` will know it as.")],
     role: Annotated[Literal["viewer", "approver", "admin"], typer.Option()] = "viewer",
     as_json: JsonFlag = False,
 ) -> None:
     """Make a token, and print it. Only its hash is kept, so it is never shown again."""
-    from matins.access import create_token
+    from matins.operations.access import create_token
 
-    with connect() as fleet:
-        secret = create_token(fleet, name, role, by=operator())
+    with connect() as app:
+        secret = create_token(app, name, role, by=operator())
     if as_json:
         output.print_json({"name": name, "role": role, "token": secret})
     else:
         output.say(secret)
 
 
-@app.command()
+@group.command()
 def revoke(name: str, as_json: JsonFlag = False) -> None:
     """End a token at once."""
-    from matins.access import revoke_token
+    from matins.operations.access import revoke_token
 
-    with connect() as fleet:
-        token = revoke_token(fleet, name, by=operator())
+    with connect() as app:
+        token = revoke_token(app, name, by=operator())
     if as_json:
         output.print_json(token)
     else:

@@ -21,14 +21,14 @@ def versions(
     as_json: JsonFlag = False,
 ) -> None:
     """List a job's versions, or compare two."""
-    from matins.revisions.versions import compare, listed, origin
+    from matins.operations.revisions.versions import compare, listed, origin
 
     if len(numbers or ()) > 2:
         raise MatinsError("give at most two versions to compare")
-    with connect() as fleet:
+    with connect() as app:
         if numbers:
-            return _print_diff(compare(fleet, job, *numbers), as_json)
-        found = listed(fleet, job)
+            return _print_diff(compare(app, job, *numbers), as_json)
+        found = listed(app, job)
     if as_json:
         return output.print_json(found)
     rows = ((v["version"], v["created_at"], v["by"], origin(v)) for v in found)
@@ -41,11 +41,11 @@ def rollback(
     as_json: JsonFlag = False,
 ) -> None:
     """Put an earlier version back in use. Runs in flight keep theirs."""
-    from matins.revisions.versions import rollback
+    from matins.operations.revisions.versions import rollback
     from matins_cli.applying import print_changes
 
-    with connect() as fleet:
-        change = rollback(fleet, job, version, by=operator())
+    with connect() as app:
+        change = rollback(app, job, version, by=operator())
     if as_json:
         output.print_json(change)
     else:
@@ -63,10 +63,10 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the versions in use back to the workspace's files."""
-    from matins.revisions.export import export_jobs
+    from matins.operations.revisions.export import export_jobs
 
-    with connect() as fleet:
-        written = export_jobs(fleet, jobs or [], force=force)
+    with connect() as app:
+        written = export_jobs(app, jobs or [], force=force)
     if as_json:
         return output.print_json(written)
     for path in written:

@@ -28,8 +28,8 @@ def init(
 
 def migrate(as_json: JsonFlag = False) -> None:
     """Create or upgrade the database schema."""
+    from matins.db import schema
     from matins.settings import load_settings
-    from matins.store import schema
 
     before, after = schema.migrate(load_settings())
     if as_json:
@@ -72,8 +72,8 @@ def apply(
     """Store each changed job file as a new version."""
     from matins_cli.applying import apply_workspace, print_changes
 
-    with connect() as fleet:
-        changes = apply_workspace(fleet, force=force, overwrite=overwrite or ())
+    with connect() as app:
+        changes = apply_workspace(app, force=force, overwrite=overwrite or ())
     if as_json:
         output.print_json(changes)
     else:
@@ -82,7 +82,7 @@ def apply(
 
 def schema(as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
     """Print the JSON Schema of a job file, for editors."""
-    from matins.workspace.job import Job
+    from matins.definitions.job import Job
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     output.print_json(dialect | Job.model_json_schema())

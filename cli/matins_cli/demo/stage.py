@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from matins.app_context import AppContext
+from matins.definitions.config import CONFIG_FILE, Model
 from matins.embedded.scratch import scratch, server_folder, servers
 from matins.errors import MatinsError
-from matins.fleet import Fleet
 from matins.processes import Child
 from matins.settings import load_settings
 from matins.testing.model import ScriptedModel
-from matins.workspace.config import CONFIG_FILE, Model
 from matins_cli.demo.inbox import Inbox
 from matins_cli.demo.sample import SampleService
-from matins_cli.demo.stand_in import inspector
+from matins_cli.demo.scripted_model import inspector
 from matins_cli.scaffold import copy_starter
 from matins_cli.stack import start_service
 
@@ -46,7 +46,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Stage:
-    fleet: Fleet
+    app: AppContext
     service: SampleService
     inbox: Inbox
     nodes: dict[str, Node]
@@ -101,4 +101,4 @@ def set_stage(model: Model | None) -> Iterator[Stage]:
                 )
             stack.callback(child.kill)
             nodes[name] = Node(child, log_file)
-        yield Stage(stack.enter_context(Fleet(settings)), service, inbox, nodes)
+        yield Stage(stack.enter_context(AppContext(settings)), service, inbox, nodes)

@@ -3,14 +3,14 @@
 from collections import Counter
 from datetime import datetime
 
+from matins.db.execution import lookups, runs, steps
+from matins.db.execution.runs import Run
+from matins.db.system import outbox
+from matins.definitions.config import model_from_environment
+from matins.definitions.job_files import load_jobs
 from matins.embedded.loopback import HttpRequest
-from matins.reports.listings import show_run
-from matins.revisions.apply import apply_jobs
-from matins.store.execution import lookups, runs, steps
-from matins.store.execution.runs import Run
-from matins.store.upkeep import outbox
-from matins.workspace.config import model_from_environment
-from matins.workspace.job_files import load_jobs
+from matins.operations.listings import show_run
+from matins.operations.revisions.apply import apply_jobs
 from matins_cli.demo.stage import LEASE_SECONDS, PERIOD, Stage, set_stage
 from matins_cli.output import say, status, text
 from matins_cli.stack import unwind_on_signals
@@ -36,19 +36,19 @@ def run_demo() -> bool:
 
 def _tell(stage: Stage) -> bool:
     _heading(f"Beat fires the starter job every {PERIOD}. All services are healthy")
-    apply_jobs(stage.fleet, load_jobs(stage.fleet.settings)[0], by="demo")
+    apply_jobs(stage.app, load_jobs(stage.app.settings)[0], by="demo")
     first = _narrate(
         stage, stage.wait_for("the first run", lambda: next(iter(_ended(stage)), None))
     )
     if first.verdict != "no-op":
-        print_timeline(show_run(stage.fleet, first.id))
+        print_timeline(show_run(stage.app, first.id))
         return _check(False, "the first run should have found nothing to do")
 
     _heading("The payments service breaks")
     run, interrupted = _break_and_kill(stage)
     _heading(f"matins show {run.id[:8]}")
     _await_delivery(stage, run)
-    print_timeline(show_run(stage.fleet, run.id))
+    print_timeline(show_run(stage.app, run.id))
     say()
     _print_messages(stage, run)
 
@@ -59,12 +59,12 @@ def _tell(stage: Stage) -> bool:
             last = _narrate(stage, _next_run(stage, last.created_at))
         _heading("The service recovers")
         stage.service.broken = False
-        last = _next_run(stage, mended_at := stage.fleet.db.now())
+        last = _next_run(stage, fixed_at := stage.app.db.now())
         # A run that was already under way may have been the first to see it.
         for each in _ended(stage):
             if (
                 each.finished_at
-                and each.finished_at > mended_at
+                and each.finished_at > fixed_at
                 and each.created_at <= last.created_at
             ):
                 _narrate(stage, each)
@@ -91,7 +91,7 @@ def _break_and_kill(stage: Stage) -> tuple[Run, bool]:
     interrupted: list[Run] = []
 
     def kill_the_caller(request: HttpRequest) -> None:
-        for run in lookups.newest(stage.fleet.db, _JOB, 100):
+        for run in lookups.newest(stage.app.db, _JOB, 100):
             if run.trace_id == request.headers["x-trace-id"] and run.worker and not interrupted:
                 interrupted.append(run)
                 stage.nodes[run.worker].child.kill()
@@ -100,9 +100,9 @@ def _break_and_kill(stage: Stage) -> tuple[Run, bool]:
 
     stage.service.on_ticket = kill_the_caller
     stage.service.broken = True
-    run = _next_run(stage, stage.fleet.db.now())
+    run = _next_run(stage, stage.app.db.now())
     # A run that was already under way may have been the first to see the fault.
-    return (runs.get(stage.fleet.db, interrupted[0].id), True) if interrupted else (run, False)
+    return (runs.get(stage.app.db, interrupted[0].id), True) if interrupted else (run, False)
 
 
 def _next_run(stage: Stage, after: datetime) -> Run:
@@ -121,7 +121,7 @@ def _narrate(stage: Stage, run: Run) -> Run:
 def _await_delivery(stage: Stage, run: Run) -> None:
     stage.wait_for(
         "its messages",
-        lambda: all(each.state == "sent" for each in outbox.of_run(stage.fleet.db, run.id)),
+        lambda: all(each.state == "sent" for each in outbox.of_run(stage.app.db, run.id)),
     )
 
 
@@ -147,7 +147,7 @@ def _repeats(stage: Stage, run: Run) -> int:
             if line.get("run") == run.id and line["event"] == "calling model"
         }
     )
-    recorded = [step.position for step in steps.of_run(stage.fleet.db, run.id)]
+    recorded = [step.position for step in steps.of_run(stage.app.db, run.id)]
     model_calls = sum(callers[position] > 1 for position in recorded)
     return model_calls + sum(count > 1 for count in list(stage.service.requests.values()))
 
@@ -161,7 +161,7 @@ def _all_ready(stage: Stage) -> bool:
 
 def _ended(stage: Stage) -> list[Run]:
     """Oldest first."""
-    found = lookups.newest(stage.fleet.db, _JOB, 1000)
+    found = lookups.newest(stage.app.db, _JOB, 1000)
     return [run for run in reversed(found) if run.state in ("done", "failed", "waiting")]
 
 

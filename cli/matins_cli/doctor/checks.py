@@ -4,20 +4,19 @@ import socket
 from collections.abc import Iterable, Iterator
 from urllib.parse import urlsplit
 
-import redis
-
-from matins.errors import InvalidWorkspace, MatinsError, describe
-from matins.fleet import Fleet
+from matins.app_context import AppContext
+from matins.coordination.client import why_no_writes
+from matins.db.errors import NOT_PRIMARY
+from matins.db.execution import writes
+from matins.db.registry import jobs
+from matins.db.system import heartbeats, outbox
+from matins.definitions.config import Channel, load_config
+from matins.definitions.lanes import BUILT_IN
+from matins.errors import InvalidWorkspace, MatinsError
 from matins.notify.messages import PLACEHOLDERS
+from matins.operations.listings import list_jobs
 from matins.redaction import redact
-from matins.reports.listings import list_jobs
-from matins.runs.lock import redis_client
 from matins.settings import Settings
-from matins.store.execution import writes
-from matins.store.register import jobs
-from matins.store.upkeep import heartbeats, outbox
-from matins.workspace.config import Channel, load_config
-from matins.workspace.lanes import BUILT_IN
 from matins_cli.doctor import sizing
 from matins_cli.doctor.findings import Finding
 from matins_cli.doctor.models import try_model
@@ -48,13 +47,16 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield from (_channel(name, channel) for name, channel in config.channels.items())
     yield from _redis(settings, lanes)
     try:
-        with Fleet(settings) as fleet:
+        with AppContext(settings) as app:
+            if app.db.is_read_only():  # No process can then say that it is alive.
+                yield Finding("failed", "database", "Postgres is read-only.", NOT_PRIMARY)
+                return
             yield Finding("ok", "database", "It answers, and its schema is current.")
-            yield from _processes(fleet)
-            yield from _jobs(fleet, workspace)
-            yield from _deliveries(fleet)
-            yield from sizing.lanes(fleet)
-            yield from sizing.jobs(fleet)
+            yield from _processes(app)
+            yield from _jobs(app, workspace)
+            yield from _deliveries(app)
+            yield from sizing.lanes(app)
+            yield from sizing.jobs(app)
     except MatinsError as error:
         yield Finding("failed", "database", str(error))
 
@@ -97,13 +99,12 @@ def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Finding]:
     from matins.broker import Broker
 
     try:
-        with redis_client(settings) as connection:
-            connection.ping()
-        yield Finding("ok", "redis", "It answers.")
+        if trouble := why_no_writes(settings):
+            yield Finding("failed", "redis", f"{trouble.cause}.", trouble.fix)
+        else:
+            yield Finding("ok", "redis", "It answers.")
     except MatinsError as error:
         yield Finding("failed", "redis", str(error))
-    except redis.RedisError as error:
-        yield Finding("failed", "redis", describe(error), "Check MATINS_REDIS_URL.")
     try:
         broker = Broker(settings)
         depths = ", ".join(f"{lane} {broker.depth(lane)}" for lane in lanes)
@@ -113,8 +114,8 @@ def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Finding]:
         yield Finding("failed", "broker", redact(str(error)), fix)
 
 
-def _processes(fleet: Fleet) -> Iterator[Finding]:
-    alive, listed = heartbeats.alive(fleet.db), list_jobs(fleet)
+def _processes(app: AppContext) -> Iterator[Finding]:
+    alive, listed = heartbeats.alive(app.db), list_jobs(app)
     workers, beats = ([p for p in alive if p.role == role] for role in ("worker", "beat"))
     for job in (job for job in listed if job["last_state"] == "failed"):
         name = job["name"]
@@ -138,8 +139,8 @@ def _processes(fleet: Fleet) -> Iterator[Finding]:
         )
 
 
-def _jobs(fleet: Fleet, workspace: Findings | None) -> Iterator[Finding]:
-    applied = {name: job for name, job in jobs.stored(fleet.db).items() if not job.removed}
+def _jobs(app: AppContext, workspace: Findings | None) -> Iterator[Finding]:
+    applied = {name: job for name, job in jobs.stored(app.db).items() if not job.removed}
     if workspace and not workspace.problems:
         same = {f.name for f in workspace.jobs if f.name in applied and applied[f.name].matches(f)}
         for name in sorted({*applied, *(file.name for file in workspace.jobs)} - same):
@@ -150,7 +151,7 @@ def _jobs(fleet: Fleet, workspace: Findings | None) -> Iterator[Finding]:
                 "Its file and the database differ.",
                 f"Run `matins {fix}`.",
             )
-    for job in list_jobs(fleet):
+    for job in list_jobs(app):
         name, check = job["name"], f"job {job['name']}"
         if job["problem"]:
             yield Finding("failed", check, f"Its clock is set aside: {job['problem']}")
@@ -167,20 +168,20 @@ def _jobs(fleet: Fleet, workspace: Findings | None) -> Iterator[Finding]:
                     f"It is {flag}.",
                     f"`matins audit {name}` says why; {fix} ends it.",
                 )
-    for write in writes.unknown(fleet.db):
+    for write in writes.unknown(app.db):
         detail = f"Whether a call to {write.skill} happened is unknown."
         yield Finding(
             "warning", f"job {write.job}", detail, f"See `matins show {write.run_id[:8]}`."
         )
 
 
-def _deliveries(fleet: Fleet) -> Iterator[Finding]:
-    for channel, count, error in outbox.in_trouble(fleet.db):
+def _deliveries(app: AppContext) -> Iterator[Finding]:
+    for channel, count, error in outbox.in_trouble(app.db):
         detail = f"Messages not delivered: {count}. The last: {error}."
         if channel in PLACEHOLDERS:
             yield Finding("warning", "channels", detail, "Set `notify.to`.")
         elif channel.startswith(outbox.SKILL_CHANNEL):
-            yield Finding("failed", f"write-back {channel}", detail, "Mend the skill.")
+            yield Finding("failed", f"write-back {channel}", detail, "Fix the skill.")
         else:
             yield Finding(
                 "failed", f"channel {channel}", detail, f"Try `matins channels test {channel}`."

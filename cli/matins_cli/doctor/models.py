@@ -1,10 +1,10 @@
 """Has a model call a tool and read its result: nothing less shows that an agent can run on it."""
 
+from matins.definitions.config import Config, Price
+from matins.definitions.prices import price_of
 from matins.errors import MatinsError
 from matins.redaction import redact
 from matins.settings import Settings
-from matins.workspace.config import Config, Price
-from matins.workspace.prices import price_of
 from matins_cli.doctor.findings import Finding
 from matins_worker.agent.prompt import tool
 from matins_worker.model.constraint import Choice, Constraint

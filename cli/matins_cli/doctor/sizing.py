@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from datetime import timedelta
 
+from matins.app_context import AppContext
+from matins.db.system import heartbeats, loads
+from matins.definitions.templates import names_used
 from matins.durations import format_duration
-from matins.fleet import Fleet
-from matins.store.upkeep import heartbeats, loads
-from matins.workspace.templates import names_used
 from matins_cli.doctor.findings import Finding
 
 # Arrivals come in bunches, and a lane that is always full makes every run wait.
@@ -15,10 +15,10 @@ _HEADROOM = 1.5
 _NEAR = 0.8
 
 
-def lanes(fleet: Fleet) -> Iterator[Finding]:
+def lanes(app: AppContext) -> Iterator[Finding]:
     """Little's law: the runs in flight are the rate of arrival times the time that each takes."""
-    alive = heartbeats.alive(fleet.db)
-    for load in loads.of_lanes(fleet.db):
+    alive = heartbeats.alive(app.db)
+    for load in loads.of_lanes(app.db):
         in_flight = load.arrivals * min(load.busy / loads.BUSIEST, 1)  # A run has one slot.
         wanted = max(1, math.ceil(in_flight * _HEADROOM))
         slots = sum(process.slots.get(load.lane, 0) for process in alive)
@@ -34,9 +34,9 @@ def lanes(fleet: Fleet) -> Iterator[Finding]:
             yield Finding("ok", f"lane {load.lane}", detail)
 
 
-def jobs(fleet: Fleet) -> Iterator[Finding]:
-    for times in loads.of_jobs(fleet.db):
-        if not (version := fleet.versions.readable(fleet.db, times.job)):
+def jobs(app: AppContext) -> Iterator[Finding]:
+    for times in loads.of_jobs(app.db):
+        if not (version := app.versions.readable(app.db, times.job)):
             continue
         job, check = version.job, f"job {times.job}"
         if times.busy >= _NEAR * job.limits.time:

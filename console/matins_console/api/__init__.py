@@ -9,15 +9,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from matins.app_context import AppContext
 from matins.errors import BrokerUnavailable, DatabaseUnavailable, MatinsError
-from matins.fleet import Fleet
-from matins_console.api import jobs, runs, whole
+from matins_console.api import jobs, overview, runs
 from matins_console.api.wire import Json
 from matins_console.guard import VIEWER
 from matins_console.refusals import put_off, refuse, status_of
 
 
-def create_api(fleet: Fleet) -> FastAPI:
+def create_api(app: AppContext) -> FastAPI:
     # Every route needs a token, whatever else it asks for.
     api = FastAPI(
         title="Matins",
@@ -26,8 +26,8 @@ def create_api(fleet: Fleet) -> FastAPI:
         dependencies=[VIEWER],
         servers=[{"url": "/api"}],
     )
-    api.state.fleet = fleet
-    for routes in (jobs, runs, whole):
+    api.state.context = app
+    for routes in (jobs, runs, overview):
         api.include_router(routes.router)
     api.exception_handler(HTTPException)(refuse)
     api.exception_handler(MatinsError)(_explain)
@@ -39,8 +39,8 @@ def create_api(fleet: Fleet) -> FastAPI:
 
     @api.middleware("http")
     async def bounded(request: Request, onward: Callable[[Request], Awaitable[Any]]) -> Response:
-        """FastAPI reads a body whole, and before it looks at the token."""
-        length, most = request.headers.get("content-length"), fleet.settings.max_result_bytes
+        """FastAPI reads a body overview, and before it looks at the token."""
+        length, most = request.headers.get("content-length"), app.settings.max_result_bytes
         if "transfer-encoding" in request.headers:
             return JSONResponse({"error": "Send a Content-Length."}, 411)
         if int(length or 0) > most:

@@ -4,14 +4,13 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from matins.reports import listings
-from matins.revisions import drafts, edits, versions
-from matins.revisions.drafts import StepFields, Timetable
-from matins.revisions.edits import Draft
-from matins.runs import backfill as backfills
-from matins.runs import controls, memory
+from matins.operations import backfill as backfills
+from matins.operations import controls, listings, memory
+from matins.operations.revisions import drafts, edits, versions
+from matins.operations.revisions.drafts import StepFields, Timetable
+from matins.operations.revisions.edits import Draft
 from matins_console.api.wire import Body, Json
-from matins_console.guard import Admin, TheFleet
+from matins_console.guard import Admin, App
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -37,75 +36,73 @@ class Rollback(Body):
 
 
 @router.get("")
-def list_jobs(fleet: TheFleet) -> Json:
-    return Json(listings.list_jobs(fleet))
+def list_jobs(app: App) -> Json:
+    return Json(listings.list_jobs(app))
 
 
 @router.get("/{job}/versions")
-def list_versions(fleet: TheFleet, job: str) -> Json:
-    return Json(versions.listed(fleet, job))
+def list_versions(app: App, job: str) -> Json:
+    return Json(versions.listed(app, job))
 
 
 @router.get("/{job}/diff")
-def compare_versions(fleet: TheFleet, job: str, old: int, new: int | None = None) -> Json:
-    return Json({"diff": versions.compare(fleet, job, old, new)})
+def compare_versions(app: App, job: str, old: int, new: int | None = None) -> Json:
+    return Json({"diff": versions.compare(app, job, old, new)})
 
 
 @router.get("/{job}/source")
-def read_source(fleet: TheFleet, job: str) -> Json:
-    return Json(edits.draft_of(fleet, job))
+def read_source(app: App, job: str) -> Json:
+    return Json(edits.draft_of(app, job))
 
 
 @router.put("/{job}/source")
-def edit_source(fleet: TheFleet, by: Admin, job: str, draft: Draft) -> Json:
+def edit_source(app: App, by: Admin, job: str, draft: Draft) -> Json:
     """Stores a version, unless another has been stored since `base`."""
-    return Json(edits.save(fleet, job, draft, by=by))
+    return Json(edits.save(app, job, draft, by=by))
 
 
 @router.patch("/{job}/steps/{step}")
-def edit_step(fleet: TheFleet, by: Admin, job: str, step: str, fields: StepFields) -> Json:
-    draft = drafts.change_step(edits.draft_of(fleet, job), step, fields)
-    return Json(edits.save(fleet, job, draft, by=by))
+def edit_step(app: App, by: Admin, job: str, step: str, fields: StepFields) -> Json:
+    draft = drafts.change_step(edits.draft_of(app, job), step, fields)
+    return Json(edits.save(app, job, draft, by=by))
 
 
 @router.put("/{job}/schedule")
-def edit_schedule(fleet: TheFleet, by: Admin, job: str, timetable: Timetable) -> Json:
-    draft = drafts.change_timetable(edits.draft_of(fleet, job), timetable)
-    return Json(edits.save(fleet, job, draft, by=by))
+def edit_schedule(app: App, by: Admin, job: str, timetable: Timetable) -> Json:
+    draft = drafts.change_timetable(edits.draft_of(app, job), timetable)
+    return Json(edits.save(app, job, draft, by=by))
 
 
 @router.get("/{job}/memory")
-def read_memory(fleet: TheFleet, job: str) -> Json:
-    return Json(memory.read_memory(fleet, job).value)
+def read_memory(app: App, job: str) -> Json:
+    return Json(memory.read_memory(app, job).value)
 
 
 @router.put("/{job}/memory")
-def set_memory(fleet: TheFleet, by: Admin, job: str, value: dict[str, Any]) -> Json:
+def set_memory(app: App, by: Admin, job: str, value: dict[str, Any]) -> Json:
     """An empty object resets it."""
-    memory.set_memory(fleet, job, value or None, by=by)
-    return read_memory(fleet, job)
+    memory.set_memory(app, job, value or None, by=by)
+    return read_memory(app, job)
 
 
 @router.post("/{job}/run")
-def run(fleet: TheFleet, by: Admin, job: str, body: Fire | None = None) -> Json:
+def run(app: App, by: Admin, job: str, body: Fire | None = None) -> Json:
     """Times are ISO, and in the job's zone unless they have an offset."""
-    fired = controls.fire_by_hand(fleet, job, **(body or Fire()).model_dump(), by=by)
-    return Json(listings.brief(fleet, fired))
+    fired = controls.fire_by_hand(app, job, **(body or Fire()).model_dump(), by=by)
+    return Json(listings.brief(app, fired))
 
 
 @router.post("/{job}/backfill")
-def backfill(fleet: TheFleet, by: Admin, job: str, body: Backfill) -> Json:
-    plan = backfills.plan_backfill(fleet, job, body.start, body.end)
-    return Json(listings.briefs(fleet, backfills.backfill(fleet, plan, by=by)))
+def backfill(app: App, by: Admin, job: str, body: Backfill) -> Json:
+    plan = backfills.plan_backfill(app, job, body.start, body.end)
+    return Json(listings.briefs(app, backfills.backfill(app, plan, by=by)))
 
 
 @router.post("/{job}/rollback")
-def rollback(fleet: TheFleet, by: Admin, job: str, body: Rollback | None = None) -> Json:
-    return Json(versions.rollback(fleet, job, (body or Rollback()).version, by=by))
+def rollback(app: App, by: Admin, job: str, body: Rollback | None = None) -> Json:
+    return Json(versions.rollback(app, job, (body or Rollback()).version, by=by))
 
 
 @router.post("/{job}/{switch}")
-def switch(
-    fleet: TheFleet, by: Admin, job: str, switch: controls.Flip, body: Note | None = None
-) -> Json:
-    return Json(controls.flip(fleet, switch, job, note=(body or Note()).note, by=by))
+def switch(app: App, by: Admin, job: str, switch: controls.Flip, body: Note | None = None) -> Json:
+    return Json(controls.flip(app, switch, job, note=(body or Note()).note, by=by))

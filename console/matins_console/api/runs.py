@@ -5,12 +5,11 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from matins.reports import listings
-from matins.runs import repair
-from matins.store.execution.lookups import Search
-from matins.workflow import approvals
+from matins.db.execution.lookups import Search
+from matins.operations import listings, repair
+from matins.runs import approvals
 from matins_console.api.wire import Body, Json, Limit
-from matins_console.guard import Admin, Approver, TheFleet
+from matins_console.guard import Admin, App, Approver
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
@@ -37,7 +36,7 @@ class Approve(Reject):
 
 @router.get("")
 def list_runs(
-    fleet: TheFleet,
+    app: App,
     job: str | None = None,
     verdict: str | None = None,
     key: str | None = None,
@@ -49,51 +48,47 @@ def list_runs(
 
     For the next page, give the last `created_at` or, if `verdict` is an ending, `finished_at`.
     """
-    return Json(listings.list_runs(fleet, job, limit, Search(verdict, key, trace_id, before)))
+    return Json(listings.list_runs(app, job, limit, Search(verdict, key, trace_id, before)))
 
 
 @router.get("/{run}")
-def show(fleet: TheFleet, run: str) -> Json:
-    return Json(listings.show_run(fleet, run))
+def show(app: App, run: str) -> Json:
+    return Json(listings.show_run(app, run))
 
 
 @router.post("/{run}/retry")
-def retry(fleet: TheFleet, by: Admin, run: str, body: Retry | None = None) -> Json:
+def retry(app: App, by: Admin, run: str, body: Retry | None = None) -> Json:
     afresh = (body or Retry()).afresh
-    return Json(listings.brief(fleet, repair.retry(fleet, run, afresh=afresh, by=by)))
+    return Json(listings.brief(app, repair.retry(app, run, afresh=afresh, by=by)))
 
 
 @router.post("/{run}/cancel")
-def cancel(fleet: TheFleet, by: Admin, run: str) -> Json:
-    return Json(listings.brief(fleet, repair.cancel(fleet, run, by=by)))
+def cancel(app: App, by: Admin, run: str) -> Json:
+    return Json(listings.brief(app, repair.cancel(app, run, by=by)))
 
 
 @router.post("/{run}/resolve")
-def resolve(fleet: TheFleet, by: Admin, run: str, body: Resolve) -> Json:
-    return Json(listings.brief(fleet, repair.resolve(fleet, run, **body.model_dump(), by=by)))
+def resolve(app: App, by: Admin, run: str, body: Resolve) -> Json:
+    return Json(listings.brief(app, repair.resolve(app, run, **body.model_dump(), by=by)))
 
 
 @router.post("/{run}/approve")
-def approve(fleet: TheFleet, by: Approver, run: str, body: Approve | None = None) -> Json:
+def approve(app: App, by: Approver, run: str, body: Approve | None = None) -> Json:
     given = (body or Approve()).model_dump()
-    return Json(
-        listings.brief(fleet, approvals.answer_run(fleet, run, approved=True, by=by, **given))
-    )
+    return Json(listings.brief(app, approvals.answer_run(app, run, approved=True, by=by, **given)))
 
 
 @router.post("/{run}/reject")
-def reject(fleet: TheFleet, by: Approver, run: str, body: Reject | None = None) -> Json:
+def reject(app: App, by: Approver, run: str, body: Reject | None = None) -> Json:
     given = (body or Reject()).model_dump()
-    return Json(
-        listings.brief(fleet, approvals.answer_run(fleet, run, approved=False, by=by, **given))
-    )
+    return Json(listings.brief(app, approvals.answer_run(app, run, approved=False, by=by, **given)))
 
 
 @router.post("/{run}/pin")
-def pin(fleet: TheFleet, by: Admin, run: str) -> Json:
-    return Json(listings.brief(fleet, repair.set_pinned(fleet, run, True, by=by)))
+def pin(app: App, by: Admin, run: str) -> Json:
+    return Json(listings.brief(app, repair.set_pinned(app, run, True, by=by)))
 
 
 @router.post("/{run}/unpin")
-def unpin(fleet: TheFleet, by: Admin, run: str) -> Json:
-    return Json(listings.brief(fleet, repair.set_pinned(fleet, run, False, by=by)))
+def unpin(app: App, by: Admin, run: str) -> Json:
+    return Json(listings.brief(app, repair.set_pinned(app, run, False, by=by)))

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import get_args
 
-from matins.reports.listings import Report
-from matins.runs.outcome import SUCCESSES, State, Verdict
-from matins.store.workflow.questions import Question
-from matins.workflow import ladder
-from matins.workflow.steps import Step
-from matins.workspace.job import Job
+from matins.db.workflow.questions import Question
+from matins.definitions import ladder
+from matins.definitions.job import Job
+from matins.definitions.steps import StepSpec
+from matins.operations.listings import Report
+from matins.outcome import SUCCESSES, State, Verdict
 
 _MOST_PIECES = 100
 _MOVES = (*get_args(State), *get_args(Verdict))
@@ -80,7 +80,7 @@ def chart(
 
 
 def _attempts(run: Report) -> list[Bar]:
-    """A claim ends at the next word from its worker or from the keeper, not from a person."""
+    """A claim ends at the next word from its worker or from maintenance, not from a person."""
     bars: dict[str, Bar] = {}
     pieces: dict[str, list[Piece]] = {}
     held: Bar | None = None
@@ -135,7 +135,7 @@ def _belongs(position: str, bar: Bar, stage: Report) -> bool:
     return bool(step == stage["step"] and (ended is None or bar.start <= ended))
 
 
-def _stage(stage: Report, step: Step | None, asked: Sequence[Question], end: datetime) -> Bar:
+def _stage(stage: Report, step: StepSpec | None, asked: Sequence[Question], end: datetime) -> Bar:
     start, finish = stage["started_at"], stage["finished_at"]
     # Any other step's timeout leaves out its waits, and ends it with a reason.
     waits = step and step.external and not step.for_each and (step.external.timeout or step.timeout)
@@ -146,7 +146,7 @@ def _stage(stage: Report, step: Step | None, asked: Sequence[Question], end: dat
         if q.step.partition("[")[0] == stage["step"]
     )
     return Bar(
-        stage["step"] + (f" (lap {stage['lap']})" if stage["lap"] > 1 else ""),
+        stage["step"] + (f" (iteration {stage['lap']})" if stage["lap"] > 1 else ""),
         stage["kind"],
         start,
         finish,

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from statistics import fmean
 
-from matins.workflow.graph import Graph
-from matins.workflow.steps import Step
+from matins.definitions.graph import Graph
+from matins.definitions.steps import StepSpec
 
 WIDTH, HEIGHT = 168, 44
 _ACROSS, _DOWN = WIDTH + 14, HEIGHT + 20
@@ -15,7 +15,7 @@ _MARGIN, _TRACK = 4, 9
 
 @dataclass(frozen=True)
 class Node:
-    step: Step
+    step: StepSpec
     x: float
     y: float
 

@@ -5,20 +5,20 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from matins.app_context import AppContext
 from matins.errors import MatinsError
-from matins.fleet import Fleet
-from matins_console.pages import editing, jobs, runs, signing_in, whole
-from matins_console.pages.visits import SignedOut
+from matins_console.pages import editing, jobs, overview, runs, signing_in
+from matins_console.pages.request_context import SignedOut
 from matins_console.refusals import status_of
 from matins_console.rendering import page
 
 _TITLES = {403: "Not allowed", 404: "Not found", 413: "Too large", 503: "Matins cannot answer now"}
 
 
-def create_pages(fleet: Fleet) -> FastAPI:
+def create_pages(app: AppContext) -> FastAPI:
     pages = FastAPI(openapi_url=None)
-    pages.state.fleet = fleet
-    for routes in (signing_in, whole, runs, jobs, editing):
+    pages.state.context = app
+    for routes in (signing_in, overview, runs, jobs, editing):
         pages.include_router(routes.router)
     pages.mount("/static", StaticFiles(packages=[("matins_console", "static")]))
     pages.exception_handler(SignedOut)(signing_in.ask_for_token)

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from matins import access
-from matins.fleet import Fleet
+from matins.app_context import AppContext
+from matins.operations import access
 from matins_console.bodies import read_form
-from matins_console.guard import TheFleet
-from matins_console.pages.visits import AVisit, cookie_name, require_same_site
+from matins_console.guard import App
+from matins_console.pages.request_context import SignedIn, cookie_name, require_same_site
 from matins_console.rendering import page
 
 router = APIRouter()
@@ -27,35 +27,35 @@ def ask_for_token(request: Request, _: Exception | None = None) -> Response:
 
 
 @router.get("/sign-in")
-def by_link(request: Request, fleet: TheFleet, token: str = "") -> Response:
+def by_link(request: Request, app: App, token: str = "") -> Response:
     if not token:
         return page("sign_in.html", 200, onward="/", refused=False)
-    return _sign_in(request, fleet, token, "/")
+    return _sign_in(request, app, token, "/")
 
 
 @router.post("/sign-in")
-async def by_form(request: Request, fleet: TheFleet) -> Response:
+async def by_form(request: Request, app: App) -> Response:
     require_same_site(request)
     form = await read_form(request, _FORM_BYTES)
     secret, onward = form.get("token", ""), form.get("onward", "/")
-    return await run_in_threadpool(_sign_in, request, fleet, secret, onward)
+    return await run_in_threadpool(_sign_in, request, app, secret, onward)
 
 
 @router.post("/sign-out")
-def sign_out(visit: AVisit) -> Response:
-    access.close_session(visit.fleet, visit.session)
+def sign_out(ctx: SignedIn) -> Response:
+    access.close_session(ctx.app, ctx.session)
     response = RedirectResponse("/sign-in", 303)
-    response.delete_cookie(cookie_name(visit.request))
+    response.delete_cookie(cookie_name(ctx.request))
     return response
 
 
-def _sign_in(request: Request, fleet: Fleet, secret: str, onward: str) -> Response:
-    if (token := access.identify(fleet, secret.strip())) is None:
+def _sign_in(request: Request, app: AppContext, secret: str, onward: str) -> Response:
+    if (token := access.identify(app, secret.strip())) is None:
         return page("sign_in.html", 401, onward=onward, refused=True)
     response = RedirectResponse(onward if _OWN_PATH.fullmatch(onward) else "/", 303)
     response.set_cookie(
         cookie_name(request),
-        access.open_session(fleet, token),
+        access.open_session(app, token),
         max_age=int(access.SESSION_LASTS.total_seconds()),
         httponly=True,
         samesite="lax",  # So that a link in a chat message opens signed in.

@@ -4,13 +4,14 @@ from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
+from matins.app_context import AppContext
+from matins.db.execution import runs
+from matins.db.workflow import questions
 from matins.errors import DatabaseUnavailable, MatinsError
-from matins.fleet import Fleet
-from matins.store.execution import runs
-from matins.store.workflow import questions
-from matins.workflow import approvals, links
-from matins.workflow.approvals import AlreadyClosed, Answer
-from matins.workflow.links import Link
+from matins.notify import links
+from matins.notify.links import Link
+from matins.runs import approvals
+from matins.runs.approvals import AlreadyClosed, Answer
 from matins_console.bodies import answer_in, read_form
 from matins_console.rendering import page
 
@@ -21,28 +22,28 @@ _LONGEST_NAME = 100
 
 @router.get(links.PATH + "/{token}")
 def show(token: str, request: Request) -> HTMLResponse:
-    return _respond(request.app.state.fleet, token, None)
+    return _respond(request.app.state.context, token, None)
 
 
 @router.post(links.PATH + "/{token}")
 async def decide(token: str, request: Request) -> HTMLResponse:
-    fleet: Fleet = request.app.state.fleet
-    form = await read_form(request, fleet.settings.max_input_bytes)
-    return await run_in_threadpool(_respond, fleet, token, form)
+    app: AppContext = request.app.state.context
+    form = await read_form(request, app.settings.max_input_bytes)
+    return await run_in_threadpool(_respond, app, token, form)
 
 
-def _respond(fleet: Fleet, token: str, form: dict[str, str] | None) -> HTMLResponse:
+def _respond(app: AppContext, token: str, form: dict[str, str] | None) -> HTMLResponse:
     try:
-        if (link := links.read_link(fleet.settings, token)) is None:
+        if (link := links.read_link(app.settings, token)) is None:
             return _notice(404, "This link is not valid", "Check that all of it was copied.")
-        question, now = questions.get(fleet.db, link.question), fleet.db.now()
+        question, now = questions.get(app.db, link.question), app.db.now()
         if question is None or link.expires < now.timestamp():
             return _notice(410, "This link has expired", "Use a newer one, or `matins approve`.")
         approvals.require_open(question, now)
         error = None
         try:
             if form is not None:
-                answered = approvals.answer(fleet, question.id, _answer(link, form))
+                answered = approvals.answer(app, question.id, _answer(link, form))
                 return _notice(200, answered.state.capitalize(), question.message)
         except (AlreadyClosed, DatabaseUnavailable):
             raise
@@ -51,7 +52,7 @@ def _respond(fleet: Fleet, token: str, form: dict[str, str] | None) -> HTMLRespo
         return page(
             "question.html",
             400 if error else 200,
-            run=runs.get(fleet.db, question.root_id),
+            run=runs.get(app.db, question.root_id),
             question=question,
             link=link,
             form=form or {},

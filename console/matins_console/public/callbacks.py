@@ -4,9 +4,9 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from matins.fleet import Fleet
+from matins.app_context import AppContext
 from matins.payloads import check_payload, parse_json
-from matins.workflow import callbacks
+from matins.runs import callbacks
 from matins_console.bodies import read_body
 from matins_console.public.schemes import Delivery, proven
 
@@ -15,22 +15,22 @@ router = APIRouter()
 
 @router.post(callbacks.PATH + "/{id}")
 async def receive(id: str, request: Request) -> JSONResponse:
-    fleet: Fleet = request.app.state.fleet
-    body = await read_body(request, fleet.settings.max_input_bytes)
+    app: AppContext = request.app.state.context
+    body = await read_body(request, app.settings.max_input_bytes)
     delivery = Delivery(request.headers, request.query_params, body)
-    first = await run_in_threadpool(_receive, fleet, id, delivery)
+    first = await run_in_threadpool(_receive, app, id, delivery)
     return JSONResponse({"id": id, "repeat": not first}, 202 if first else 200)
 
 
-def _receive(fleet: Fleet, id: str, delivery: Delivery) -> bool:
-    if (found := callbacks.find(fleet, id)) is None:
+def _receive(app: AppContext, id: str, delivery: Delivery) -> bool:
+    if (found := callbacks.find(app, id)) is None:
         raise HTTPException(404, "No step expects a callback with this id.")
     wait, hook = found
     proven([hook], delivery)
-    settings = fleet.settings
+    settings = app.settings
     try:
         result = parse_json(delivery.body or b"{}")
         check_payload(result, max_bytes=settings.max_input_bytes, max_depth=settings.max_depth)
     except ValueError as error:
         raise HTTPException(400, f"The body cannot be read as JSON: {error}.") from None
-    return callbacks.receive(fleet, wait, result)
+    return callbacks.receive(app, wait, result)

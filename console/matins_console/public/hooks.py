@@ -8,13 +8,13 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
-from matins.fleet import Fleet
+from matins.app_context import AppContext
+from matins.db.execution import seen_events
+from matins.db.registry import jobs
+from matins.definitions.triggers import Trigger, Webhook
 from matins.runs.admission import Admission, admit
 from matins.runs.events import message_firing
 from matins.runs.firing import Firing
-from matins.store.execution import receipts
-from matins.store.register import jobs
-from matins.workspace.triggers import Trigger, Webhook
 from matins_console.bodies import read_body
 from matins_console.public.schemes import SCHEMES, Delivery, proven
 
@@ -26,28 +26,29 @@ _RETRIES_WITHIN = timedelta(minutes=5)
 
 @router.post("/hooks/{job}")
 async def receive(job: str, request: Request) -> JSONResponse:
-    fleet: Fleet = request.app.state.fleet
-    body = await read_body(request, fleet.settings.max_input_bytes)
+    app: AppContext = request.app.state.context
+    body = await read_body(request, app.settings.max_input_bytes)
     delivery = Delivery(request.headers, request.query_params, body)
-    admission = await run_in_threadpool(_admit, fleet, job, delivery)
-    request.app.state.publisher.submit(admission.announce, fleet.broker)
-    run = admission.run
+    admission = await run_in_threadpool(_admit, app, job, delivery)
+    run = admission.announce(app.broker)
     answer = {name: getattr(run, name) for name in ("id", "job", "key", "state", "reason")}
     return JSONResponse(answer, 202 if admission.new else 200)
 
 
-def _admit(fleet: Fleet, job: str, delivery: Delivery) -> Admission:
-    version = fleet.versions.current(fleet.db, job) if jobs.is_applied(fleet.db, job) else None
+def _admit(app: AppContext, job: str, delivery: Delivery) -> Admission:
+    version = app.versions.current(app.db, job) if jobs.is_applied(app.db, job) else None
     triggers = {t.webhook: t for t in version.job.triggers if t.webhook} if version else {}
     if not (version and triggers):
         raise HTTPException(404, "No applied job of this name has a webhook trigger.")
     hook = proven(triggers, delivery)
-    firing = _firing(fleet, job, triggers[hook], hook, delivery)
-    with fleet.db.transaction() as tx:
-        return admit(tx, fleet, version, firing)
+    firing = _firing(app, job, triggers[hook], hook, delivery)
+    with app.db.transaction() as tx:
+        return admit(tx, app, version, firing)
 
 
-def _firing(fleet: Fleet, job: str, trigger: Trigger, hook: Webhook, delivery: Delivery) -> Firing:
+def _firing(
+    app: AppContext, job: str, trigger: Trigger, hook: Webhook, delivery: Delivery
+) -> Firing:
     scheme, body = SCHEMES[hook.scheme], delivery.body or b"{}"
     if body.startswith(b"payload="):  # GitHub's default is a form with the JSON in it.
         body = (
@@ -56,8 +57,8 @@ def _firing(fleet: Fleet, job: str, trigger: Trigger, hook: Webhook, delivery: D
             .encode("latin-1")
         )
     type = delivery.header(scheme.type_headers)
-    id = delivery.header(scheme.id_headers) or receipts.alias(fleet.db, job, body, _RETRIES_WITHIN)
-    firing = message_firing(trigger, fleet.settings, id, body, type)
+    id = delivery.header(scheme.id_headers) or seen_events.alias(app.db, job, body, _RETRIES_WITHIN)
+    firing = message_firing(trigger, app.settings, id, body, type)
     if firing.fault:
         raise HTTPException(400, firing.fault.headline)
     if (hook.scheme, type) == ("github", "ping"):  # It only says that the hook was set up.

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from fastapi import HTTPException
 from standardwebhooks.webhooks import WebhookVerificationError
 
+from matins.definitions.triggers import Webhook, read_variable
 from matins.errors import MatinsError
 from matins.redaction import conceal
 from matins.signing import standard_signer
-from matins.workspace.triggers import Webhook, read_variable
 
 
 class Unproven(Exception):

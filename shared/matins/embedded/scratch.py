@@ -9,10 +9,10 @@ from pathlib import Path
 
 import redis
 
+from matins.db.schema import migrate, temporary_schema
 from matins.embedded.servers import Postgres, Valkey, within_reach
 from matins.errors import MatinsError, describe
 from matins.settings import Settings
-from matins.store.schema import migrate, temporary_schema
 
 
 @dataclass(frozen=True)

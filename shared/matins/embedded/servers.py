@@ -17,11 +17,11 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from matins.db.database import Database
 from matins.embedded.install import binaries
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.processes import Child
 from matins.settings import Settings
-from matins.store.database import Database
 
 _START_SECONDS = 60
 

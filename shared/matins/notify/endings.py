@@ -2,43 +2,43 @@
 
 from functools import partial
 
-from matins.fleet import Fleet
+from matins.app_context import AppContext
+from matins.db.database import Transaction
+from matins.db.execution import runs, writes
+from matins.db.execution.runs import Run
+from matins.db.registry import job_status, switches
+from matins.db.registry.jobs import Version
+from matins.db.system import audit
 from matins.notify.messages import Message, post
 from matins.notify.policy import decide
 from matins.notify.written import writes_in_brief
-from matins.runs.outcome import Outcome
-from matins.store.database import Transaction
-from matins.store.execution import runs, writes
-from matins.store.execution.runs import Run
-from matins.store.register import standings, switches
-from matins.store.register.jobs import Version
-from matins.store.upkeep import audit
+from matins.outcome import Outcome
 
 _FAILURES_TO_PAUSE = 5
 
 
-def announce_ending(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome) -> None:
+def announce_ending(tx: Transaction, app: AppContext, run: Run, outcome: Outcome) -> None:
     if outcome.state in ("done", "failed"):
-        _announce_result(tx, fleet.versions.readable(tx, run.job, run.version), run, outcome)
-    announce_wait_or_doubt(tx, fleet, run, outcome)
+        _announce_result(tx, app.versions.readable(tx, run.job, run.version), run, outcome)
+    announce_wait_or_doubt(tx, app, run, outcome)
 
 
-def announce_wait_or_doubt(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome) -> None:
+def announce_wait_or_doubt(tx: Transaction, app: AppContext, run: Run, outcome: Outcome) -> None:
     """All that a child has to tell: it sends no verdict."""
     if outcome.state == "waiting" and outcome.reason == "daily_limit":
-        version = fleet.versions.readable(tx, run.job, run.version)
+        version = app.versions.readable(tx, run.job, run.version)
         message = Message(event="message", reason="daily_limit", headline=str(outcome.headline))
         once = ("daily_limit", run.job, tx.now().date())
         post(tx, message.about(runs.get(tx, run.root_id)), version, problem=True, once=once)
     if outcome.waits_for:
-        _announce_unknown(tx, fleet, run, writes.get(tx, outcome.waits_for))
+        _announce_unknown(tx, app, run, writes.get(tx, outcome.waits_for))
     elif outcome.final and not outcome.succeeded:
-        announce_unknown_writes(tx, fleet, run)
+        announce_unknown_writes(tx, app, run)
 
 
-def announce_unknown_writes(tx: Transaction, fleet: Fleet, run: Run) -> None:
+def announce_unknown_writes(tx: Transaction, app: AppContext, run: Run) -> None:
     for write in writes.unknown(tx, [run.id]):
-        _announce_unknown(tx, fleet, run, write)
+        _announce_unknown(tx, app, run, write)
 
 
 def pause_and_say_so(
@@ -60,10 +60,10 @@ def _announce_result(tx: Transaction, version: Version | None, run: Run, outcome
     when = version.job.notify.when if version else "change"
     weigh = partial(decide, outcome=outcome, when=when, on_the_clock=run.trigger == "clock")
     # Most runs leave it as it was, and those need not wait for each other's commits.
-    before = standings.get(tx, run.job)
-    if (decision := weigh(before)).standing != before or decision.problem:
-        decision = weigh(standings.lock(tx, run.job))
-        standings.save(tx, run.job, decision.standing)
+    before = job_status.get(tx, run.job)
+    if (decision := weigh(before)).status != before or decision.problem:
+        decision = weigh(job_status.lock(tx, run.job))
+        job_status.save(tx, run.job, decision.status)
     if decision.news or decision.problem:
         headline, details = str(outcome.headline), outcome.details
         if decision.recovered and outcome.reported:
@@ -78,13 +78,13 @@ def _announce_result(tx: Transaction, version: Version | None, run: Run, outcome
             writes=writes_in_brief(tx, run),
         )
         post(tx, message.about(run), version, news=decision.news, problem=decision.problem)
-    failures = decision.standing.permanent_failures
+    failures = decision.status.permanent_failures
     if failures >= _FAILURES_TO_PAUSE and version and version.job.schedules(run.job):
         why = f"its last {failures} runs failed for a cause that will not pass by itself."
-        pause_and_say_so(tx, run.job, version, why, f"Mend this: {outcome.headline}")
+        pause_and_say_so(tx, run.job, version, why, f"Fix this: {outcome.headline}")
 
 
-def _announce_unknown(tx: Transaction, fleet: Fleet, run: Run, write: writes.Write) -> None:
+def _announce_unknown(tx: Transaction, app: AppContext, run: Run, write: writes.Write) -> None:
     message = Message(
         event="unknown_write",
         headline=f"Nobody knows whether {write.skill} happened.",
@@ -93,5 +93,5 @@ def _announce_unknown(tx: Transaction, fleet: Fleet, run: Run, write: writes.Wri
     )
     # Many runs can park on one keyed write. It is news again only if it has been sent again.
     once = ("unknown", write.id, write.sender_run, write.sender_epoch)
-    version = fleet.versions.readable(tx, run.job, run.version)
+    version = app.versions.readable(tx, run.job, run.version)
     post(tx, message.about(runs.get(tx, run.root_id)), version, problem=True, once=once)

@@ -4,20 +4,20 @@ import uuid
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from matins.db.database import Sql
+from matins.db.execution.runs import Run
+from matins.db.registry.jobs import Version
+from matins.db.system import outbox
+from matins.definitions.job import Notify
+from matins.definitions.templates import render
 from matins.errors import TemplateError
 from matins.notify.text import defuse
 from matins.redaction import redact, redact_data
-from matins.store.database import Sql
-from matins.store.execution.runs import Run
-from matins.store.register.jobs import Version
-from matins.store.upkeep import outbox
-from matins.workspace.job import Notify
-from matins.workspace.templates import render
 
 Event = Literal["verdict", "failed", "message", "digest", "overdue", "approval", "unknown_write"]
 
 # Stand-ins for the workspace's default channels. Whoever posts a message may have no matins.yaml
-# to hand, so the keeper fills these in.
+# to hand, so maintenance fills these in.
 DEFAULT_NEWS, DEFAULT_PROBLEMS = PLACEHOLDERS = (":news", ":problems")
 
 _NAMESPACE = uuid.UUID("6b1f0c1e-5d0b-4f6e-9a53-6d6174696e73")

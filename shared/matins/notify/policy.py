@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from matins.runs.outcome import Outcome
-from matins.store.register.standings import Standing
+from matins.db.registry.job_status import JobStatus
+from matins.outcome import Outcome
 
 # Failures that the next slot would only repeat.
 _PERMANENT = ("model_refused", "configuration", "missing_skill")
@@ -11,13 +11,13 @@ _PERMANENT = ("model_refused", "configuration", "missing_skill")
 
 @dataclass(frozen=True)
 class Decision:
-    standing: Standing
+    status: JobStatus
     news: bool = False
     problem: bool = False
     recovered: bool = False
 
 
-def decide(before: Standing, outcome: Outcome, when: str, *, on_the_clock: bool) -> Decision:
+def decide(before: JobStatus, outcome: Outcome, when: str, *, on_the_clock: bool) -> Decision:
     """For a run that is done or failed."""
     if outcome.state == "failed":
         # Off the clock, a template error is most likely one caller's bad input.
@@ -25,9 +25,9 @@ def decide(before: Standing, outcome: Outcome, when: str, *, on_the_clock: bool)
             outcome.reason == "template_error" and on_the_clock
         )
         streak = before.permanent_failures + 1 if permanent else 0
-        return Decision(Standing("failed", "failed", streak), problem=before.trouble != "failed")
+        return Decision(JobStatus("failed", "failed", streak), problem=before.trouble != "failed")
     if outcome.verdict == "blocked":
-        return Decision(Standing("blocked", "blocked"), problem=True)
+        return Decision(JobStatus("blocked", "blocked"), problem=True)
 
     fingerprint = outcome.fingerprint or outcome.verdict
     first_no_op = (
@@ -40,7 +40,7 @@ def decide(before: Standing, outcome: Outcome, when: str, *, on_the_clock: bool)
     }[when]
     recovered = before.trouble == "failed" or (before.trouble == "blocked" and worth_telling)
     return Decision(
-        Standing(fingerprint),
+        JobStatus(fingerprint),
         news=worth_telling and not outcome.reported,
         # Whoever heard of the trouble hears of its end.
         problem=recovered,

@@ -4,10 +4,10 @@ from collections import Counter
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from matins.db.database import Transaction
+from matins.db.system import outbox
+from matins.db.system.outbox import Delivery
 from matins.notify.messages import Message
-from matins.store.database import Transaction
-from matins.store.upkeep import outbox
-from matins.store.upkeep.outbox import Delivery
 
 _MOST_LINES = 40
 _LINE_CHARS = 200

@@ -4,11 +4,11 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from matins.db.database import Sql
+from matins.db.execution import steps
+from matins.db.execution.runs import Run
+from matins.db.execution.steps import WriteCall
 from matins.redaction import MASK, is_secret_name, redact_data
-from matins.store.database import Sql
-from matins.store.execution import steps
-from matins.store.execution.runs import Run
-from matins.store.execution.steps import WriteCall
 
 _MOST_READ = 30
 _MOST_LISTED = 10

@@ -1,1 +1,1 @@
-"""The life of a run, as every process sees it: admission, changes of state and repair."""
+"""The life of a run, as every process sees it: admission, and each change of state."""

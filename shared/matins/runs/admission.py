@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import structlog
 
+from matins.app_context import AppContext
+from matins.db.database import Sql, Transaction
+from matins.db.execution import lock_queue, runs, seen_events
+from matins.db.execution.runs import NewRun, Ready, Run
+from matins.db.registry import switches
+from matins.db.registry.jobs import Version
+from matins.db.system import audit
+from matins.definitions.templates import holds, render
 from matins.errors import BacklogFull, CalendarError, MatinsError, TemplateError
-from matins.fleet import Fleet
 from matins.notify.endings import announce_ending
+from matins.outcome import REPEATABLE_TRIGGERS, Outcome
 from matins.payloads import check_payload
 from matins.redaction import redact, redact_data
-from matins.runs.chaining import relay_ending
+from matins.runs.chaining import chain_ending
 from matins.runs.firing import MAX_KEY_CHARS, Fault, Firing
 from matins.runs.names import firing_names
-from matins.runs.outcome import REPEATABLE_TRIGGERS, Outcome
 from matins.settings import Settings
-from matins.store.database import Sql, Transaction
-from matins.store.execution import receipts, runs, turns
-from matins.store.execution.runs import NewRun, Ready, Run
-from matins.store.register import switches
-from matins.store.register.jobs import Version
-from matins.store.upkeep import audit
-from matins.workspace.templates import holds, render
 
 if TYPE_CHECKING:
     from matins.broker import Broker
@@ -50,30 +50,30 @@ class Admission:
             state=run.state,
             reason=run.reason,
         )
-        if self.new and run.has_turn:
+        if self.new and run.holds_lock:
             broker.publish([Ready(run.id, run.lane)])
         return run
 
 
-def fire(fleet: Fleet, job: str, firing: Firing, *, by: str | None = None) -> Run:
+def fire(app: AppContext, job: str, firing: Firing, *, by: str | None = None) -> Run:
     """Admit a firing in a transaction of its own, and tell the workers. `by` is its operator."""
-    check_firing(firing, fleet.settings)
-    broker = fleet.broker  # If it is not set up, say so before there is a run.
-    with fleet.db.transaction() as tx:
-        admission = admit(tx, fleet, fleet.versions.current(tx, job), firing)
+    check_firing(firing, app.settings)
+    broker = app.broker  # If it is not set up, say so before there is a run.
+    with app.db.transaction() as tx:
+        admission = admit(tx, app, app.versions.current(tx, job), firing)
         if by:
             audit.add(tx, by, "run", job, run_id=admission.run.id)
     return admission.announce(broker)
 
 
-def admit(tx: Transaction, fleet: Fleet, version: Version, firing: Firing) -> Admission:
+def admit(tx: Transaction, app: AppContext, version: Version, firing: Firing) -> Admission:
     """Leave a record of this firing: a new run, or a count on the run that has its id or key."""
     if firing.event is None:
-        return _admit_by_key(tx, fleet, version, firing)
-    if run_id := receipts.lock(tx, version.name, firing.natural_key):
+        return _admit_by_key(tx, app, version, firing)
+    if run_id := seen_events.lock(tx, version.name, firing.natural_key):
         return Admission(runs.count_firing(tx, run_id), new=False)
-    admission = _admit_by_key(tx, fleet, version, firing)
-    receipts.add(tx, version.name, firing.natural_key, admission.run.id)
+    admission = _admit_by_key(tx, app, version, firing)
+    seen_events.add(tx, version.name, firing.natural_key, admission.run.id)
     return admission
 
 
@@ -83,14 +83,14 @@ def is_filtered(version: Version, firing: Firing) -> bool:
     )
 
 
-def require_room(sql: Sql, fleet: Fleet, version: Version, runs: int = 1) -> None:
-    fleet.backlogs.require_room(sql, version, fleet.settings.max_backlog, runs)
+def require_room(sql: Sql, app: AppContext, version: Version, runs: int = 1) -> None:
+    app.backlogs.require_room(sql, version, app.settings.max_backlog, runs)
 
 
-def _admit_by_key(tx: Transaction, fleet: Fleet, version: Version, firing: Firing) -> Admission:
+def _admit_by_key(tx: Transaction, app: AppContext, version: Version, firing: Firing) -> Admission:
     new = _draft(version, firing, tx.clock())
     if new.state != "skipped":
-        new = _place(tx, new, firing, version, fleet)
+        new = _place(tx, new, firing, version, app)
     run = runs.insert(tx, new)
     if run is None and (firing.missed_slots or 0) > 1:
         # Someone fired the outage's first slot by hand. The rest still need their record.
@@ -99,13 +99,15 @@ def _admit_by_key(tx: Transaction, fleet: Fleet, version: Version, firing: Firin
     run = run or runs.count_firing(tx, str(runs.holding_key(tx, new.job, new.key)))
     if fresh and run.state == "failed":
         outcome = Outcome.failed(str(run.reason), str(run.headline))
-        announce_ending(tx, fleet, run, outcome)
-        relay_ending(tx, run, outcome)
+        announce_ending(tx, app, run, outcome)
+        chain_ending(tx, run, outcome)
     return Admission(run, new=fresh)
 
 
-def _place(tx: Transaction, new: NewRun, firing: Firing, version: Version, fleet: Fleet) -> NewRun:
-    """Whether the run is skipped, waits, joins the line or has the turn."""
+def _place(
+    tx: Transaction, new: NewRun, firing: Firing, version: Version, app: AppContext
+) -> NewRun:
+    """Whether the run is skipped, waits, queues for its lock name or holds it."""
     repeatable = new.trigger in REPEATABLE_TRIGGERS
     on = switches.on_for(tx, new.job)
     if repeatable and (halt := on.get("halt")):
@@ -114,14 +116,14 @@ def _place(tx: Transaction, new: NewRun, firing: Firing, version: Version, fleet
         return _skipped(new, "paused", str(pause))
     if new.lock_name is None:
         return new
-    turns.guard(tx, new.job, new.lock_name)
-    holder = turns.holder(tx, new.job, new.lock_name)
+    lock_queue.guard(tx, new.job, new.lock_name)
+    holder = lock_queue.holder(tx, new.job, new.lock_name)
     gives_way = repeatable and not (firing.catches_up or firing.not_before)
     # A backfill can take hours, and must not cost the job its live slots.
     if gives_way and holder and holder.trigger != "backfill" and version.job.overlap == "skip":
         return _skipped(new, "overlap", f"Run {holder.id[:8]} had not finished.")
     try:
-        require_room(tx, fleet, version)
+        require_room(tx, app, version)
     except BacklogFull as error:
         if not repeatable and not runs.holding_key(tx, new.job, new.key):
             raise
@@ -131,7 +133,7 @@ def _place(tx: Transaction, new: NewRun, firing: Firing, version: Version, fleet
         return replace(new, state="waiting", reason="scheduled", headline=headline, ready_at=moment)
     if halt := on.get("halt"):
         return replace(new, state="waiting", reason="halted", headline=str(halt))
-    return replace(new, has_turn=holder is None)
+    return replace(new, holds_lock=holder is None)
 
 
 def check_firing(firing: Firing, settings: Settings) -> None:
@@ -178,7 +180,7 @@ def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
         fault = Fault("template_error", str(error))
     except CalendarError as error:
         fault = Fault("calendar", f"It has no business date, because {error}")
-    # Under a key of its own, so that the real one is free once the cause is mended.
+    # Under a key of its own, so that the real one is free once the cause is fixed.
     key = f"failed {firing.natural_key}" if firing.event or firing.slot else firing.id
     return replace(
         new, key=key, state="failed", reason=fault.reason, headline=redact(fault.headline)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from matins.definitions.triggers import Trigger
 from matins.payloads import check_payload, parse_json
 from matins.runs.firing import Fault, Firing, event_id
 from matins.settings import Settings
-from matins.workspace.triggers import Trigger
 
 _KEPT_OF_A_BAD_ONE = 2**16
 _LONGEST_TYPE = 200

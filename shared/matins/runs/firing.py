@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from matins.definitions.timing.clocks import OnWorkingDays
+from matins.definitions.triggers import Schedule
 from matins.redaction import redact
-from matins.timing.clocks import OnWorkingDays
-from matins.workspace.triggers import Schedule
 
 # Keys are indexed, and an index entry holds about 2,700 bytes.
 MAX_KEY_CHARS = 500

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from matins.store.execution.runs import NewRun, Run
-from matins.store.register.jobs import Version
+from matins.db.execution.runs import NewRun, Run
+from matins.db.registry.jobs import Version
 
 _WINDOW_WITHOUT_A_CLOCK = timedelta(days=1)
 

@@ -3,72 +3,87 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from matins.fleet import Fleet
+from matins.app_context import AppContext
+from matins.db.database import Transaction
+from matins.db.execution import leases, lock_queue, runs, spend
+from matins.db.execution.runs import Ready, Run
 from matins.notify.endings import announce_ending, announce_unknown_writes, announce_wait_or_doubt
-from matins.runs.chaining import relay_ending
+from matins.outcome import Outcome
+from matins.runs import family, states
+from matins.runs.chaining import chain_ending
 from matins.runs.memory import commit_memory
-from matins.runs.outcome import Outcome
-from matins.store.database import Transaction
-from matins.store.execution import events, leases, runs, spend, turns
-from matins.store.execution.runs import Ready, Run
-from matins.workflow import family
 
 
 @contextmanager
-def changing(fleet: Fleet, run: Run) -> Iterator[tuple[Transaction, Run]]:
+def changing(app: AppContext, run: Run) -> Iterator[tuple[Transaction, Run]]:
     """A transaction with the run's row locked, and that row as it now stands."""
-    broker = fleet.broker  # If it is not set up, say so before changing anything.
-    with fleet.db.transaction() as tx:
-        turns.guard(tx, run.job, run.lock_name)
+    broker = app.broker  # If it is not set up, say so before changing anything.
+    with app.db.transaction() as tx:
+        lock_queue.guard(tx, run.job, run.lock_name)
         yield tx, (current := runs.get(tx, run.id, lock=True))
         ready = family.hand_on(tx, current)
     broker.publish(ready)
 
 
-def release(fleet: Fleet, run: Run, outcome: Outcome, *, expired: bool = False) -> list[Ready]:
+def release(
+    tx: Transaction, app: AppContext, run: Run, outcome: Outcome, *, expired: bool = False
+) -> list[Ready]:
     """End the claim that `run` describes. Raises LeaseLost if it is already over.
 
-    The caller publishes what this returns, once it has let go of the run's Redis lock.
+    Call it under the lock name's guard, and publish what it returns after the commit.
     """
-    with fleet.db.transaction() as tx:
-        turns.guard(tx, run.job, run.lock_name)
-        held = leases.end(tx, run, expired=expired)
-        if held is None:
-            raise leases.LeaseLost
-        # A run that was cancelled meanwhile stays cancelled; it only frees its lock name now.
-        if held.state == "running":
-            if outcome.state == "waiting" and held.stirred:
-                outcome = Outcome.later(None)
-            move(tx, fleet, held, outcome, actor=None if expired else run.worker)
-        else:
-            announce_unknown_writes(tx, fleet, held)
-            if held.parent_id:
-                spend.hand_to_parent(tx, held.parent_id, [held.id])
-        ready = family.hand_on(tx, held)
-        spend.book(tx, held)
-        return ready
+    if (held := leases.end(tx, run, expired=expired)) is None:
+        raise leases.LeaseLost
+    # A run that was cancelled meanwhile stays cancelled; it only frees its lock name now.
+    if held.state != "running":
+        announce_unknown_writes(tx, app, held)
+        if held.parent_id:
+            spend.hand_to_parent(tx, held.parent_id, [held.id])
+    elif expired:
+        move(tx, app, held, "rescue", outcome, actor=None)
+    else:
+        woken = outcome.state == "waiting" and held.wake_pending
+        move(tx, app, held, "release", Outcome.later(None) if woken else outcome, actor=run.worker)
+    ready = family.hand_on(tx, held)
+    spend.book(tx, held)
+    return ready
 
 
-def move(tx: Transaction, fleet: Fleet, run: Run, outcome: Outcome, *, actor: str | None) -> None:
+def rescue(app: AppContext, run: Run, outcome: Outcome) -> None:
+    """Take a run whose lease has expired from its worker. Raises LeaseLost if it was renewed."""
+    with app.db.transaction() as tx:
+        lock_queue.guard(tx, run.job, run.lock_name)
+        ready = release(tx, app, run, outcome, expired=True)
+    app.broker.publish(ready)
+
+
+def move(
+    tx: Transaction,
+    app: AppContext,
+    run: Run,
+    event: states.Event,
+    outcome: Outcome,
+    *,
+    actor: str | None,
+) -> None:
     """The new state, the memory and the notifications commit together."""
     outcome = outcome.redacted()
-    runs.set_state(tx, run.id, outcome)
-    events.add(tx, run.id, outcome.verdict or outcome.state, actor, outcome.headline)
+    states.change(tx, run, event, outcome, actor)
     if run.parent_id:
-        announce_wait_or_doubt(tx, fleet, run, outcome)
-        family.after_child_moves(tx, fleet, run, run.parent_id, outcome)
+        announce_wait_or_doubt(tx, app, run, outcome)
+        family.after_child_moves(tx, app, run, run.parent_id, outcome)
         return
-    family.after_parent_moves(tx, fleet, run, outcome)
+    family.after_parent_moves(tx, app, run, outcome)
     if outcome.memory:
-        commit_memory(tx, fleet, run, outcome.memory)
+        commit_memory(tx, app, run, outcome.memory)
     if outcome.state != "queued":
-        announce_ending(tx, fleet, run, outcome)
+        announce_ending(tx, app, run, outcome)
     if outcome.state in ("done", "failed"):
-        relay_ending(tx, run, outcome)
+        chain_ending(tx, run, outcome)
 
 
-def resume_if_free(fleet: Fleet, run: Run) -> None:
-    """Put a waiting run back in line, if what it waited for has come."""
-    with changing(fleet, run) as (tx, _):
-        if runs.free_to_resume(tx, 1, run_id=run.id):
+def resume_if_free(app: AppContext, run: Run) -> None:
+    """Put a waiting run back in the queue, if what it waited for has come."""
+    with changing(app, run) as (tx, _):
+        if runs.free_to_resume(tx, 1, id=run.id):
             family.wake(tx, run.id, "It no longer has to wait.")

@@ -10,24 +10,23 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from matins.app_context import AppContext
+from matins.db.execution import steps
+from matins.db.execution.steps import Step
+from matins.db.system import outbox
+from matins.db.workflow import externals, items, stages
+from matins.definitions.config import NEVER_OPENS, Config, Model, Price, Routes
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
-from matins.fleet import Fleet
-from matins.revisions.apply import apply_jobs
+from matins.operations.memory import read_memory
+from matins.operations.revisions.apply import apply_jobs
+from matins.runs import approvals, callbacks
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
-from matins.runs.memory import read_memory
 from matins.settings import load_settings
-from matins.store.execution import steps
-from matins.store.execution.steps import Step
-from matins.store.upkeep import outbox
-from matins.store.workflow import externals, items, stages
-from matins.testing.crashes import CrashPlan
+from matins.testing.crashes import CrashingWorker, CrashPlan
 from matins.testing.driving import drive
 from matins.testing.model import Request, Script, ScriptedModel
-from matins.workflow import approvals, callbacks
-from matins.workspace.config import NEVER_OPENS, Config, Model, Price, Routes
 from matins_worker.check import check_workspace
-from matins_worker.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -87,9 +86,9 @@ class Sandbox:
                 notify=Routes(to=["nowhere"]),
             )
             settings = stack.enter_context(scratch(shared_servers(), self._base))
-            self._fleet = stack.enter_context(Fleet(settings, config))
-            apply_jobs(self._fleet, files, by="sandbox")
-            self._worker = stack.enter_context(closing(Worker(self._fleet, "sandbox")))
+            self._app = stack.enter_context(AppContext(settings, config))
+            apply_jobs(self._app, files, by="sandbox")
+            self._worker = stack.enter_context(closing(CrashingWorker(self._app, "sandbox")))
             self._stack = stack.pop_all()
         return self
 
@@ -119,7 +118,7 @@ class Sandbox:
         firing = Firing(trigger="manual", input={} if input is None else input, key=key, slot=slot)
         if event is not None:
             firing = replace(firing, event={"id": firing.id, **event})
-        run = fire(self._fleet, job, firing)
+        run = fire(self._app, job, firing)
         return self._drive(run.id, script, CrashPlan(crash_after, crash_during))
 
     def approve(
@@ -140,19 +139,19 @@ class Sandbox:
 
     def call_back(self, run: Result, body: Any) -> Result:
         """Send the callback that the run has waited longest for, and take it on."""
-        if not (waits := externals.awaited(self._fleet.db, run.id)):
+        if not (waits := externals.awaited(self._app.db, run.id)):
             raise AssertionError(f"the run expects no callback: {run.headline}")
-        callbacks.receive(self._fleet, waits[0], body)
-        return self._drive(run.id, self._model.script, CrashPlan(None, None))
+        callbacks.receive(self._app, waits[0], body)
+        return self._drive(run.id, self._model.script, CrashPlan())
 
     def _answer(self, run: Result, step: str | None, **answer: Any) -> Result:
-        approvals.answer_run(self._fleet, run.id, step, **answer)
-        return self._drive(run.id, self._model.script, CrashPlan(None, None))
+        approvals.answer_run(self._app, run.id, step, **answer)
+        return self._drive(run.id, self._model.script, CrashPlan())
 
     def _drive(self, run_id: str, script: Script, crashes: CrashPlan) -> Result:
-        db = self._fleet.db
+        db = self._app.db
         self._model.script, self._model.requests = script, []
-        self._worker.attempt_class = crashes.attempt_class()
+        self._worker.plan = crashes
         run = drive(self._worker, run_id)
         for when, name in crashes.pending.items():
             raise AssertionError(f"crash_{when}={name!r}, but the run never got to that step")
@@ -163,9 +162,9 @@ class Sandbox:
         return Result(
             *(run.id, run.state, run.verdict, run.reason, run.headline, run.details, run.attempts),
             output=run.output,
-            memory=read_memory(self._fleet, run.job).value,
+            memory=read_memory(self._app, run.job).value,
             messages=list({each.message: each.text for each in sent}.values()),
             outputs={s.step: s.output for s in found if s.state == "done" and not s.superseded},
-            steps=sorted(calls, key=lambda step: step.finished_at),
+            steps=sorted(calls, key=lambda step: step.started_at),
             requests=self._model.requests,
         )

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from matins.runs.outcome import Outcome
-from matins.store.execution.steps import NewStep
+from matins.db.execution.steps import NewStep
+from matins.outcome import Outcome
 from matins_worker.skills.builtins import BUILTINS
 
 _CAUSE_CHARS = 200

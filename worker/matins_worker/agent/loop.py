@@ -3,45 +3,50 @@
 import json
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
+from matins.db.execution.steps import NewStep, Step, in_call_order
+from matins.db.workflow.questions import NewQuestion
+from matins.definitions.catalogue import Catalogue
+from matins.definitions.steps import Agent, Gate
 from matins.errors import suggest
+from matins.outcome import Outcome
 from matins.payloads import check_payload, parse_json
-from matins.runs.outcome import Outcome
-from matins.store.execution.steps import NewStep, Step
-from matins.store.workflow import questions
-from matins.store.workflow.questions import NewQuestion
-from matins.workflow.steps import Agent, Gate
-from matins.workspace.catalogue import Catalogue
 from matins_worker.agent import prompt
 from matins_worker.agent.evidence import why_no_write, with_cause
 from matins_worker.agent.next_action import next_action
 from matins_worker.agent.progress import Progress
 from matins_worker.agent.structured import conform, lenient
 from matins_worker.agent.verdict import finish_tool, judge
-from matins_worker.attempt import Stop
-from matins_worker.calls.dispatch import call_skill
-from matins_worker.model import budget, gateway
+from matins_worker.claim import Stop
 from matins_worker.model.constraint import Constraint
 from matins_worker.model.conversation import Conversation, Turn
 from matins_worker.model.interface import Request
 from matins_worker.model.replies import Message, Reply
+from matins_worker.parallel import batches, side_by_side
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.host import HostError
-from matins_worker.workflow.sight import seen_by
-from matins_worker.workflow.task import Task
+from matins_worker.workflow.context import StepContext
+from matins_worker.workflow.step_input import step_input
+
+
+class _Call(NamedTuple):
+    position: str
+    name: str
+    text: str  # Its arguments, as the model wrote them.
 
 
 class AgentLoop:
     """Positions are `ID/TURN` for a model call, and `ID/TURN.N` for the Nth call it asked for."""
 
-    def __init__(self, task: Task, agent: Agent) -> None:
-        self._task = task
-        self._attempt = task.attempt
+    def __init__(self, ctx: StepContext, agent: Agent) -> None:
+        self._ctx = ctx
+        self._journal, self._tools = ctx.journal, ctx.tools
         self._agent = agent
-        self._skills = Catalogue(dict(task.skills)).allowed(agent.skills)
-        self._most_chars = task.attempt.settings.max_shown_chars
-        self._pins = task.evaluate("agent.pin", agent.pin)
+        self._skills = Catalogue(dict(ctx.skills)).allowed(agent.skills)
+        self._gated = agent.approval.skills if agent.approval else []
+        self._pins = ctx.evaluate("agent.pin", agent.pin)
 
     def run(self) -> Outcome:
         try:
@@ -50,25 +55,23 @@ class AgentLoop:
             raise Stop(with_cause(stop.outcome, self._evidence)) from None
 
     def _converse(self) -> Outcome:
-        task, attempt, agent = self._task, self._attempt, self._agent
+        ctx, agent = self._ctx, self._agent
         tools = [prompt.skill_tool(s, self._pins.get(s.name, ())) for s in self._skills.values()]
         parts = {name: getattr(agent, name) for name in ("role", "goal", "context", "output")}
-        rendered = {name: task.render(f"agent.{name}", text) for name, text in parts.items()}
-        seen = seen_by(task, [parts, agent.pin])
-        opening = prompt.opening(rendered, prompt.situation(task.names, seen, attempt.settings))
+        rendered = {name: ctx.render(f"agent.{name}", text) for name, text in parts.items()}
+        seen = step_input(ctx, [parts, agent.pin])
+        opening = prompt.opening(rendered, prompt.situation(ctx.names, seen, ctx.settings))
         conversation = Conversation(opening, [*tools, finish_tool(agent.output_schema)])
-        progress = Progress(
-            attempt.turn_limit(task.step), agent.requires, structured=bool(agent.output_schema)
-        )
-        ask = partial(self._ask, rendered["goal"], conversation, progress)
+        progress = Progress(ctx.turn_limit, agent.requires, structured=bool(agent.output_schema))
 
         while True:
-            position = task.position(len(conversation.turns) + 1)
+            position = ctx.position(len(conversation.turns) + 1)
             # A turn that an earlier release let it take may have begun a write.
-            if position not in attempt.journal and (outcome := progress.reason_to_stop()):
+            if not self._journal.get(position) and (outcome := progress.reason_to_stop()):
                 return outcome
-            reply = attempt.step(position, ask)
-            budget.stop_if_overspent(attempt)
+            useful = cache(partial(self._next_action, rendered["goal"], conversation))
+            request = Request(conversation, useful, progress.bad_outputs)
+            reply = ctx.ask_model(position, agent.model, request)
             conversation.turns.append(turn := Turn(Reply.of_step(reply), []))
             answered = self._answer(reply, turn.answers)
             if isinstance(answered, Outcome):
@@ -76,80 +79,85 @@ class AgentLoop:
             if not self._before_retry(reply):
                 progress.note(reply, answered)
 
-    def _ask(self, goal: str, conversation: Conversation, progress: Progress) -> NewStep:
-        @cache
-        def useful() -> Constraint:
-            # After `matins retry` it reads afresh, but what it wrote still stands.
-            steps = [s for s in self._evidence if s.is_fresh_write or not self._before_retry(s)]
-            return next_action(goal, conversation.tools, self._skills, self._agent.requires, steps)
-
-        request = Request(conversation, useful, progress.bad_outputs)
-        return gateway.complete(self._attempt, self._agent.model, request)
+    def _next_action(self, goal: str, conversation: Conversation) -> Constraint:
+        # After `matins retry` it reads afresh, but what it wrote still stands.
+        steps = [s for s in self._evidence if s.is_fresh_write or not self._before_retry(s)]
+        return next_action(goal, conversation.tools, self._skills, self._agent.requires, steps)
 
     def _answer(self, reply: Step, messages: list[Message]) -> Outcome | list[Step]:
-        """Carry out one turn's calls in order, with any `finish` last."""
-        if not (calls := reply.result.get("tool_calls")):
+        """Carry out one turn's calls, with any `finish` last."""
+        if not (asked := reply.result.get("tool_calls")):
             nudge = f"{reply.error} Nothing in it was done." if reply.error else prompt.NUDGE
             messages.append({"role": "user", "content": nudge})
             return []
-        numbered = {f"{reply.position}.{n}": call for n, call in enumerate(calls, 1)}
+        calls = [
+            _Call(f"{reply.position}.{n}", each["function"]["name"], each["function"]["arguments"])
+            for n, each in enumerate(asked, 1)
+        ]
         done: dict[str, Step] = {}
-        for position in sorted(numbered, key=lambda p: numbered[p]["function"]["name"] == FINISH):
-            name, text = (numbered[position]["function"][part] for part in ("name", "arguments"))
-            beside = list(done.values())
-            perform = partial(self._call, position, name, text, beside)
-            if name == FINISH and position not in self._attempt.journal:
-                verdict = self._finish(reply, text, beside)
+        for batch in batches([call for call in calls if call.name != FINISH], self._sequence_of):
+            steps = side_by_side([partial(self._make, each, [*done.values()]) for each in batch])
+            done |= {step.position: step for step in in_call_order(chain(*steps))}
+        for call in (call for call in calls if call.name == FINISH):
+            if not (step := self._journal.get(call.position)):
+                verdict = self._finish(reply, call.text, [*done.values()])
                 if isinstance(verdict, Outcome):
                     return verdict
-                perform = partial(_refusal, FINISH, text, verdict)
-            done[position] = self._attempt.step(position, perform)
-        for position, call in numbered.items():
-            content = prompt.tool_result(done[position], self._most_chars)
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+                step = self._journal.step(call.position, partial(_refusal, call, verdict))
+            done[call.position] = step
+        for call, each in zip(calls, asked, strict=True):
+            content = prompt.tool_result(done[call.position], self._ctx.settings.max_shown_chars)
+            messages.append({"role": "tool", "tool_call_id": each["id"], "content": content})
         return list(done.values())
 
-    def _call(self, position: str, name: str, text: str, beside: list[Step]) -> NewStep:
+    def _sequence_of(self, call: _Call) -> str | None:
+        skill = self._skills.get(call.name)
+        if skill is None or call.name in self._gated:
+            return None
+        return self._tools.sequence_of(call.position, skill)
+
+    def _make(self, calls: list[_Call], beside: list[Step]) -> list[Step]:
+        return [self._journal.step(c.position, partial(self._call, c, beside)) for c in calls]
+
+    def _call(self, call: _Call, beside: list[Step]) -> NewStep:
+        position, name, text = call
         skill = self._skills.get(name)
-        if skill is None and position in self._attempt.intents:
+        if skill is None and position in self._journal.intents:
             raise HostError(f"the skill {name} is gone, and its write is not yet recorded")
         if skill is None:
-            return _refusal(name, text, f"No such tool; {suggest(name, [*self._skills, FINISH])}")
+            return _refusal(call, f"No such tool; {suggest(name, [*self._skills, FINISH])}")
         try:
             arguments = self._parse(text)
         except ValueError as error:
-            return _refusal(name, text, str(error))
+            return _refusal(call, str(error))
         requires = self._agent.requires
         why = skill.kind == "write" and why_no_write(name, requires, self._evidence, beside)
         if why and not self._under_way(position):
-            return _refusal(name, text, why)
+            return _refusal(call, why)
         arguments |= self._pins.get(name, {})
-        if (gate := self._agent.approval) and name in gate.skills:
-            answer = self._task.put_question(position, self._question(gate, name, arguments))
+        if (gate := self._agent.approval) and name in self._gated:
+            answer = self._ctx.ask_person(position, self._question(gate, name, arguments))
             if answer.state == "rejected":
                 why = f" They said: {answer.comment}" if answer.comment else ""
-                return _refusal(name, text, f"A person refused this call, so it was not made.{why}")
-        return call_skill(self._attempt, position, skill, arguments)
+                return _refusal(call, f"A person refused this call, so it was not made.{why}")
+        return self._tools.call(position, skill, arguments)
 
     def _under_way(self, position: str) -> bool:
         """A write that was begun, or put to a person, goes on whatever the rules say now."""
-        attempt = self._attempt
-        return position in attempt.intents or bool(
-            self._agent.approval
-            and attempt.durably(lambda db: questions.latest(db, attempt.run.id, position))
-        )
+        begun = position in self._journal.intents
+        return begun or bool(self._gated and self._tools.has_asked(position))
 
     def _question(self, gate: Gate, name: str, arguments: dict[str, Any]) -> NewQuestion:
         return NewQuestion(
-            step=self._task.label,
-            message=f"May {self._attempt.run.job} call {name}?",
+            step=self._ctx.label,
+            message=f"May {self._ctx.run.job} call {name}?",
             details=json.dumps(arguments, ensure_ascii=False, indent=2),
             asking=gate,
         )
 
     @property
     def _evidence(self) -> list[Step]:
-        return self._attempt.evidence(self._task.scope)
+        return self._journal.evidence(self._ctx.scope)
 
     def _finish(self, reply: Step, text: str, beside: list[Step]) -> Outcome | str:
         """The run's outcome, or what to tell the model instead."""
@@ -162,15 +170,15 @@ class AgentLoop:
             arguments = self._parse(text, lenient)
         except ValueError as error:
             return str(error)
-        schema, settings = self._agent.output_schema, self._attempt.settings
+        schema, settings = self._agent.output_schema, self._ctx.settings
         to_output = partial(conform, schema=schema, settings=settings) if schema else None
         return judge(arguments, self._evidence, self._agent.requires, to_output)
 
     def _before_retry(self, step: Step) -> bool:
-        return step.round < self._attempt.run.round
+        return step.retry < self._ctx.run.retry
 
     def _parse(self, text: str, parse: Callable[[str], Any] = parse_json) -> dict[str, Any]:
-        settings = self._attempt.settings
+        settings = self._ctx.settings
         try:
             arguments = parse(text)
             check_payload(
@@ -185,5 +193,5 @@ class AgentLoop:
         return arguments
 
 
-def _refusal(name: str, text: str, why: str) -> NewStep:
-    return NewStep(kind="call", name=name, status="error", arguments=text, error=why)
+def _refusal(call: _Call, why: str) -> NewStep:
+    return NewStep(kind="call", name=call.name, status="error", arguments=call.text, error=why)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from matins.store.execution.steps import NewStep
-from matins.workspace.catalogue import SkillSpec
+from matins.db.execution.steps import NewStep
+from matins.definitions.catalogue import SkillSpec
 from matins_worker.agent import prompt
 from matins_worker.agent.evidence import lacks_evidence, why_no_write
 from matins_worker.model.constraint import Choice, Constraint

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from matins.runs.outcome import Outcome
-from matins.store.execution.steps import NewStep
+from matins.db.execution.steps import NewStep
+from matins.outcome import Outcome
 from matins_worker.skills.catalogue import FINISH
 
 _MOST_IDLE_TURNS = 3

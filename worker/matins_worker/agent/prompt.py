@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from matins.db.execution.steps import NewStep, Step
+from matins.definitions.catalogue import SkillSpec
 from matins.settings import Settings
-from matins.store.execution.steps import NewStep, Step
-from matins.workspace.catalogue import SkillSpec
 from matins_worker.model.tool_schemas import portable
 
 STANDING_ORDERS = """\

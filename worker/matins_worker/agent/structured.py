@@ -5,9 +5,9 @@ from typing import Any
 
 import json_repair
 
+from matins.definitions.schemas import faults_against
 from matins.payloads import check_payload
 from matins.settings import Settings
-from matins.workspace.schemas import faults_against
 
 
 def lenient(text: str) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from matins.runs.outcome import Outcome, Verdict
-from matins.store.execution.steps import NewStep
-from matins.workspace.documents import Text
+from matins.db.execution.steps import NewStep
+from matins.definitions.documents import Text
+from matins.outcome import Outcome, Verdict
 from matins_worker.agent.evidence import lacks_evidence
 from matins_worker.agent.prompt import tool
 from matins_worker.skills.catalogue import FINISH

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from matins.workspace.config import Model as ModelConfig
-from matins.workspace.prices import Usage
+from matins.definitions.config import Model as ModelConfig
+from matins.definitions.prices import Usage
 from matins_worker.model.interface import Request
 from matins_worker.model.quirks import Quirks
 from matins_worker.model.reading import Ending, Output, read_usage

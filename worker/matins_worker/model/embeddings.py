@@ -1,11 +1,13 @@
 """Embeddings, from the same kind of endpoint and under the same budgets as a chat model."""
 
+from matins.db.execution.spend import Amount
+from matins.definitions.config import Model
+from matins.definitions.prices import Usage
 from matins.errors import describe
-from matins.store.execution.spend import Amount
-from matins.workspace.config import Model
-from matins.workspace.prices import Usage
-from matins_worker.attempt import Attempt
-from matins_worker.model import budget, endpoint
+from matins_worker.claim import Claim
+from matins_worker.model import endpoint
+from matins_worker.model.budget import Budget
+from matins_worker.model.caps import LEAST_REPLY
 from matins_worker.model.errors import ModelError
 from matins_worker.model.replies import estimate_tokens
 
@@ -13,31 +15,32 @@ from matins_worker.model.replies import estimate_tokens
 _BATCH = 10
 
 
-def embed(attempt: Attempt, model: Model, texts: list[str]) -> tuple[list[list[float]], Amount]:
+def embed(
+    claim: Claim, budget: Budget, model: Model, texts: list[str]
+) -> tuple[list[list[float]], Amount]:
     """A vector for each text, and what they cost. Raises ModelError."""
-    budget.reserve(attempt, model, estimate_tokens(texts), budget.LEAST_REPLY)
+    hold = budget.reserve(model, estimate_tokens(texts), LEAST_REPLY)
     vectors: list[list[float]] = []
     tokens = 0
     try:
         for start in range(0, len(texts), _BATCH):
-            batch, used = _embed_batch(attempt, model, texts[start : start + _BATCH])
+            batch, used = _embed_batch(claim, model, texts[start : start + _BATCH])
             vectors += batch
             tokens += used
     finally:
-        spent = budget.priced(attempt, model, Usage(tokens))
-        budget.settle(attempt, spent)
+        spent = budget.charge(hold, Usage(tokens))
     return vectors, spent
 
 
-def _embed_batch(attempt: Attempt, model: Model, texts: list[str]) -> tuple[list[list[float]], int]:
+def _embed_batch(claim: Claim, model: Model, texts: list[str]) -> tuple[list[list[float]], int]:
     try:
         reply = endpoint.post(
             model,
             "/embeddings",
             model.extra_body | {"input": texts},
-            timeout=attempt.allow(model.timeout.total_seconds()),
-            max_bytes=attempt.settings.max_result_bytes,
-            trace_id=attempt.run.trace_id,
+            timeout=claim.allow(model.timeout.total_seconds()),
+            max_bytes=claim.app.settings.max_result_bytes,
+            trace_id=claim.run.trace_id,
         )
         items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
         vectors = [[float(number) for number in item["embedding"]] for item in items]

@@ -14,11 +14,11 @@ from typing import Any
 import httpx2
 import openai
 
+from matins.definitions.config import Model as ModelConfig
 from matins.errors import describe
 from matins.payloads import encode_json, format_bytes, parse_json
 from matins.redaction import redact
 from matins.tls import tls_context
-from matins.workspace.config import Model as ModelConfig
 from matins_worker.model.errors import ModelError, ModelRefused, ModelTimeout, classify, in_a_200
 
 _OPENAI_HOST = re.compile(r"(.+\.)?api\.openai\.com")

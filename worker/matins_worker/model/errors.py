@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from matins.definitions.config import Model as ModelConfig
+from matins.definitions.prices import Usage
 from matins.redaction import redact
-from matins.workspace.config import Model as ModelConfig
-from matins.workspace.prices import Usage
 
 _PASSING_STATUSES = (408, 409, 425, 429)
 _LONGEST_WAIT = 3600

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from matins.definitions.config import Model as ModelConfig
+from matins.definitions.prices import Usage
 from matins.errors import describe
 from matins.payloads import check_payload
 from matins.redaction import redact_data
 from matins.settings import Settings
-from matins.workspace.config import Model as ModelConfig
-from matins.workspace.prices import Usage
 from matins_worker.model import chat, endpoint, responses
 from matins_worker.model.errors import ModelError, OutputRanOut, in_a_200
 from matins_worker.model.interface import Request

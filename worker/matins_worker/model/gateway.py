@@ -1,12 +1,16 @@
-"""Puts a run's Model together, and makes a step of its reply."""
+"""A run's Models: it puts each Model together from its wrappers, and makes a step of the reply."""
 
-from functools import partial
+from dataclasses import dataclass
 
+from matins.coordination.circuit_breaker import CircuitBreakers
+from matins.coordination.rate_limiter import RateLimiter
+from matins.db.execution.steps import NewStep
+from matins.definitions.config import Model as ModelConfig
+from matins.outcome import Outcome
 from matins.redaction import redact_data
-from matins.runs.outcome import Outcome
-from matins.store.execution.steps import NewStep
-from matins.workspace.config import Model as ModelConfig
-from matins_worker.attempt import Attempt, Stop
+from matins_worker.claim import Claim, Stop
+from matins_worker.journal import Journal
+from matins_worker.model.budget import Budget
 from matins_worker.model.errors import BreakerOpen
 from matins_worker.model.interface import Model, Request
 from matins_worker.model.provider import Provider
@@ -18,33 +22,39 @@ from matins_worker.model.wrappers.rate_limit import RateLimit
 from matins_worker.model.wrappers.retry import Retry
 
 
-def complete(attempt: Attempt, name: str, request: Request) -> NewStep:
-    """`name` is an entry of `models`."""
-    conversation, chain = request.conversation, attempt.worker.fleet.config().chain(name)
-    if attempt.stand_in:
-        attempt.stand_in.prompted(conversation.task)
-    model = Fallback([_guarded(attempt, each) for each in chain], attempt.checkpoint)
-    try:
-        reply = model.complete(request)
-    except BreakerOpen as error:
-        headline = f"Waiting for the breaker of the model {name}."
-        raise Stop(Outcome.later(headline, error.wait)) from None
-    if conversation.turns:
-        return reply.as_step()
-    return reply.as_step(prompt=redact_data(conversation.task))
+@dataclass(frozen=True)
+class Gateway:
+    claim: Claim
+    journal: Journal
+    budget: Budget
+    breakers: CircuitBreakers
+    limiter: RateLimiter
 
+    def complete(self, name: str, request: Request) -> NewStep:
+        conversation, chain = request.conversation, self.claim.app.config().chain(name)
+        try:
+            reply = Fallback([*map(self._guarded, chain)]).complete(request)
+        except BreakerOpen as error:
+            headline = f"Waiting for the breaker of the model {name}."
+            raise Stop(Outcome.later(headline, error.wait)) from None
+        if conversation.turns:
+            return reply.as_step()
+        return reply.as_step(prompt=redact_data(conversation.task))
 
-def _guarded(attempt: Attempt, config: ModelConfig) -> Model:
-    """From the inside out."""
-    traffic, pause = attempt.worker.traffic, partial(_pause, attempt)
-    model: Model = Provider(config, attempt.settings, attempt.run.job, attempt.run.trace_id)
-    model = Budgeted(model, config, attempt)
-    model = RateLimit(model, config, traffic, pause)
-    model = ContextWindow(model, config, attempt.checkpoint)
-    model = Retry(model, pause)
-    return CircuitBreaker(model, config, traffic, attempt.worker.fleet.config().breaker)
+    def stop_if_overspent(self) -> None:
+        self.budget.stop_if_overspent()
 
+    def _guarded(self, config: ModelConfig) -> Model:
+        """From the inside out."""
+        app, run = self.claim.app, self.claim.run
+        model: Model = Provider(config, app.settings, run.job, run.trace_id)
+        model = Budgeted(model, config, self.budget, self.claim, self.journal)
+        model = RateLimit(model, config, self.limiter, self._pause)
+        model = ContextWindow(model, config)
+        model = Retry(model, self._pause)
+        return CircuitBreaker(model, config, self.breakers, app.config().breaker)
 
-def _pause(attempt: Attempt, seconds: float) -> None:
-    attempt.worker.draining.wait(attempt.allow(seconds))
-    attempt.checkpoint()
+    def _pause(self, seconds: float) -> None:
+        self.journal.checkpoint()
+        self.claim.sleep(seconds)
+        self.journal.checkpoint()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from matins.db.execution.steps import NewStep
 from matins_worker.model.constraint import Constraint
 from matins_worker.model.conversation import Conversation
 from matins_worker.model.replies import Reply
@@ -26,3 +27,13 @@ class Request:
 class Model(Protocol):
     def complete(self, request: Request) -> Reply:
         """Raises ModelError."""
+
+
+class Models(Protocol):
+    """The entries of `models`, as one run may use them."""
+
+    def complete(self, name: str, request: Request) -> NewStep:
+        """Raises ModelError, or Stop at a limit."""
+
+    def stop_if_overspent(self) -> None:
+        """Call this before acting on any reply, new or recorded."""

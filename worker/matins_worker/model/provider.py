@@ -4,8 +4,8 @@ import re
 import time
 from dataclasses import replace
 
+from matins.definitions.config import Model as ModelConfig
 from matins.settings import Settings
-from matins.workspace.config import Model as ModelConfig
 from matins_worker.model import endpoint, responses
 from matins_worker.model.errors import BadRequest
 from matins_worker.model.exchange import Exchange

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from matins.definitions.prices import Usage
 from matins.payloads import parse_json
-from matins.workspace.prices import Usage
 from matins_worker.model.replies import Message
 from matins_worker.model.written_calls import calls_in_text
 

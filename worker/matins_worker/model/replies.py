@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from matins.db.execution.steps import NewStep
+from matins.definitions.prices import Usage
 from matins.payloads import encode_json
-from matins.store.execution.steps import NewStep
-from matins.workspace.prices import Usage
 
 Api = Literal["chat", "responses"]
 Message = dict[str, Any]  # As chat completions has it.

@@ -6,8 +6,8 @@ Nothing is stored at the provider. Each request carries the whole conversation, 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from matins.workspace.config import Model as ModelConfig
-from matins.workspace.prices import Usage
+from matins.definitions.config import Model as ModelConfig
+from matins.definitions.prices import Usage
 from matins_worker.model.interface import Request
 from matins_worker.model.quirks import Quirks
 from matins_worker.model.reading import Output, read_usage

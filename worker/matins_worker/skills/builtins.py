@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from matins.workspace.catalogue import SkillSpec
-from matins.workspace.documents import Text
+from matins.definitions.catalogue import SkillSpec
+from matins.definitions.documents import Text
 from matins_worker.skills.signature import schema_of
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
+from matins.definitions.catalogue import Catalogue, SkillSpec
 from matins.errors import Problem
-from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins_worker.skills.builtins import BUILTINS
 from matins_worker.skills.protocol import MCP
 

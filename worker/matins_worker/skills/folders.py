@@ -10,8 +10,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from matins.definitions.catalogue import Catalogue, SkillSpec
 from matins.errors import Problem
-from matins.workspace.catalogue import Catalogue, SkillSpec
 from matins_worker.skills.builtins import BUILTINS
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.hosted.folder_tools import folder_skills

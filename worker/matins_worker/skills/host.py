@@ -16,13 +16,13 @@ from typing import Any
 
 import structlog
 
+from matins.db.execution.logs import MOST_LINES, Line
+from matins.definitions.catalogue import SkillSpec
+from matins.definitions.lanes import Lane
 from matins.durations import format_duration
 from matins.processes import Child, signal_on_close
 from matins.redaction import redact, redact_data
 from matins.settings import Settings
-from matins.store.execution.logs import MOST_LINES, Line
-from matins.workspace.catalogue import SkillSpec
-from matins.workspace.lanes import Lane
 from matins_worker.skills.protocol import Reply
 
 log = structlog.get_logger()

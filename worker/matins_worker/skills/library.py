@@ -13,11 +13,11 @@ from typing import Self
 
 import structlog
 
+from matins.definitions.catalogue import Catalogue, SkillSpec
+from matins.definitions.config import Config, McpServer
+from matins.definitions.lanes import Lane
 from matins.errors import Problem
 from matins.settings import Settings
-from matins.workspace.catalogue import Catalogue, SkillSpec
-from matins.workspace.config import Config, McpServer
-from matins.workspace.lanes import Lane
 from matins_worker.skills.catalogue import combine, source_name
 from matins_worker.skills.folders import load_folders
 from matins_worker.skills.host import Host, HostError
@@ -28,7 +28,7 @@ log = structlog.get_logger()
 
 # How long a run waits for files that it has no known need of.
 _PATIENCE_SECONDS = 2
-# An import can fail for a passing reason, or be mended outside the folder.
+# An import can fail for a passing reason, or be fixed outside the folder.
 _RETRY_BROKEN_SECONDS = 30
 _MANY_FILES = 200
 _NOT_SKILLS = (".git", ".venv", "__pycache__", "node_modules")

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from matins.definitions.lanes import Lane
 from matins.settings import Settings
-from matins.workspace.lanes import Lane
 from matins_worker.skills.host import Host
 
 # Starting a host costs far more than most calls, so a burst waits for hosts to come free.

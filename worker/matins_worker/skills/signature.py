@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from matins import Context, SkillError
+from matins.definitions.catalogue import SkillSpec
 from matins.skills import Skill
-from matins.workspace.catalogue import SkillSpec
 
 
 class _NoTitles(GenerateJsonSchema):

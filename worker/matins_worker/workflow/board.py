@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from matins.store.workflow.stages import Stage
-from matins.workflow.graph import Graph
-from matins.workflow.steps import Step
+from matins.db.workflow.stages import Stage
+from matins.definitions.graph import Graph
+from matins.definitions.steps import StepSpec
 
 Remedy = Literal["stop", "back", "person", "continue"]
 
@@ -31,7 +31,7 @@ class Board:
         """The stages that are in the hands of child runs."""
         return [s for s in self.current.values() if s.state == "running" and s.total is not None]
 
-    def ready(self) -> list[Step]:
+    def ready(self) -> list[StepSpec]:
         """The steps to start, or to go on with, here."""
         return [step for id, step in self._graph.steps.items() if self._is_ready(id)]
 
@@ -45,12 +45,12 @@ class Board:
         rule = self._graph.steps[failed.step].on_fail
         if failed.fatal or failed.kind == "person":
             return "stop"
-        # In its own round, so that `matins retry` renews the allowance.
-        used = sum(s.sent_back and s.round == failed.round for s in self._laps(failed.step))
+        # In its own retry, so that `matins retry` renews the allowance.
+        used = sum(s.sent_back and s.retry == failed.retry for s in self._iterations(failed.step))
         return "back" if rule.back_to and used < rule.times else rule.then
 
-    def next_lap(self, step: str) -> int:
-        return len(self._laps(step)) + 1
+    def next_iteration(self, step: str) -> int:
+        return len(self._iterations(step)) + 1
 
     def before(self, step: str) -> list[Stage]:
         return [self.current[id] for id in self._graph.before(step)]
@@ -69,7 +69,7 @@ class Board:
         needed = (self.current.get(need) for need in self._graph.needs[id])
         return all(stage and stage.state in ("done", "skipped", "failed") for stage in needed)
 
-    def _laps(self, step: str) -> list[Stage]:
+    def _iterations(self, step: str) -> list[Stage]:
         return [stage for stage in self._all.values() if stage.step == step]
 
 

@@ -9,36 +9,43 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
+from matins.db.database import Transaction
+from matins.db.execution import runs, writes
+from matins.db.workflow import items, stages
+from matins.db.workflow.items import NewItem
+from matins.db.workflow.stages import Stage
+from matins.definitions.catalogue import SkillSpec
+from matins.definitions.steps import StepSpec
+from matins.definitions.templates import holds
 from matins.errors import TemplateError
-from matins.runs.chaining import relay_stage
-from matins.runs.outcome import Outcome
-from matins.store.database import Transaction
-from matins.store.execution import leases, runs, turns, writes
-from matins.store.workflow import items, stages
-from matins.store.workflow.items import NewItem
-from matins.store.workflow.stages import Stage
-from matins.workflow import family
-from matins.workflow.steps import Step
-from matins.workflow.write_back import write_back
-from matins.workspace.catalogue import SkillSpec
-from matins.workspace.templates import holds
-from matins_worker.attempt import Attempt, Stop
+from matins.outcome import Outcome
+from matins.runs import family
+from matins.runs.chaining import chain_stage
+from matins.runs.write_back import write_back
+from matins_worker.claim import Stop
 from matins_worker.failures import guarded
+from matins_worker.runtime import Runtime
+from matins_worker.summary import successful_calls
 from matins_worker.workflow import endings, fan_out
 from matins_worker.workflow.board import Board, as_feedback
-from matins_worker.workflow.children import outputs_of, stage_task
+from matins_worker.workflow.context import outputs_of, stage_context
 from matins_worker.workflow.kinds import perform
 
 T = TypeVar("T")
 
 
 class Coordinator:
-    def __init__(self, attempt: Attempt, skills: Mapping[str, SkillSpec]) -> None:
-        self._attempt = attempt
-        self._run = run = attempt.run
+    def __init__(
+        self, runtime: Runtime, names: dict[str, Any], skills: Mapping[str, SkillSpec]
+    ) -> None:
+        """`names["steps"]` is filled in when the last of them ends."""
+        self._runtime, self._claim, self._journal = runtime, runtime.claim, runtime.journal
+        self._run = run = runtime.claim.run
+        self._version = runtime.claim.version
+        self._graph = self._version.job.graph
+        self._names = names
         self._skills = skills
-        self._graph = attempt.version.job.graph
-        own = (s for s in attempt.stored(stages.of_run) if s.first_round == run.first_round)
+        own = (s for s in self._journal.stored(stages.of_run) if s.first_retry == run.first_retry)
         self._board = Board(self._graph, own)
 
     def run(self) -> Outcome:
@@ -62,16 +69,16 @@ class Coordinator:
                     raise Stop(self._change(self._keep_going))
                 case None:
                     ended = [board.current[id] for id in self._graph.steps]
-                    self._attempt.outputs.update(outputs_of(ended))
-                    return endings.success(self._attempt, ended)
+                    self._names["steps"].update(outputs_of(ended))
+                    return endings.success(self._graph, ended, successful_calls(self._runtime))
 
-    def _advance(self, ready: list[Step]) -> None:
+    def _advance(self, ready: list[StepSpec]) -> None:
         """Whatever takes no time goes first, so that a step left on its own need not be spread."""
         skipped = next((step for step in ready if self._is_skipped(step)), None)
         step = skipped or next((s for s in ready if s.rule and not s.for_each), ready[0])
         stage = self._board.current.get(step.id) or self._begin(step, quietly=bool(skipped))
         alone = len(ready) == 1 and not self._board.spread
-        outcome = guarded(self._attempt, partial(self._perform, step, stage, alone))
+        outcome = guarded(self._claim, partial(self._perform, step, stage, alone))
         if outcome is None:
             return
         if not outcome.final:
@@ -79,64 +86,64 @@ class Coordinator:
         self._board.note(self._change(lambda tx: self._finish(tx, stage, outcome)))
         if outcome.is_error and self._board.remedy(self._board.current[step.id]) != "stop":
             # The step has used up the run's attempts, and the steps to come need some.
-            most = self._attempt.run.attempts - 1 + self._attempt.version.job.limits.attempts
+            most = self._claim.run.attempts - 1 + self._version.job.limits.attempts
             self._change(lambda tx: runs.grant_attempts(tx, self._run.id, most))
-            self._attempt.run = replace(self._attempt.run, max_attempts=most)
+            self._claim.amend(max_attempts=most)
 
-    def _perform(self, step: Step, stage: Stage, alone: bool) -> Outcome | None:
+    def _perform(self, step: StepSpec, stage: Stage, alone: bool) -> Outcome | None:
         """None once the step is in the hands of child runs."""
-        task = stage_task(self._attempt, step, stage, self._board.before(step.id), self._skills)
+        ctx = stage_context(
+            self._runtime, stage, self._board.before(step.id), self._names, self._skills
+        )
         by_hand = stage.kind == "person"
-        if step.condition and not by_hand and not task.holds("if", step.condition):
+        if step.condition and not by_hand and not ctx.holds("if", step.condition):
             return Outcome(state="skipped", headline="Its `if` was false.")
         if step.for_each and not by_hand:
-            if not (planned := fan_out.plan_items(task, step.for_each)):
+            if not (planned := fan_out.plan_items(ctx, step.for_each)):
                 return Outcome.done("There were no items.", [])
         elif (alone and (by_hand or not step.needs_own_run)) or (step.rule and not by_hand):
-            return perform(task)
+            return perform(ctx)
         else:
             planned = [NewItem()]
 
         def spread(tx: Transaction) -> Stage:
-            self._attempt.checkpoint(tx)
             items.add(tx, self._run.id, stage.id, planned)
             return self._open(tx, stage, len(planned))
 
-        self._board.note(self._change(spread))
-        self._attempt.run = replace(self._attempt.run, has_children=True)
+        self._board.note(self._change(spread, unless_stopped=True))
+        self._claim.amend(has_children=True)
         return None
 
-    def _is_skipped(self, step: Step) -> bool:
+    def _is_skipped(self, step: StepSpec) -> bool:
         if not step.condition or step.id in self._board.current:
             return False
         outputs, feedback = self._board.before(step.id), self._board.feedback_for(step.id)
-        names = self._attempt.names | {"steps": outputs_of(outputs), "feedback": feedback}
+        names = self._names | {"steps": outputs_of(outputs), "feedback": feedback}
         try:
             return not holds("if", step.condition, names)
         except TemplateError:  # That fails the step, once it has begun.
             return False
 
-    def _begin(self, step: Step, *, quietly: bool) -> Stage:
+    def _begin(self, step: StepSpec, *, quietly: bool) -> Stage:
         feedback = self._board.feedback_for(step.id)
 
         def begin(tx: Transaction) -> Stage:
-            self._attempt.checkpoint(tx)
             return self._new_stage(tx, step.id, step.kind, feedback, quietly=quietly)
 
-        return self._board.note(self._attempt.atomically(begin))
+        return self._board.note(self._journal.commit_if_free(begin))
 
     def _new_stage(
         self, tx: Transaction, step: str, kind: str, feedback: Any, *, quietly: bool = False
     ) -> Stage:
-        lap = self._board.next_lap(step)
-        id = writes.call_id(self._run.id, self._attempt.position(step, f"stage {lap}"))
-        stage = stages.begin(tx, self._run, id, step, lap, kind, feedback)
+        iteration = self._board.next_iteration(step)
+        id = writes.call_id(self._run.id, self._journal.position(step, f"stage {iteration}"))
+        stage = stages.begin(tx, self._run, id, step, iteration, kind, feedback)
         if not quietly:
-            write_back(tx, self._attempt.version, self._run, stage)
+            write_back(tx, self._version, self._run, stage)
         return stage
 
     def _open(self, tx: Transaction, stage: Stage, total: int) -> Stage:
-        step, limits = self._graph.steps[stage.step], self._attempt.version.job.limits
+        step, limits = self._graph.steps[stage.step], self._version.job.limits
         each = step.for_each if stage.kind != "person" else None
         stage = stages.spread(
             tx,
@@ -153,15 +160,15 @@ class Coordinator:
 
     def _gather(self, stage: Stage) -> None:
         """End a spread stage, if its children have left nothing more to do."""
-        fleet, step = self._attempt.worker.fleet, self._graph.steps[stage.step]
+        app, step = self._claim.app, self._graph.steps[stage.step]
 
         def gather(tx: Transaction) -> Stage:
             if items.tally(tx, stage.id).stops(stage):  # Some have gone idle since it stopped.
-                family.cancel_children(tx, fleet, self._run.id, "Another item failed.", [stage.id])
+                family.cancel_children(tx, app, self._run.id, "Another item failed.", [stage.id])
             tally = items.tally(tx, stage.id)
             if tally.open or (tally.ready and not tally.stops(stage)):
                 return stage
-            outcome = fan_out.add_up(tx, step, stage, fleet.settings.max_result_bytes)
+            outcome = fan_out.add_up(tx, step, stage, app.settings.max_result_bytes)
             return self._finish(tx, stage, outcome)
 
         self._board.note(self._change(gather))
@@ -174,8 +181,8 @@ class Coordinator:
             state, outcome = "failed", replace(outcome, fatal=outcome.fatal or unsure)
         outcome = outcome.redacted()
         stage = stages.finish(tx, stage, state, outcome)
-        write_back(tx, self._attempt.version, self._run, stage)
-        relay_stage(tx, self._run, stage)
+        write_back(tx, self._version, self._run, stage)
+        chain_stage(tx, self._run, stage)
         return stage
 
     def _go_back(self, failed: Stage) -> None:
@@ -186,18 +193,18 @@ class Coordinator:
         def go_back(tx: Transaction) -> list[Stage]:
             ids = [stage.id for stage in again]
             for stopped in stages.stop(tx, self._run.id, ids):
-                write_back(tx, self._attempt.version, self._run, stopped)
+                write_back(tx, self._version, self._run, stopped)
             return stages.supersede(tx, ids, sent_back=failed.id)
 
         for stage in self._change(go_back):
             board.note(stage)
 
     def _hand_to_a_person(self, failed: Stage) -> None:
-        def hand_over(tx: Transaction) -> list[Stage]:
+        def reassign(tx: Transaction) -> list[Stage]:
             stage = self._new_stage(tx, failed.step, "person", as_feedback(failed), quietly=True)
             return [*stages.supersede(tx, [failed.id], sent_back=None), stage]
 
-        for stage in self._change(hand_over):
+        for stage in self._change(reassign):
             self._board.note(stage)
 
     def _wind_down(self, spread: list[Stage]) -> None:
@@ -206,8 +213,8 @@ class Coordinator:
         def wind_down(tx: Transaction) -> Outcome | None:
             ids = [stage.id for stage in spread]
             stages.close(tx, ids)
-            fleet = self._attempt.worker.fleet
-            family.cancel_children(tx, fleet, self._run.id, "Another step failed.", ids)
+            app = self._claim.app
+            family.cancel_children(tx, app, self._run.id, "Another step failed.", ids)
             return self._wait(tx) if any(items.tally(tx, id).open for id in ids) else None
 
         if spread and (wait := self._change(wind_down)):
@@ -217,8 +224,10 @@ class Coordinator:
         """Steps and items that are done stay done."""
 
         def take_up(tx: Transaction, old: Stage) -> Stage:
-            stage = stages.begin(tx, self._run, old.id, old.step, old.lap, old.kind, old.feedback)
-            write_back(tx, self._attempt.version, self._run, stage)
+            stage = stages.begin(
+                tx, self._run, old.id, old.step, old.iteration, old.kind, old.feedback
+            )
+            write_back(tx, self._version, self._run, stage)
             if stage.total is None:
                 return stage
             items.put_back_failed(tx, stage.id)
@@ -226,7 +235,7 @@ class Coordinator:
 
         for stage in list(self._board.current.values()):
             unhandled = stage.state == "failed" and self._board.remedy(stage) != "continue"
-            if stage.round < self._run.round and (unhandled or stage.state == "stopped"):
+            if stage.retry < self._run.retry and (unhandled or stage.state == "stopped"):
                 self._board.note(self._change(partial(take_up, old=stage)))
 
     def _keep_going(self, tx: Transaction) -> Outcome:
@@ -239,14 +248,15 @@ class Coordinator:
     def _wait(self, tx: Transaction) -> Outcome:
         """Only while this run has the lock name can it set its children going again."""
         for child in runs.free_to_resume(tx, None, parent_id=self._run.id):
-            family.requeue(tx, child.id, "It no longer has to wait.")
+            family.requeue(tx, child, "It no longer has to wait.")
         return endings.wait(self._board.spread, items.live_children(tx, self._run.id))
 
-    def _change(self, change: Callable[[Transaction], T]) -> T:
-        def fenced(tx: Transaction) -> T:
-            turns.guard(tx, self._run.job, self._run.lock_name)
-            if leases.require(tx, self._run) not in ("running", "halted"):
-                raise Stop(Outcome.later(None))
+    def _change(self, change: Callable[[Transaction], T], *, unless_stopped: bool = False) -> T:
+        """A halt lets the books be kept, but lets nothing start."""
+
+        def checked(tx: Transaction, state: str) -> T:
+            if unless_stopped or state not in ("running", "halted"):
+                self._claim.stop_unless_free(state)
             return change(tx)
 
-        return self._attempt.atomically(fenced)
+        return self._journal.commit(checked, guarded=True)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from matins.runs.outcome import Outcome
-from matins.store.execution.runs import Run
-from matins.store.workflow.stages import Stage
-from matins_worker.attempt import Attempt
+from matins.db.execution.runs import Run
+from matins.db.execution.steps import Step
+from matins.db.workflow.stages import Stage
+from matins.definitions.graph import Graph
+from matins.outcome import Outcome
 
 # A parent shows the first of these that any child waits for.
 _WAITS = ("halted", "unknown_write", "approval", "daily_limit")
@@ -28,17 +29,13 @@ def failure(stage: Stage) -> Outcome:
     return replace(Outcome.failed(str(stage.reason), headline), details=stage.details)
 
 
-def success(attempt: Attempt, ended: Sequence[Stage]) -> Outcome:
+def success(graph: Graph, ended: Sequence[Stage], calls: Sequence[Step]) -> Outcome:
     """`ended` has each step's last stage, in the file's order."""
-    wrote = [step.name for step in attempt.all_calls if step.is_fresh_write]
+    wrote = [step.name for step in calls if step.is_fresh_write]
     headline = f"Called {', '.join(dict.fromkeys(wrote))}." if wrote else "Nothing needed changing."
     done = [stage for stage in ended if stage.state == "done"]
     details = None
-    if (
-        done
-        and done[-1].kind in ("agent", "ask")
-        and not attempt.version.job.graph.steps[done[-1].step].for_each
-    ):
+    if done and done[-1].kind in ("agent", "ask") and not graph.steps[done[-1].step].for_each:
         headline, details = str(done[-1].summary), done[-1].details
     if short := [s for s in ended if s.state == "failed" or s.reason == "partial"]:
         headline += f" It went on past failures in {', '.join(stage.step for stage in short)}."

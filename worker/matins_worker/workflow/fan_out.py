@@ -5,24 +5,24 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
 
+from matins.db.database import Sql
+from matins.db.execution import runs
+from matins.db.workflow import items
+from matins.db.workflow.items import Child, NewItem
+from matins.db.workflow.stages import Stage
+from matins.definitions.steps import ForEach, StepSpec
 from matins.errors import suggest
+from matins.outcome import SUCCESSES, Outcome
 from matins.payloads import format_bytes
-from matins.runs.outcome import SUCCESSES, Outcome
-from matins.store.database import Sql
-from matins.store.execution import runs
-from matins.store.workflow import items
-from matins.store.workflow.items import Child, NewItem
-from matins.store.workflow.stages import Stage
-from matins.workflow.steps import ForEach, Step
-from matins_worker.attempt import Stop
-from matins_worker.workflow.task import Task
+from matins_worker.claim import Stop
+from matins_worker.workflow.context import StepContext
 
 _FAILURES_LISTED = 20
 
 
-def plan_items(task: Task, spec: ForEach) -> list[NewItem]:
+def plan_items(ctx: StepContext, spec: ForEach) -> list[NewItem]:
     """A list that cannot be run fails the step, so that `on_fail` can send a planner back."""
-    values, most = task.compute("for_each", spec.items), task.attempt.settings.max_items
+    values, most = ctx.compute("for_each", spec.items), ctx.settings.max_items
     if not isinstance(values, list):
         _refuse(f"`for_each` needs a list, or range(n), and got {str(values)[:100]!r}.")
     if len(values) > most:
@@ -32,7 +32,7 @@ def plan_items(task: Task, spec: ForEach) -> list[NewItem]:
 
     def of_each(field: str, expression: str) -> list[Any]:
         return [
-            task.compute(f"for_each.{field}", expression, item=value, index=n, total=len(values))
+            ctx.compute(f"for_each.{field}", expression, item=value, index=n, total=len(values))
             for n, value in enumerate(values)
         ]
 
@@ -72,7 +72,7 @@ def _refuse(why: str) -> NoReturn:
     raise Stop(Outcome.blocked("bad_output", why))
 
 
-def add_up(sql: Sql, step: Step, stage: Stage, max_bytes: int) -> Outcome:
+def add_up(sql: Sql, step: StepSpec, stage: Stage, max_bytes: int) -> Outcome:
     """For a stage whose children have all ended."""
     children = items.listed(sql, [stage.id])
     if not step.for_each or stage.kind == "person":

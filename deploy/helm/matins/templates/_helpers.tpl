@@ -124,7 +124,7 @@ spec:
 {{- end }}
 
 {{/* A worker or a beat touches this file while all its loops go round, even through an outage. */}}
-{{- define "matins.pulse" -}}
+{{- define "matins.liveness" -}}
 {{- $probe := list "sh" "-c" "find \"$MATINS_PULSE_FILE\" -mmin -3 | grep -q ." | toJson -}}
 startupProbe:
   exec: {command: {{ $probe }}}

@@ -3,7 +3,7 @@
 {{- $args := list "matins" "worker" (print "--lane=" $name) (print "--concurrency=" (int $lane.concurrency)) }}
 {{- if $.Values.flower.enabled }}{{ $args = append $args "--task-events" }}{{ end }}
 {{- $worker := dict "root" $ "component" (print "worker-" $name) "args" $args "resources" $lane.resources
-      "replicas" $lane.replicas "scaled" $.Values.keda.enabled "container" (include "matins.pulse" $) }}
+      "replicas" $lane.replicas "scaled" $.Values.keda.enabled "container" (include "matins.liveness" $) }}
 {{- /* After its last call, a run still has to be recorded and handed back. */}}
 {{- $_ := set $worker "grace" (add $.Values.longestCallSeconds 30) }}
 ---

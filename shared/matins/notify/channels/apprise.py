@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from matins.definitions.config import Channel
 from matins.notify.channels.base import Kind, Parcel, SendError
 from matins.redaction import redact
-from matins.workspace.config import Channel
 
 
 def _notifier(channel: Channel) -> Any:

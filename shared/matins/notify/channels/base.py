@@ -9,10 +9,10 @@ from typing import Any
 
 import httpx2
 
+from matins.definitions.config import Channel
 from matins.notify.text import defuse
 from matins.redaction import redact
 from matins.tls import tls_context
-from matins.workspace.config import Channel
 
 # A little over, so that our window never ends before the service's does.
 MINUTE = timedelta(seconds=61)

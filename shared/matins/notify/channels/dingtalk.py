@@ -2,9 +2,9 @@
 
 import time
 
+from matins.definitions.config import Channel
 from matins.notify.channels.base import MINUTE, Kind, Parcel, post, require_code_zero, sign
 from matins.payloads import encode_json
-from matins.workspace.config import Channel
 
 _TOO_FAST_OR_BUSY = (410100, 130101, -1)
 

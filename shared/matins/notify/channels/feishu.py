@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from matins.definitions.config import Channel
 from matins.notify.channels.base import (
     MINUTE,
     SECOND,
@@ -13,7 +14,6 @@ from matins.notify.channels.base import (
     sign,
 )
 from matins.payloads import encode_json
-from matins.workspace.config import Channel
 
 _TOO_FAST = (11232,)
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 from standardwebhooks.webhooks import Webhook
 
+from matins.definitions.config import Channel
 from matins.notify.channels.base import Kind, Parcel, post
 from matins.payloads import encode_json
 from matins.signing import standard_signer
-from matins.workspace.config import Channel
 
 
 def _signer(channel: Channel) -> Webhook | None:

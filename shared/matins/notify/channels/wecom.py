@@ -1,8 +1,8 @@
 """A WeCom group's robot. The key in its URL is its only credential."""
 
+from matins.definitions.config import Channel
 from matins.notify.channels.base import MINUTE, Kind, Parcel, post, require_code_zero
 from matins.payloads import encode_json
-from matins.workspace.config import Channel
 
 _TOO_FAST_OR_BUSY = (45009, -1)
 

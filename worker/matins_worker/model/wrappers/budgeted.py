@@ -2,12 +2,13 @@ from dataclasses import dataclass, replace
 
 import structlog
 
+from matins.db.execution import logs
+from matins.definitions.config import Model as ModelConfig
+from matins.definitions.prices import Usage
 from matins.redaction import redact
-from matins.store.execution.logs import Line
-from matins.workspace.config import Model as ModelConfig
-from matins.workspace.prices import Usage
-from matins_worker.attempt import Attempt
-from matins_worker.model import budget
+from matins_worker.claim import Claim
+from matins_worker.journal import Journal
+from matins_worker.model.budget import Budget
 from matins_worker.model.errors import ModelError
 from matins_worker.model.interface import Model, Request
 from matins_worker.model.replies import Reply
@@ -21,26 +22,26 @@ class Budgeted:
 
     inner: Model
     model: ModelConfig
-    attempt: Attempt
+    budget: Budget
+    claim: Claim
+    journal: Journal
 
     def complete(self, request: Request) -> Reply:
-        attempt, model, prompt = self.attempt, self.model, self._prompt_tokens(request)
-        most = budget.reserve(attempt, model, prompt, request.max_tokens or model.max_output_tokens)
+        model, prompt = self.model, self._prompt_tokens(request)
+        hold = self.budget.reserve(model, prompt, request.max_tokens or model.max_output_tokens)
         log.info("calling model", model=model.name)
         try:
             reply = self.inner.complete(
-                replace(request, max_tokens=most, timeout=attempt.allow(request.timeout))
+                replace(request, max_tokens=hold.reply, timeout=self.claim.allow(request.timeout))
             )
         except ModelError as error:
             log.warning("model call failed", error=str(error))
-            attempt.keep_log(model.name, [Line("warning", redact(str(error)))])
-            lost = error.usage or Usage(prompt if error.maybe_billed else 0)
-            budget.settle(attempt, budget.priced(attempt, model, lost))
-            attempt.check_time()
+            line = logs.Line("warning", redact(str(error)))
+            self.journal.defer(lambda sql: logs.add(sql, self.claim.run.id, model.name, [line]))
+            self.budget.charge(hold, error.usage or Usage(prompt if error.maybe_billed else 0))
+            self.claim.check_time()
             raise
-        used = budget.priced(attempt, model, reply.usage)
-        budget.count(attempt, used)
-        return replace(reply, cost=used.cost)
+        return replace(reply, cost=self.budget.charge(hold, reply.usage).cost)
 
     def _prompt_tokens(self, request: Request) -> int:
         """Untrimmed, the conversation only grows, so the last call's total is a floor."""

@@ -1,7 +1,6 @@
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from matins.workspace.config import Model as ModelConfig
+from matins.definitions.config import Model as ModelConfig
 from matins_worker.model.errors import ContextOverflow, ModelRefused
 from matins_worker.model.interface import Model, Request
 from matins_worker.model.replies import Reply
@@ -18,7 +17,6 @@ class ContextWindow:
 
     inner: Model
     model: ModelConfig
-    checkpoint: Callable[[], None]
 
     def complete(self, request: Request) -> Reply:
         identity, refused = self.model.identity, None
@@ -32,7 +30,6 @@ class ContextWindow:
                 return self.inner.complete(fitted)
             except ContextOverflow as error:
                 overflow, refused = error, (fitted.conversation, fitted.max_tokens)
-                self.checkpoint()
                 if error.window and error.window < (window or error.window + 1):
                     window = error.window
                 else:  # It did not say, or our estimate of the prompt is too low.

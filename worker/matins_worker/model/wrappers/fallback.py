@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from matins_worker.model.errors import BreakerOpen, ModelError, ModelRefused
@@ -11,14 +11,11 @@ class Fallback:
     """Asks each model in turn. If none answers, it raises the most hopeful kind of error."""
 
     models: Sequence[Model]
-    checkpoint: Callable[[], None]
 
     def complete(self, request: Request) -> Reply:
         errors: list[ModelError] = []
         skipped: list[BreakerOpen] = []
         for model in self.models:
-            if errors:
-                self.checkpoint()
             try:
                 return model.complete(request)
             except BreakerOpen as error:

@@ -2,10 +2,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from matins.runs.outcome import Outcome
-from matins.traffic import Traffic
-from matins.workspace.config import Model as ModelConfig
-from matins_worker.attempt import Stop
+from matins.coordination.rate_limiter import RateLimiter
+from matins.definitions.config import Model as ModelConfig
+from matins.outcome import Outcome
+from matins_worker.claim import Stop
 from matins_worker.model.interface import Model, Request
 from matins_worker.model.replies import Reply
 from matins_worker.model.wrappers.retry import SHORT_WAIT
@@ -17,15 +17,15 @@ class RateLimit:
 
     inner: Model
     model: ModelConfig
-    traffic: Traffic
+    limiter: RateLimiter
     pause: Callable[[float], None]
 
     def complete(self, request: Request) -> Reply:
         give_up_at = time.monotonic() + SHORT_WAIT.total_seconds()
         while True:
-            with self.traffic.slot(self.model) as wait:
+            with self.limiter.permit(self.model) as wait:
                 if not wait:
                     return self.inner.complete(request)
             if time.monotonic() + wait.total_seconds() > give_up_at:
-                raise Stop(Outcome.later(f"Waiting for a turn at {self.model.name}.", wait))
+                raise Stop(Outcome.later(f"Waiting for the rate limit of {self.model.name}.", wait))
             self.pause(wait.total_seconds())

@@ -21,10 +21,10 @@ from typing import Any, Protocol
 import pydantic_core
 
 from matins import Context, SkillError, Unchanged
+from matins.definitions.catalogue import SkillSpec
 from matins.errors import describe
 from matins.payloads import check_payload
 from matins.skills import Skill
-from matins.workspace.catalogue import SkillSpec
 from matins_worker.skills.hosted.folder_tools import folder_skills
 from matins_worker.skills.protocol import MANIFEST, Reply
 from matins_worker.skills.signature import Signature

@@ -17,8 +17,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CallToolResult, TextContent, Tool
 
 from matins import Context, SkillError
-from matins.workspace.catalogue import SkillSpec
-from matins.workspace.schemas import faults_against
+from matins.definitions.catalogue import SkillSpec
+from matins.definitions.schemas import faults_against
 
 T = TypeVar("T")
 

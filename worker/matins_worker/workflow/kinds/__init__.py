@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 
-from matins.runs.outcome import Outcome
+from matins.outcome import Outcome
+from matins_worker.workflow.context import StepContext
 from matins_worker.workflow.kinds import agent, ask, external, notify, people, rule, skill, vote
-from matins_worker.workflow.task import Task
 
-_KINDS: dict[str, Callable[[Task], Outcome]] = {
+_KINDS: dict[str, Callable[[StepContext], Outcome]] = {
     "agent": agent.perform,
     "approval": people.approve,
     "ask": ask.perform,
     "external": external.perform,
     "notify": notify.perform,
-    "person": people.stand_in,
+    "person": people.take_over,
     "rule": rule.perform,
     "skill": skill.perform,
     "vote": vote.perform,
 }
 
 
-def perform(task: Task) -> Outcome:
-    kind = task.stage.kind if task.stage else task.step.kind
-    return _KINDS["vote" if kind == "ask" and task.step.vote else kind](task)
+def perform(ctx: StepContext) -> Outcome:
+    kind = ctx.stage.kind if ctx.stage else ctx.step.kind
+    return _KINDS["vote" if kind == "ask" and ctx.step.vote else kind](ctx)

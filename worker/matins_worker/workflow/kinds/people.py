@@ -1,43 +1,43 @@
-"""The steps that a person does: an approval, and standing in for a step that failed."""
+"""The steps that a person does: an approval, and taking over a step that failed."""
 
 from dataclasses import replace
 
-from matins.runs.outcome import Outcome
-from matins.store.workflow.questions import NewQuestion, Question
+from matins.db.workflow.questions import NewQuestion, Question
+from matins.outcome import Outcome
 from matins_worker.agent.prompt import shown
-from matins_worker.workflow.sight import seen_by
-from matins_worker.workflow.task import Task
+from matins_worker.workflow.context import StepContext
+from matins_worker.workflow.step_input import step_input
 
 
-def approve(task: Task) -> Outcome:
-    spec, most = task.step.approval, task.attempt.settings.max_shown_chars
+def approve(ctx: StepContext) -> Outcome:
+    spec, most = ctx.step.approval, ctx.settings.max_shown_chars
     assert spec
-    parts = [task.render("approval.details", spec.details)]
-    if task.step.sees is not None or not spec.details:
+    parts = [ctx.render("approval.details", spec.details)]
+    if ctx.step.sees is not None or not spec.details:
         # The latest first, since a message is cut at its end.
-        seen = reversed(seen_by(task, spec.message).items())
+        seen = reversed(step_input(ctx, spec.message).items())
         parts += (f"{title}:\n{shown(value, most, indent=2)}" for title, value in seen)
     new = NewQuestion(
-        step=task.label,
-        message=task.render("approval.message", spec.message),
+        step=ctx.label,
+        message=ctx.render("approval.message", spec.message),
         details="\n\n".join(filter(None, parts)) or None,
         asking=spec,
     )
-    question = task.put_question(task.position(1), new)
+    question = ctx.ask_person(ctx.position(1), new)
     output = {"approved": question.state == "approved", "by": question.decided_by}
     return replace(decided(question), output=output | {"comment": question.comment})
 
 
-def stand_in(task: Task) -> Outcome:
-    failure = task.names["feedback"]
+def take_over(ctx: StepContext) -> Outcome:
+    failure = ctx.names["feedback"]
     new = NewQuestion(
-        step=task.label,
-        message=f"The step {task.label} has failed. Should the run go on?",
+        step=ctx.label,
+        message=f"The step {ctx.label} has failed. Should the run go on?",
         details=f"{failure['headline']}\n\n{failure['details'] or ''}".strip(),
-        wants={"schema": None if task.step.for_each else task.step.output_schema},
-        asking=task.step.on_fail,
+        wants={"schema": None if ctx.step.for_each else ctx.step.output_schema},
+        asking=ctx.step.on_fail,
     )
-    return decided(task.put_question(task.position(1), new))
+    return decided(ctx.ask_person(ctx.position(1), new))
 
 
 def decided(question: Question) -> Outcome:

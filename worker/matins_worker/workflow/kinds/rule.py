@@ -1,10 +1,10 @@
-from matins.runs.outcome import Outcome
-from matins_worker.workflow.task import Task
+from matins.outcome import Outcome
+from matins_worker.workflow.context import StepContext
 
 
-def perform(task: Task) -> Outcome:
-    rule = " ".join(str(task.step.rule).split())
-    if task.holds("rule", str(task.step.rule)):
+def perform(ctx: StepContext) -> Outcome:
+    rule = " ".join(str(ctx.step.rule).split())
+    if ctx.holds("rule", str(ctx.step.rule)):
         return Outcome.done("The rule holds.", True)
-    why = task.render("message", task.step.message)
+    why = ctx.render("message", ctx.step.message)
     return Outcome.blocked("rule", why or f"The rule does not hold: {rule}")

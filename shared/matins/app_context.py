@@ -1,0 +1,55 @@
+"""The application context: one process's handles on Postgres, the broker and matins.yaml."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from matins.db.database import Database
+from matins.db.execution.backlogs import Backlogs
+from matins.db.execution.past_spend import PastSpend
+from matins.db.registry.jobs import Versions
+from matins.db.schema import require_current
+from matins.definitions.config import Config, LiveConfig
+from matins.liveness import Liveness
+from matins.settings import Settings
+
+if TYPE_CHECKING:
+    from matins.broker import Broker
+
+
+class AppContext:
+    def __init__(self, settings: Settings, config: Config | None = None) -> None:
+        """Raises MatinsError if the database is out of reach or its schema is too old."""
+        self.settings = settings
+        self._fixed_config = config
+        self.db = Database(settings)
+        self.versions = Versions()
+        self.backlogs = Backlogs()
+        self.past_spend = PastSpend()
+        self.liveness = Liveness(settings.pulse_file)
+        require_current(self.db)
+
+    def config(self) -> Config:
+        """matins.yaml, read when first needed: most commands need none of its secrets."""
+        return self._fixed_config or self._live_config.get()
+
+    @cached_property
+    def _live_config(self) -> LiveConfig:
+        return LiveConfig(self.settings)
+
+    @cached_property
+    def broker(self) -> "Broker":
+        # Commands that only read need neither Celery nor Redis.
+        from matins.broker import Broker
+
+        return Broker(self.settings)
+
+    def close(self) -> None:
+        self.db.close()
+        if "broker" in vars(self):
+            self.broker.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

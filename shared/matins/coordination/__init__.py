@@ -1,0 +1,1 @@
+"""What the fleet shares through Redis. None of it is work, so losing Redis stops no run."""

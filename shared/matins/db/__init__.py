@@ -1,0 +1,1 @@
+"""SQLAlchemy's engine, the tables and every statement. All times are the database's."""

@@ -1,0 +1,1 @@
+"""What belongs to a run: its row, its lock name, its lease, its journal and its spend."""

@@ -1,0 +1,1 @@
+"""What belongs to a job: its versions, schedules, status, switches and memory."""

@@ -1,0 +1,91 @@
+"""The next slot of each clock trigger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from matins.db.database import Sql, Transaction
+from matins.definitions.triggers import Schedule
+
+
+@dataclass(frozen=True)
+class Due:
+    job: str
+    version: int
+    name: str
+    next_slot: datetime
+    now: datetime
+
+
+def replace(tx: Transaction, job: str, schedules: Sequence[Schedule]) -> None:
+    """A slot that is already due keeps its place, so none is lost to an edit."""
+    tx.execute(
+        "DELETE FROM schedules WHERE job = :job AND name <> ALL(:names)",
+        job=job,
+        names=[schedule.name for schedule in schedules],
+    )
+    # No beat may fire a slot between our look at the time and our update.
+    tx.execute("SELECT FROM schedules WHERE job = :job FOR UPDATE", job=job)
+    now = tx.clock()
+    for schedule in schedules:
+        tx.execute(
+            """INSERT INTO schedules (job, name, next_slot, due_at)
+               VALUES (:job, :name, :first, CAST(:first AS timestamptz) + :offset)
+               ON CONFLICT (job, name) DO UPDATE SET (next_slot, due_at, error) = (
+                   SELECT slot, slot + :offset, NULL FROM (
+                       SELECT CASE WHEN schedules.next_slot <= :now THEN schedules.next_slot
+                                   ELSE :next END AS slot) kept)""",
+            job=job,
+            name=schedule.name,
+            now=now,
+            first=schedule.first_slot(now),
+            next=schedule.clock.next(now),
+            offset=schedule.offset,
+        )
+
+
+def due(sql: Sql, limit: int) -> list[Due]:
+    return sql.rows(
+        Due,
+        """SELECT s.job, j.version, s.name, s.next_slot, now() AS now
+           FROM schedules s JOIN jobs j ON j.name = s.job
+           WHERE s.due_at <= now() ORDER BY s.due_at LIMIT :limit""",
+        limit=limit,
+    )
+
+
+def until_next(sql: Sql) -> timedelta | None:
+    wait: timedelta | None = sql.value("SELECT min(due_at) - now() FROM schedules")
+    return wait
+
+
+def advance(tx: Transaction, seen: Due, next_slot: datetime | None, offset: timedelta) -> bool:
+    """False if another beat has moved this schedule on, or is doing so now."""
+    return bool(
+        tx.value(
+            """UPDATE schedules SET next_slot = :next_slot, due_at = :due_at, error = NULL
+               WHERE (job, name) IN (
+                   SELECT job, name FROM schedules
+                   WHERE job = :job AND name = :name AND next_slot = :seen
+                   FOR UPDATE SKIP LOCKED)
+               RETURNING true""",
+            job=seen.job,
+            name=seen.name,
+            seen=seen.next_slot,
+            next_slot=next_slot,
+            due_at=next_slot and next_slot + offset,
+        )
+    )
+
+
+def set_aside(sql: Sql, seen: Due, error: str, wait: timedelta) -> None:
+    """Leave the slot where it is, so that it is fired or counted once the cause is fixed."""
+    sql.execute(
+        """UPDATE schedules SET error = :error, due_at = now() + :wait
+           WHERE job = :job AND name = :name AND next_slot = :seen""",
+        job=seen.job,
+        name=seen.name,
+        seen=seen.next_slot,
+        error=error,
+        wait=wait,
+    )

@@ -1,0 +1,1 @@
+"""What belongs to the fleet as a whole: heartbeats, maintenance, the outbox, the audit log."""

@@ -1,0 +1,208 @@
+"""Messages on their way to channels: one row for each message and channel."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import INTERVAL
+
+from matins.db.database import Sql, Transaction
+from matins.db.expressions import (
+    NOW,
+    as_json,
+    columns_of,
+    const,
+    field_names,
+    param,
+)
+from matins.db.tables import outbox
+
+# What a write-back skill's name follows. No channel's name can have a colon in it.
+SKILL_CHANNEL = "skill:"
+
+# `held` is over its channel's daily cap, and `digested` has since gone out in a digest.
+State = Literal["pending", "sent", "failed", "held", "digested"]
+
+
+@dataclass(frozen=True)
+class Letter:
+    message: str
+    job: str | None
+    run_id: str | None
+    body: dict[str, Any]
+    text: str
+    urgency: str | None
+
+
+@dataclass(frozen=True)
+class Delivery(Letter):
+    channel: str
+    state: State
+    counted_at: datetime | None
+    parts_sent: int
+    tries: int
+    error: str | None
+    created_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def id(self) -> str:
+        """The same on every try, so that a receiver can drop a copy."""
+        return str(uuid.uuid5(uuid.UUID(self.message), self.channel))
+
+
+_COLUMNS = columns_of(outbox, Delivery)
+
+
+def add(sql: Sql, letter: Letter, channels: Iterable[str], *, counted: bool = False) -> None:
+    """Adding the same message again does nothing. A `counted` one is outside the daily cap."""
+    sql.execute(
+        """INSERT INTO outbox (message, channel, job, run_id, body, text, urgency, counted_at)
+           SELECT :message, channel, :job, :run_id, :body, :text, :urgency,
+                  CASE WHEN :counted THEN timestamptz 'epoch' END
+           FROM unnest(CAST(:channels AS text[])) AS channel ON CONFLICT DO NOTHING""",
+        **vars(letter) | {"body": as_json(letter.body)},
+        channels=sorted(channels),
+        counted=counted,
+    )
+
+
+def readdress(sql: Sql, placeholder: str, channels: list[str]) -> None:
+    """Send what waits under a placeholder to real channels, keeping its place in the order."""
+    sql.execute(
+        """WITH moved AS (
+               DELETE FROM outbox WHERE channel = :placeholder AND state = 'pending' RETURNING *)
+           INSERT INTO outbox (message, channel, serial, job, run_id, body, text, urgency,
+                               created_at)
+           SELECT message, name, serial, job, run_id, body, text, urgency, created_at
+           FROM moved, unnest(CAST(:channels AS text[])) AS name ON CONFLICT DO NOTHING""",
+        placeholder=placeholder,
+        channels=channels,
+    )
+
+
+def due_channels(sql: Sql) -> list[str]:
+    return sql.values(
+        "SELECT DISTINCT channel FROM outbox WHERE state IN ('pending', 'held') AND due_at <= now()"
+    )
+
+
+def _next_due() -> sa.Executable:
+    this, earlier = outbox.c, outbox.alias("earlier").c
+    is_behind = sa.exists().where(
+        earlier.state == const("pending"),
+        earlier.channel == this.channel,
+        earlier.job == this.job,
+        (earlier.run_id == this.run_id) | ~sa.func.starts_with(this.channel, SKILL_CHANNEL),
+        earlier.serial < this.serial,
+    )
+    due = (this.state == const("pending")) & (this.due_at <= NOW)
+    query = sa.select(*_COLUMNS).where(this.channel == param("channel"), due, ~is_behind)
+    return query.order_by(this.serial).limit(const(1))
+
+
+_NEXT_DUE = _next_due()
+
+
+def next_due(tx: Transaction, channel: str) -> Delivery | None:
+    """A job's messages go in order, so that a recovery never overtakes its alert.
+
+    Progress is only in order within its run, so that one run cannot hold up the others.
+    """
+    tx.serialize("channel", channel)
+    return tx.row(Delivery, _NEXT_DUE, channel=channel)
+
+
+def counted_since(tx: Transaction, delivery: Delivery, since: datetime) -> tuple[int, bool]:
+    """How many the channel has let through, and whether one had this job and urgency."""
+    return tx.one(
+        lambda count, alike: (count, bool(alike)),
+        """SELECT count(*), bool_or(job = :job AND urgency = :urgency) AS alike
+           FROM outbox WHERE channel = :channel AND counted_at >= :since
+           AND state <> 'failed'""",
+        channel=delivery.channel,
+        job=delivery.job,
+        urgency=delivery.urgency,
+        since=since,
+    )
+
+
+def update(
+    sql: Sql, delivery: Delivery, *, wait: timedelta = timedelta(), **changes: Any
+) -> Delivery | None:
+    """Change a pending row, unless another try has begun since `delivery` was read."""
+    ended = changes.get("state") in ("sent", "failed")
+    return sql.row(
+        Delivery,
+        sa.update(outbox)
+        .filter_by(message=delivery.message, channel=delivery.channel)
+        .filter_by(tries=delivery.tries, state="pending")
+        .values(**changes, finished_at=NOW if ended else None)
+        .values(due_at=NOW + sa.literal(wait, INTERVAL))
+        .returning(*_COLUMNS),
+    )
+
+
+def take_held(tx: Transaction, channel: str) -> list[Delivery]:
+    """The messages whose day is over, oldest first, marked as digested."""
+    tx.serialize("channel", channel)
+    taken = (
+        sa.update(outbox)
+        .where(outbox.c.channel == channel, outbox.c.state == const("held"), outbox.c.due_at <= NOW)
+        .values(state="digested", finished_at=NOW)
+        .returning(*_COLUMNS, outbox.c.serial)
+        .cte("taken")
+    )
+    in_order = sa.select(*taken.c[tuple(field_names(Delivery))]).order_by(taken.c.serial)
+    return tx.rows(Delivery, in_order)
+
+
+def abandon(sql: Sql, channel: str, age: timedelta, error: str) -> int:
+    return len(
+        sql.values(
+            """UPDATE outbox SET state = 'failed', error = :error, finished_at = now()
+               WHERE channel = :channel AND state IN ('pending', 'held')
+               AND due_at < now() - :age RETURNING 1""",
+            channel=channel,
+            age=age,
+            error=error,
+        )
+    )
+
+
+def book_send(tx: Transaction, endpoint: str, rates: Iterable[tuple[int, timedelta]]) -> timedelta:
+    """Book a send within every rate, for the whole fleet. Otherwise, how long to wait."""
+    tx.serialize("endpoint", endpoint)
+    waits = [
+        tx.value(
+            """SELECT at + :window - clock_timestamp() FROM sends WHERE endpoint = :endpoint
+               ORDER BY at DESC OFFSET :most - 1 LIMIT 1""",
+            endpoint=endpoint,
+            most=most,
+            window=window,
+        )
+        for most, window in rates
+    ]
+    wait: timedelta = max([timedelta(), *filter(None, waits)])
+    if waits and not wait:
+        tx.execute("INSERT INTO sends VALUES (:endpoint, clock_timestamp())", endpoint=endpoint)
+    return wait
+
+
+def of_run(sql: Sql, run_id: str) -> list[Delivery]:
+    query = sa.select(*_COLUMNS).where(outbox.c.run_id == run_id)
+    return sql.rows(Delivery, query.order_by(outbox.c.serial, outbox.c.channel))
+
+
+def in_trouble(sql: Sql) -> list[tuple[str, int, str]]:
+    """For each channel with messages failed in the last day, or failing now: how many, and why."""
+    return sql.rows(
+        lambda channel, count, error: (channel, count, error),
+        """SELECT channel, count(*), (array_agg(error ORDER BY serial DESC))[1] AS error FROM outbox
+           WHERE error IS NOT NULL
+           AND (state = 'pending' OR state = 'failed' AND finished_at > now() - interval '1 day')
+           GROUP BY channel ORDER BY channel""",
+    )

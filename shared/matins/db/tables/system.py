@@ -1,0 +1,86 @@
+"""What belongs to the fleet as a whole."""
+
+from sqlalchemy import ARRAY, JSON, BigInteger, Double, Integer, Text
+
+from matins.db.tables.base import Id, Time, optional, primary, required, table
+
+outbox = table(
+    "outbox",
+    primary("message", Id),
+    primary("channel", Text),
+    required("serial", BigInteger),
+    optional("job", Text),
+    optional("run_id", Id),
+    required("body", JSON),
+    required("text", Text),
+    optional("urgency", Text),
+    required("state", Text),
+    optional("counted_at", Time),
+    required("parts_sent", Integer),
+    required("tries", Integer),
+    required("due_at", Time),
+    optional("error", Text),
+    required("created_at", Time),
+    optional("finished_at", Time),
+)
+
+sends = table(
+    "sends",
+    required("endpoint", Text),
+    required("at", Time),
+)
+
+audit = table(
+    "audit",
+    primary("id", BigInteger),
+    required("at", Time),
+    required("actor", Text),
+    required("action", Text),
+    optional("job", Text),
+    optional("run_id", Id),
+    optional("note", Text),
+)
+
+maintenance_tasks = table(
+    "duties",
+    primary("name", Text),
+    required("claimed_at", Time),
+    required("steady_since", Time),
+)
+
+processes = table(
+    "processes",
+    primary("name", Text),
+    required("role", Text),
+    required("lanes", ARRAY(Text)),
+    required("alive_until", Time),
+    required("slots", JSON),
+)
+
+counters = table(
+    "counters",
+    primary("name", Text),
+    primary("labels", ARRAY(Text)),
+    required("value", Double),
+)
+
+counted = table(
+    "counted",
+    required("until", Time),
+)
+
+tokens = table(
+    "tokens",
+    primary("name", Text),
+    required("role", Text),
+    required("digest", Text),
+    required("created_at", Time),
+    required("created_by", Text),
+)
+
+sessions = table(
+    "sessions",
+    primary("digest", Text),
+    required("token", Text),
+    required("expires_at", Time),
+)

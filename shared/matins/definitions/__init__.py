@@ -1,0 +1,1 @@
+"""The files that people write, and what they mean: jobs, steps, triggers and matins.yaml."""

@@ -1,0 +1,49 @@
+"""The skills that loaded, what is wrong with the rest, and which of them a job may call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from matins.errors import Problem, suggest
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillSpec:
+    name: str
+    kind: Literal["read", "write", "memory"]
+    description: str
+    parameters: dict[str, Any]
+    timeout: float = 0
+    policy: Literal["resend", "reconcile", "ask"] = "resend"
+    key: str | None = None
+    key_ttl: float = 0
+    by_name_only: bool = False  # No glob grants it.
+    # What offers it, and what it is called there. A built-in skill has no file.
+    file: str | None
+    tool: str
+    # What defines it. Two files can offer one skill, where one imports it from the other.
+    origin: str
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    skills: dict[str, SkillSpec] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+    def allowed(self, patterns: Sequence[str]) -> dict[str, SkillSpec]:
+        return {
+            name: skill
+            for name, skill in sorted(self.skills.items())
+            if name in patterns
+            or (not skill.by_name_only and any(fnmatchcase(name, p) for p in patterns))
+        }
+
+    def lacks(self, pattern: str) -> str | None:
+        """Why nothing here answers to this name or glob, or None if something does."""
+        if self.allowed([pattern]):
+            return None
+        if broken := dict.fromkeys(problem.file for problem in self.problems):
+            return f"unknown skill {pattern!r}; if it is in {' or '.join(broken)}, fix that first"
+        return f"unknown skill {pattern!r}; {suggest(pattern, self.skills)}"

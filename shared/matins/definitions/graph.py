@@ -1,0 +1,100 @@
+"""Which steps wait for which, and what is wrong with a job's graph. Pure."""
+
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from jinja2 import TemplateSyntaxError
+
+from matins.definitions.documents import Faults, Location
+from matins.definitions.fields import ITEM_NAMES
+from matins.definitions.steps import StepSpec
+from matins.definitions.templates import braced, keys_used, names_used
+from matins.errors import suggest
+
+# The places in a step that hold a bare expression, and not text with {{ }} in it.
+_EXPRESSIONS = ("if", "rule", "sees", "for_each", "external.succeeded", "external.poll.until")
+# These are worked out before there is an item.
+_BEFORE_ITEMS = ("if", "for_each.items")
+
+
+class Graph:
+    def __init__(self, steps: Sequence[StepSpec]) -> None:
+        self.steps = {step.id: step for step in steps}
+        self.needs = {
+            step.id: [s.id for s in steps[index - 1 : index]] if step.needs is None else step.needs
+            for index, step in enumerate(steps)
+        }
+
+    def before(self, id: str) -> list[str]:
+        """Every step that is certain to have ended before this one starts, in the file's order."""
+        found, unvisited = set[str](), list(self.needs[id])
+        while unvisited:
+            if (each := unvisited.pop()) not in found:
+                found.add(each)
+                unvisited += self.needs.get(each, ())
+        return [each for each in self.steps if each in found]
+
+    def onward_from(self, id: str) -> list[str]:
+        return [each for each in self.steps if each == id or id in self.before(each)]
+
+
+def graph_faults(steps: Sequence[StepSpec]) -> Faults:
+    graph = Graph(steps)
+    try:
+        TopologicalSorter(graph.needs).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        index = next(n for n, step in enumerate(steps) if step.id in cycle and step.needs)
+        yield ("steps", index, "needs"), f"these steps wait for each other: {' -> '.join(cycle)}"
+    for index, step in enumerate(steps):
+        for at, message in _step_faults(step, graph):
+            yield ("steps", index, *at), message
+
+
+def _step_faults(step: StepSpec, graph: Graph) -> Faults:
+    before = graph.before(step.id)
+    for index, need in enumerate(step.needs or ()):
+        if need not in graph.steps:
+            yield ("needs", index), unknown_step(need, graph)
+    if (target := step.on_fail.back_to) and target not in (*before, step.id):
+        too_late = f"`back_to` takes this step or one before it, and {target} is not"
+        yield (
+            ("on_fail", "back_to"),
+            too_late if target in graph.steps else unknown_step(target, graph),
+        )
+    for at, template in templates_in(step.model_dump(mode="json", exclude_unset=True)):
+        for other in sorted(keys_used(template, "steps") - set(before)):
+            too_soon = f"{other} cannot have run yet when {step.id} does; add it to `needs`"
+            yield at, too_soon if other in graph.steps else unknown_step(other, graph)
+        if not step.for_each or _within(at, _BEFORE_ITEMS):
+            for name in sorted(names_used(template) & set(ITEM_NAMES)):
+                yield at, f"there is no `{name}` here; only the body of a `for_each` step has one"
+
+
+def unknown_step(id: str, graph: Graph) -> str:
+    return f"there is no step {id!r}; {suggest(id, graph.steps)}"
+
+
+def templates_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
+    if isinstance(data, str):
+        if _within(at, _EXPRESSIONS) and at[-1] != "on_error":
+            yield at, braced(data)
+        elif "{" in data and _is_template(data):
+            yield at, data
+    elif isinstance(data, dict | list) and at[-2:] not in (("ask", "schema"), ("agent", "schema")):
+        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from templates_in(item, (*at, key))
+
+
+def _within(at: Location, places: Sequence[str]) -> bool:
+    path = ".".join(map(str, at)) + "."
+    return any(path.startswith(f"{place}.") for place in places)
+
+
+def _is_template(text: str) -> bool:
+    """A field that holds a template has been checked already. Any other is just text."""
+    try:
+        return bool(names_used(text))
+    except TemplateSyntaxError:
+        return False

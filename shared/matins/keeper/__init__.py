@@ -1,1 +1,0 @@
-"""Background duties. Every worker and beat runs them, with no leader."""

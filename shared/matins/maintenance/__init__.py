@@ -1,0 +1,1 @@
+"""Background tasks. Every worker and beat runs them, with no leader."""

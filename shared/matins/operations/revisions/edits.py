@@ -1,0 +1,86 @@
+"""Saves a new version of a job that comes from no file, after the checks of `matins check`."""
+
+from pydantic import BaseModel, ConfigDict
+
+from matins.app_context import AppContext
+from matins.db.database import Sql
+from matins.db.registry import job_status, jobs, skills
+from matins.db.system import audit
+from matins.definitions.job_files import JobFile, read_job
+from matins.definitions.references import config_faults, skill_faults
+from matins.errors import InvalidWorkspace, MatinsError, Outdated, Problem
+from matins.operations.revisions.apply import Change, set_triggers
+from matins.operations.revisions.versions import faults_among, in_use, numbered
+from matins.payloads import check_size
+from matins.redaction import MASK, redact
+
+
+class Draft(BaseModel):
+    """A job's text, and that of the files it includes, as changed from version `base`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    base: int
+    source: str
+    includes: dict[str, str] = {}
+
+
+def draft_of(app: AppContext, job: str, version: int | None = None) -> Draft:
+    stored = in_use(app.db, job)
+    if version not in (None, stored.version):
+        stored = numbered(jobs.history(app.db, job), version or 0)
+    return Draft(base=stored.version, source=stored.source, includes=stored.includes)
+
+
+def save(app: AppContext, job: str, draft: Draft, *, by: str) -> Change:
+    with app.db.transaction() as tx:
+        tx.serialize("apply")
+        current = in_use(tx, job)
+        if draft.base != current.version:
+            raise Outdated(
+                f"{current.actor} has stored version {current.version} since you began from "
+                f"version {draft.base}. Look at the difference, since saving again can undo it."
+            )
+        file = _checked(app, tx, current, draft)
+        if current.matches(file):
+            return Change(job, current.version, "unchanged")
+        text = file.document.text
+        version = jobs.add_version(tx, job, text, file.includes, file.job, by, edited=True)
+        set_triggers(tx, app, job, file.job)
+        job_status.check_soon(tx, job)
+        audit.add(tx, by, "edit", job, note=f"v{version}")
+    return Change(job, version, "edited")
+
+
+def _checked(app: AppContext, sql: Sql, current: jobs.Stored, draft: Draft) -> JobFile:
+    for path in draft.includes.keys() - current.includes.keys():
+        raise MatinsError(f"the job includes no file {path}. Add new files with `matins apply`.")
+    texts = current.files | {f"jobs/{current.name}.yaml": draft.source} | draft.includes
+    source, *rest = (_as_read(app, path, text, current.files[path]) for path, text in texts.items())
+    held = dict(zip(current.includes, rest, strict=True))
+    file = read_job(app.settings, current.name, source, held)
+
+    at_fault = file.document.problem
+    problems = [at_fault(*fault) for fault in config_faults(file.job, app.config())]
+    for at, fault in skill_faults(file.job, skills.catalogue(sql)):
+        stale = " (A new skill is known here after `matins apply`.)" * ("unknown skill" in fault)
+        problems.append(at_fault(at, fault + stale))
+    for name, at, fault in faults_among(app, sql, file.name, file.job):
+        own = name == file.name
+        problems.append(at_fault(at, fault) if own else Problem(f"jobs/{name}.yaml", None, fault))
+    if problems:
+        raise InvalidWorkspace(*problems)
+    return file
+
+
+def _as_read(app: AppContext, path: str, text: str, before: str) -> str:
+    """As it would come back from a file, so that an exported edit equals its version."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        check_size(len(text.encode()), app.settings.max_file_bytes)
+    except ValueError as error:
+        raise InvalidWorkspace(Problem(path, None, f"it cannot be stored: {error}")) from None
+    if redact(text).count(MASK) > redact(before).count(MASK):
+        why = "it has a secret in it. Give that to a skill through the environment."
+        raise InvalidWorkspace(Problem(path, None, why))
+    return text

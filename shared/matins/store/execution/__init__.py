@@ -1,1 +1,0 @@
-"""What belongs to a run: its row, its turn, its lease, its journal and its spend."""

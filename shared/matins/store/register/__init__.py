@@ -1,1 +1,0 @@
-"""What belongs to a job: its versions, schedules, standing, switches and memory."""

@@ -1,1 +1,0 @@
-"""What the keeper and operators work from: duties, heartbeats, the outbox, the audit log."""

@@ -1,1 +1,0 @@
-"""The files people write: matins.yaml and jobs/*.yaml."""

@@ -1,1 +1,0 @@
-"""Skill calls, as steps of the journal."""

@@ -1,0 +1,104 @@
+"""What a replay's Tools and a dry run's share. No path from here leads to a write skill's body."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+from matins.db.execution.steps import NewStep
+from matins.db.workflow.questions import NewQuestion, Question
+from matins.db.workflow.stages import Stage
+from matins.definitions.catalogue import SkillSpec
+from matins.definitions.steps import StepSpec
+from matins.outcome import Outcome
+from matins_worker.claim import Stop
+from matins_worker.model.gateway import Gateway
+from matins_worker.model.replies import Message
+from matins_worker.replay.cases import Case
+from matins_worker.skills.protocol import Reply
+from matins_worker.tools.builtins import Builtins
+from matins_worker.tools.calling import SkillCaller
+from matins_worker.tools.guards import as_repeat, as_unsendable, reserve_write
+from matins_worker.tools.interface import OutsideWork
+
+DIVERGED = "diverged"
+
+
+@dataclass
+class Simulation(ABC):
+    """One simulated run, across all its claims and its children's."""
+
+    case: Case
+    prompts: list[list[Message]] = field(default_factory=list, init=False)
+    written: dict[tuple[str, str], Any] = field(default_factory=dict, init=False)  # By skill, key.
+
+    @abstractmethod
+    def tools(self, skills: SkillCaller, models: Gateway) -> "SimulatedTools": ...
+
+
+class SimulatedTools(ABC):
+    def __init__(self, simulation: Simulation, skills: SkillCaller, models: Gateway) -> None:
+        self._written = simulation.written
+        self._skills, self._claim, self._journal = skills, skills.claim, skills.journal
+        self._builtins = Builtins(skills.claim, skills.journal, models)
+
+    def skills_of(self, steps: Iterable[StepSpec]) -> dict[str, SkillSpec]:
+        return self._skills.skills_of(steps)
+
+    def call(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
+        if skill.file is None and skill.name != "recall":  # These reach only the scratch schema.
+            return self._builtins.call(position, skill, arguments)
+        step = NewStep(kind=skill.kind, name=skill.name, arguments=arguments)
+        if skill.kind != "write":
+            return self._read(position, skill, step)
+        if not (prepared := self._prepare(skill, arguments)).succeeded:
+            return replace(step, status="error", error=prepared.message)
+        step = replace(step, arguments=prepared.value["arguments"], key=prepared.value["key"])
+        if refusal := as_unsendable(step):
+            return refusal
+        played = self._write(position, step)
+        if repeat := as_repeat(self._claim, self._journal, position, step):
+            return repeat
+        if step.key and (step.name, step.key) in self._written:
+            return replace(step, status="duplicate", result=self._written[step.name, step.key])
+        if played.status in ("ok", "unchanged"):
+            self._journal.commit_if_free(lambda tx: reserve_write(tx, self._claim, skill.name))
+        if step.key and played.status != "error":
+            self._written[step.name, step.key] = played.result
+        return played
+
+    def sequence_of(self, position: str, skill: SkillSpec) -> None:
+        """One at a time, so that the same record always plays out the same way."""
+        return
+
+    def notify(
+        self, position: str, headline: str, details: str | None, to: list[str] | None
+    ) -> NewStep:
+        return self._builtins.notify_step(position, headline, details, to)
+
+    def has_asked(self, position: str) -> bool:
+        return False
+
+    def expect_callback(self, position: str, step: str) -> None:
+        """None will come."""
+        return
+
+    @abstractmethod
+    def ask_person(self, position: str, question: NewQuestion, stage: Stage | None) -> Question: ...
+
+    @abstractmethod
+    def outside_result(self, position: str, work: OutsideWork, stage: Stage | None) -> Any: ...
+
+    @abstractmethod
+    def _read(self, position: str, skill: SkillSpec, step: NewStep) -> NewStep: ...
+
+    @abstractmethod
+    def _write(self, position: str, step: NewStep) -> NewStep: ...
+
+    def _prepare(self, skill: SkillSpec, arguments: dict[str, Any]) -> Reply:
+        with self._skills.host_for(skill) as host:
+            return host.prepare(skill, arguments, self._claim.allow(skill.timeout))
+
+
+def stop(reason: str, headline: str) -> NoReturn:
+    raise Stop(replace(Outcome.blocked(reason, headline), fatal=True))

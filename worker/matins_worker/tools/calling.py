@@ -1,0 +1,100 @@
+"""Calls a workspace's skills in skill hosts, for one run."""
+
+import math
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from matins.coordination.circuit_breaker import CircuitBreakers
+from matins.db.execution import logs, writes
+from matins.db.execution.steps import NewStep
+from matins.definitions.catalogue import SkillSpec
+from matins.definitions.steps import StepSpec
+from matins.outcome import Outcome
+from matins_worker.claim import Claim, Stop
+from matins_worker.journal import Journal
+from matins_worker.skills.host import Host, HostError
+from matins_worker.skills.library import Library
+from matins_worker.skills.protocol import Reply
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class SkillCaller:
+    claim: Claim
+    journal: Journal
+    library: Library
+    breakers: CircuitBreakers
+
+    def skills_of(self, steps: Iterable[StepSpec]) -> dict[str, SkillSpec]:
+        patterns, required = [], []
+        for step in steps:
+            patterns += step.skills
+            required += step.agent.requires if step.agent else []
+        if not (patterns or required):
+            return {}
+        patterns = list(dict.fromkeys(patterns))
+        catalogue = self.library.catalogue(patterns, self.claim.allow(math.inf))
+        for pattern in (*patterns, *required):
+            if lack := catalogue.lacks(pattern):
+                broken = "".join(f" ({problem})" for problem in catalogue.problems[:3])
+                raise HostError(lack + broken)
+        return catalogue.allowed(patterns)
+
+    def host_for(self, skill: SkillSpec) -> AbstractContextManager[Host]:
+        if wait := self.breakers.closed_in(f"skill:{skill.name}", skill.timeout):
+            raise Stop(Outcome.later(f"Waiting for the breaker of the skill {skill.name}.", wait))
+        return self.library.host_for(skill, self.claim.allow(math.inf), self.claim.run.lane)
+
+    def read(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
+        self.journal.checkpoint()
+        with self.host_for(skill) as host:
+            self.journal.stop_unless_free()  # A host can take seconds to come.
+            key = writes.call_id(self.claim.run.id, position)
+            reply = self.invoke(
+                host, skill, arguments, key, timeout=self.claim.allow(skill.timeout)
+            )
+        return NewStep(
+            kind="read",
+            name=skill.name,
+            arguments=arguments,
+            status="ok" if reply.succeeded else "error",
+            result=reply.value,
+            error=reply.message or None,
+        )
+
+    def invoke(
+        self,
+        host: Host,
+        skill: SkillSpec,
+        arguments: dict[str, Any],
+        call_id: str,
+        *,
+        timeout: float,
+        since: float | None = None,
+        reconcile: bool = False,
+    ) -> Reply:
+        run = self.claim.run
+        context = {
+            "idempotency_key": call_id,
+            "run_id": run.root_id,
+            "job": run.job,
+            "trace_id": run.trace_id,
+        }
+        with structlog.contextvars.bound_contextvars(skill=skill.name):
+            log.info("reading back" if reconcile else "calling skill")
+            reply = host.call(skill, arguments, context, timeout, since=since, reconcile=reconcile)
+        if lines := host.logged:
+            self.journal.defer(lambda sql: logs.add(sql, run.id, skill.name, lines))
+        # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
+        self.note_health(skill, failed=reply.status == "error")
+        if reply.forget:
+            self.journal.defer(lambda sql: writes.forget(sql, run.job, reply.forget))
+        return reply
+
+    def note_health(self, skill: SkillSpec, *, failed: bool) -> None:
+        self.breakers.record(f"skill:{skill.name}", self.claim.app.config().breaker, failed=failed)
