@@ -104,6 +104,7 @@ def site(settings, model, world):
     # A later test's server may get an earlier one's port.
     provider._learnt.clear()
     provider._answers_in_prose.clear()
+    endpoint._route.cache_clear()
     endpoint._client.cache_clear()
     with closing(Site(settings, model, world)) as site:
         yield site

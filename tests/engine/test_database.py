@@ -1,4 +1,4 @@
-"""The connection layer: its deadlines, what it takes for passing trouble, and what it says of it."""
+"""The connection layer: its deadlines, and what it makes of each error."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -141,7 +141,8 @@ def test_a_statement_past_its_deadline_is_cancelled_on_the_server(settings, db):
     wait_for(lambda: not db.value(running), "the statement to end")
 
 
-def test_an_idle_connection_that_was_closed_costs_no_error(settings, db):
+def test_an_idle_connection_that_was_closed_costs_no_error(settings, db, monkeypatch):
+    monkeypatch.setattr("matins.db.engine._JUST_NOW", 0)
     backend = db.value("SELECT pg_backend_pid()")
     with closing(Database(settings)) as other:
         assert other.value("SELECT pg_terminate_backend(:pid, 30000)", pid=backend)

@@ -107,7 +107,8 @@ def test_threads_that_claim_at_once_each_get_a_run_at_the_first_try(site):
 def test_a_run_executes_only_under_its_redis_lock(site):
     site.job(steps=[write("it")])
     run = site.fire()
-    assert (lock := site.worker._locks.on(run.id)).acquire()
+    lock = site.worker._locks.on(run.id)
+    assert lock.acquire()
 
     serve_all(site)
 

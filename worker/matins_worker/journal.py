@@ -110,9 +110,7 @@ class Journal:
     def settle(self, write: Write, state: writes.State, result: Any, error: str | None) -> None:
         """The next commit stores this even if the run has been taken over: it is still true."""
         with self._lock:
-            self._write_result = lambda sql: writes.settle(
-                sql, write, state, result=result, error=error
-            )
+            self._write_result = lambda sql: writes.report(sql, write, state, result, error)
             self._waiting_since = self._waiting_since or time.monotonic()
 
     def checkpoint(self) -> None:

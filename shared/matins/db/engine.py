@@ -4,6 +4,7 @@ No result depends on which session a statement gets, so PgBouncer can sit in bet
 """
 
 import select
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -25,6 +26,7 @@ _TIMEOUTS = {
     "keepalives_interval": 5,
 }
 _CANCEL_SECONDS = 1
+_JUST_NOW = 0.02
 # A plan that was prepared while a table was small would otherwise last until it is next analysed.
 _RECYCLE_SECONDS = 60
 # The only ones that psycopg reads. PgBouncer carries them from one session to the next.
@@ -53,9 +55,11 @@ def create_engine(address: dict[str, Any], connections: int, timeout: float | No
 
 class _Connection(psycopg.Connection[Any]):
     timeout: float | None = None
+    used_at = 0.0
 
     def wait(self, gen: PQGen[RV], interval: float = 0.1, timeout: float | None = None) -> RV:
         """Every exchange with the server passes through here."""
+        self.used_at = time.monotonic()
         try:
             return super().wait(gen, interval, timeout or self.timeout)
         except psycopg.errors._WaitTimeout:
@@ -103,6 +107,8 @@ def _connect(address: dict[str, Any], timeout: float | None) -> _Connection:
 
 def _reject_if_closed(connection: Any, *_: object) -> None:
     """An idle connection has nothing to read otherwise, so this needs no ping."""
+    if time.monotonic() - connection.used_at < _JUST_NOW:
+        return
     poller = select.poll()
     poller.register(connection.fileno(), select.POLLIN)
     if poller.poll(0):

@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from psycopg.types.json import Json
+from sqlalchemy.sql.elements import NamedColumn
 
 NOW = sa.func.now()
 CLOCK = sa.func.clock_timestamp()  # Unlike `NOW`, it moves on inside a transaction.
@@ -24,7 +25,7 @@ def const(value: str | int) -> sa.ColumnElement[Any]:
 
 def condition(sql: str) -> sa.ColumnElement[bool]:
     """For one that is clearer in plain SQL."""
-    return sa.literal_column(sql, sa.Boolean)
+    return sa.literal_column(" ".join(sql.split()), sa.Boolean)
 
 
 def param(name: str, type: Any = None) -> sa.BindParameter[Any]:
@@ -42,9 +43,11 @@ def field_names(row_class: type) -> list[str]:
     return [field.name for field in fields(row_class)]
 
 
-def columns_of(table: sa.Table, row_class: type) -> list[sa.Label[Any]]:
+def columns_of(table: sa.Table, row_class: type) -> list[NamedColumn[Any]]:
     """Those that a dataclass has fields for. Never `*`: a newer schema may have more."""
-    return [table.c[name].label(name) for name in field_names(row_class) if name in table.c]
+    found = (table.c[name] for name in field_names(row_class) if name in table.c)
+    # A label on each would make a statement too long for psycopg to keep it parsed.
+    return [each if each.key == each.name else each.label(each.key) for each in found]
 
 
 def as_json(value: Any) -> Json:

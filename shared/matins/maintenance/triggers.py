@@ -1,4 +1,4 @@
-"""The tasks that keep events coming: chaining from job to job, and a watch on the polled sources."""
+"""The tasks that keep events coming: job chaining, and a watch on the polled sources."""
 
 from contextlib import suppress
 

@@ -10,6 +10,7 @@ from matins.db.database import Sql, Transaction
 from matins.db.execution import spend
 from matins.db.execution.past_spend import Past
 from matins.db.execution.spend import Account, Amount, Tally
+from matins.definitions.config import Config, Price
 from matins.definitions.config import Model as ModelConfig
 from matins.definitions.prices import Usage, cost_of, price_of, why_unpriced
 from matins.errors import MatinsError
@@ -26,9 +27,27 @@ _WAIT_FOR_BUDGET = timedelta(minutes=1)
 class Hold:
     """Room for one call."""
 
+    config: Config
     model: ModelConfig
+    price: Price | None
     prompt: int
     reply: int
+
+    @property
+    def risked(self) -> Amount:
+        return Amount(
+            self.prompt, self.prompt * self.price.dearest_input / 1e6 if self.price else 0
+        )
+
+    @property
+    def held(self) -> Amount:
+        return self.risked + Amount(self.reply, cost_of(Usage(output=self.reply), self.price))
+
+    @property
+    def of_workspace(self) -> bool:
+        """Whether a limit on all jobs together bears on it."""
+        limits = self.config.limits
+        return limits.daily_tokens is not None or limits.daily_cost is not None
 
 
 class Budget:
@@ -49,8 +68,10 @@ class Budget:
 
     def reserve(self, model: ModelConfig, prompt: int, most: int) -> Hold:
         """Its reply may be shorter than `most`. Stops the run if none fits."""
+        config = self._claim.app.config()
+        hold = Hold(config, model, price_of(config, model, prompt), prompt, most)
         with self._lock:
-            self._holds.append(hold := Hold(model, prompt, most))
+            self._holds.append(hold)
             try:
                 reply = self._commit_and_judge(hold)
                 if reply is None:
@@ -66,7 +87,7 @@ class Budget:
 
     def charge(self, hold: Hold, usage: Usage) -> Amount:
         """The call is over. What it used takes the place of its hold, at the next commit."""
-        price = price_of(self._claim.app.config(), hold.model, usage.input)
+        price = price_of(hold.config, hold.model, usage.input)
         used = Amount(usage.total, cost_of(usage, price))
         with self._lock:
             self._holds.remove(hold)
@@ -97,7 +118,7 @@ class Budget:
 
         def give_way(tx: Transaction) -> int | Cap | None:
             """Near a limit, runs do so one at a time, and the last keeps its hold."""
-            tx.serialize("spend", "*" if self._workspace_has_limits else claim.run.job)
+            tx.serialize("spend", "*" if hold.of_workspace else claim.run.job)
             reply = self._judge(tx, hold, most, past.recount)
             hold.reply = reply if isinstance(reply, int) else 0
             self._note_account()
@@ -108,12 +129,12 @@ class Budget:
     def _judge(
         self, sql: Sql, hold: Hold, most: int, past: Callable[[Sql, str | None], Past]
     ) -> int | Cap | None:
-        claim, run, config = self._claim, self._claim.run, self._claim.app.config()
-        of_job, of_all = past(sql, run.job), past(sql, None) if self._workspace_has_limits else None
+        claim, run, config = self._claim, self._claim.run, hold.config
+        of_job, of_all = past(sql, run.job), past(sql, None) if hold.of_workspace else None
         tallies = spend.tallies(sql, run, of_job.until, of_all.until if of_all else None)
         claim.stop_unless_free(tallies.state)
         self._own, self._family = tallies.own, tallies.family.spent
-        beside = sum((sum(self._amounts(h), Amount()) for h in self._holds if h != hold), Amount())
+        beside = sum((h.held for h in self._holds if h != hold), Amount())
 
         def whole(day: Tally, earlier: Past) -> Tally:
             return Tally(day.spent + earlier.amount, day.held + beside)
@@ -127,13 +148,12 @@ class Budget:
             day = whole(tallies.workspace_day, of_all)
             caps += daily_caps("the workspace's daily", config.limits, day)
 
-        price = price_of(config, hold.model, hold.prompt)
-        for cap in (cap for cap in caps if cap.unit == "cost" and not price):
+        for cap in (cap for cap in caps if cap.unit == "cost" and not hold.price):
             why = why_unpriced(config, hold.model)
             raise MatinsError(
                 f"{cap.whose} cost limit needs the model's `price` in matins.yaml: {why}"
             )
-        return allowance(caps, hold.prompt, most, price)
+        return allowance(caps, hold.prompt, most, hold.price)
 
     def _run_caps(self, held_by_family: Amount, beside: Amount) -> Iterator[Cap]:
         limits, step = self._claim.version.job.limits, self._claim.own_step
@@ -141,21 +161,10 @@ class Budget:
         if step:
             yield from run_caps("the step's", step.limits, Tally(self._own, beside))
 
-    @property
-    def _workspace_has_limits(self) -> bool:
-        limits = self._claim.app.config().limits
-        return limits.daily_tokens is not None or limits.daily_cost is not None
-
-    def _amounts(self, hold: Hold) -> tuple[Amount, Amount]:
-        """Of its prompt and of its reply."""
-        price = price_of(self._claim.app.config(), hold.model, hold.prompt)
-        prompt = Amount(hold.prompt, hold.prompt * price.dearest_input / 1e6 if price else 0)
-        return prompt, Amount(hold.reply, cost_of(Usage(output=hold.reply), price))
-
     def _note_account(self) -> None:
-        held = risked = Amount()
-        for prompt, reply in (self._amounts(hold) for hold in self._holds if hold.reply):
-            held, risked = held + prompt + reply, risked + prompt
+        holds = [hold for hold in self._holds if hold.reply]
+        held = sum((hold.held for hold in holds), Amount())
+        risked = sum((hold.risked for hold in holds), Amount())
         self._journal.account = Account(self._in_claim, held, risked)
 
     def _stopped_by(self, cap: Cap, what: str) -> Outcome:

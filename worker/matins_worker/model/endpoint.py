@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 import openai
@@ -31,6 +31,13 @@ _IDLE_CONNECTIONS = 100
 _max_bytes: ContextVar[int] = ContextVar("max_bytes")
 
 
+class _Route(NamedTuple):
+    client: openai.OpenAI
+    deployment: str | None  # Azure's, where it has to go in the body.
+    params: dict[str, str]
+    headers: dict[str, Any]
+
+
 def at_openai(model: ModelConfig) -> bool:
     return bool(_OPENAI_HOST.fullmatch(httpx2.URL(model.base_url).host))
 
@@ -49,8 +56,7 @@ def post(
 
     Raises ModelError, and ValueError for an answer that is not JSON.
     """
-    url, deployment = _address(model.base_url, path)
-    client = _client(str(url.copy_with(query=None)), model.api_key)
+    client, deployment, params, headers = _route(model.base_url, model.api_key, path)
     _max_bytes.set(max_bytes)
     with _as_model_errors(model, timeout):
         # The typed methods would copy and check the whole conversation at each call.
@@ -60,13 +66,20 @@ def post(
             cast_to=httpx2.Response,
             options={
                 "timeout": max(timeout, 0.001),
-                "params": dict(url.params),
-                "headers": _headers(model, url, client) | {"X-Trace-Id": trace_id},
+                "params": params,
+                "headers": headers | {"X-Trace-Id": trace_id},
             },
         )
         if response.headers.get("content-type", "").startswith("text/event-stream"):
             return assemble(openai.Stream(cast_to=object, response=response, client=client))
         return parse_json(response.content)
+
+
+@lru_cache(maxsize=256)
+def _route(base_url: str, api_key: str, path: str) -> _Route:
+    url, deployment = _address(base_url, path)
+    client = _client(str(url.copy_with(query=None)), api_key)
+    return _Route(client, deployment, dict(url.params), _headers(api_key, url, client))
 
 
 def _address(base_url: str, path: str) -> tuple[httpx2.URL, str | None]:
@@ -80,16 +93,16 @@ def _address(base_url: str, path: str) -> tuple[httpx2.URL, str | None]:
     return url.copy_with(path=prefix), None
 
 
-def _headers(model: ModelConfig, url: httpx2.URL, client: openai.OpenAI) -> dict[str, Any]:
+def _headers(api_key: str, url: httpx2.URL, client: openai.OpenAI) -> dict[str, Any]:
     # The package adds what OPENAI_ORG_ID and the like say, and that is for OpenAI alone.
     headers: dict[str, Any] = {}
-    if not at_openai(model):
+    if not _OPENAI_HOST.fullmatch(url.host):
         headers = dict.fromkeys(client.default_headers, openai.omit)
     headers |= {"Authorization": f"Bearer {client.api_key}", "User-Agent": "matins"}
     headers |= {"Content-Type": "application/json", "Accept": "application/json"}
     at_azure = _AZURE_HOST.fullmatch(url.host) or re.search(r"/openai/(deployments|v1)", url.path)
-    if at_azure and not model.api_key.startswith("eyJ"):  # An Entra token is a JWT, not a key.
-        headers["api-key"] = model.api_key
+    if at_azure and not api_key.startswith("eyJ"):  # An Entra token is a JWT, not a key.
+        headers["api-key"] = api_key
     return headers
 
 

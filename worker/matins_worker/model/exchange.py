@@ -1,7 +1,6 @@
 """One HTTP request to a model, and its answer as a Reply."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from matins.definitions.config import Model as ModelConfig
@@ -33,7 +32,6 @@ class Exchange:
     request: Request
     quirks: Quirks
 
-    @cached_property
     def body(self) -> dict[str, Any]:
         quirks, most = self.quirks, self.request.max_tokens or self.model.max_output_tokens
         request = replace(self.request, max_tokens=min(most, quirks.highest_cap or most))
@@ -44,7 +42,7 @@ class Exchange:
 
     def send(self, settings: Settings, trace_id: str, timeout: float) -> Reply:
         """Raises ModelError."""
-        api, body, usage = _APIS[self.quirks.api], self.body, None
+        api, body, usage = _APIS[self.quirks.api], self.body(), None
         max_bytes = settings.max_result_bytes
         try:
             answer = endpoint.post(

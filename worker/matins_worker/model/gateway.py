@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from matins.coordination.circuit_breaker import CircuitBreakers
 from matins.coordination.rate_limiter import RateLimiter
 from matins.db.execution.steps import NewStep
+from matins.definitions.config import Breaker
 from matins.definitions.config import Model as ModelConfig
 from matins.outcome import Outcome
 from matins.redaction import redact_data
@@ -31,9 +32,10 @@ class Gateway:
     limiter: RateLimiter
 
     def complete(self, name: str, request: Request) -> NewStep:
-        conversation, chain = request.conversation, self.claim.app.config().chain(name)
+        conversation, config = request.conversation, self.claim.app.config()
+        chain = [self._guarded(each, config.breaker) for each in config.chain(name)]
         try:
-            reply = Fallback([*map(self._guarded, chain)]).complete(request)
+            reply = Fallback(chain).complete(request)
         except BreakerOpen as error:
             headline = f"Waiting for the breaker of the model {name}."
             raise Stop(Outcome.later(headline, error.wait)) from None
@@ -44,7 +46,7 @@ class Gateway:
     def stop_if_overspent(self) -> None:
         self.budget.stop_if_overspent()
 
-    def _guarded(self, config: ModelConfig) -> Model:
+    def _guarded(self, config: ModelConfig, rule: Breaker) -> Model:
         """From the inside out."""
         app, run = self.claim.app, self.claim.run
         model: Model = Provider(config, app.settings, run.job, run.trace_id)
@@ -52,7 +54,7 @@ class Gateway:
         model = RateLimit(model, config, self.limiter, self._pause)
         model = ContextWindow(model, config)
         model = Retry(model, self._pause)
-        return CircuitBreaker(model, config, self.breakers, app.config().breaker)
+        return CircuitBreaker(model, config, self.breakers, rule)
 
     def _pause(self, seconds: float) -> None:
         self.journal.checkpoint()

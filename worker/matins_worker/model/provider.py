@@ -78,7 +78,7 @@ class Provider:
             timeout = deadline - time.monotonic()
 
     def _remedy(self, exchange: Exchange, refusals: dict[Api, BadRequest]) -> Quirks | None:
-        quirks, sent = exchange.quirks, exchange.body
+        quirks, sent = exchange.quirks, exchange.body()
         refusal = refusals[quirks.api]
         if self._may_use_responses and "responses" not in refusals:
             if _NAMES_RESPONSES.search(refusal.said):

@@ -1,8 +1,9 @@
 """A worker's hold on a run. The epoch rises at each claim and release, and fences stale writers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -90,7 +91,7 @@ def _claim(which: sa.ColumnElement[bool]) -> sa.Executable:
     note = sa.func.concat(const("attempt "), claimed.c.attempts)
     event = sa.select(claimed.c.id, const("claimed"), claimed.c.worker, note)
     logged = sa.insert(run_events).from_select(["run_id", "kind", "actor", "note"], event)
-    return sa.select(claimed).add_cte(logged.cte("logged"))
+    return sa.select(sa.text("*")).select_from(claimed).add_cte(logged.cte("logged"))
 
 
 _READY = (
@@ -202,10 +203,11 @@ def _end() -> sa.Executable:
             busy=c.busy + held,
             time_left=sa.func.greatest(c.time_left - held, const("0")),
         )
-        .returning(*COLUMNS)
+        .returning(*(c[name].label(name) for name in _CHANGED_BY_OTHERS))
     )
 
 
+_CHANGED_BY_OTHERS = ("state", "wake_pending", "has_children")
 _END = _end()
 
 
@@ -215,7 +217,7 @@ def end(tx: Transaction, run: Run, *, expired: bool) -> Run | None:
     A worker that died is charged for its time up to the last sign of life, and for the prompt
     of a model call in flight.
     """
-    return tx.row(Run, _END, **fence(run), expired=expired)
+    return tx.row(partial(replace, run), _END, **fence(run), expired=expired)
 
 
 # `lease_until` has no index, so that a renewal is a cheap in-page update.

@@ -177,21 +177,25 @@ _SETTLE = (
         reserved=writes.c.reserved & param("keeps_key", sa.Boolean),
         settled_at=sa.case((param("state", sa.Text) != const("pending"), NOW)),
     )
-    .returning(*_COLUMNS)
 )
 
 
 def settle(
     sql: Sql, write: Write, state: State, *, result: Any = None, error: str | None = None
 ) -> Write:
-    """Record what is known of a pending write, and return it as it now stands.
+    """`report`, and then the write as it now stands."""
+    report(sql, write, state, result, error)
+    return get(sql, write.id)
+
+
+def report(sql: Sql, write: Write, state: State, result: Any, error: str | None) -> None:
+    """Record what is known of a pending write.
 
     This is the one change that is not fenced by the epoch. "It happened" is true whoever says it
     and however late. Anything else counts only if nobody has taken the write over since.
     """
     happened = state in ("done", "unchanged")
-    settled = sql.row(
-        Write,
+    sql.execute(
         _SETTLE,
         write_id=write.id,
         by=write.sender_run,
@@ -202,7 +206,6 @@ def settle(
         result=result,
         error=error,
     )
-    return settled or get(sql, write.id)
 
 
 def reset_tries(sql: Sql, write: Write) -> None:
