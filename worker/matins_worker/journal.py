@@ -8,6 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import structlog
@@ -148,7 +149,7 @@ class Journal:
         with self._lock:
             if self._waiting_since:
                 try:
-                    return self._transact(change, guarded, lock_timeout=LONGEST_DELAY)
+                    return self._transact(change, guarded, lock_timeout=round(LONGEST_DELAY * 1000))
                 except DatabaseUnavailable as error:  # The results must not wait with the change.
                     log.warning("statement will be retried", tries=1, error=str(error))
                     self.flush()
@@ -171,9 +172,14 @@ class Journal:
                 return self.commit(
                     lambda tx, _: release(tx, claim.app, claim.run, outcome), guarded=True
                 )
-            finally:
+            except DatabaseUnavailable:
+                raise
+            except Exception:
+                with suppress(Exception):
+                    self.flush()
                 # If it was one of these that could not be stored, the failure still can be.
                 self._new_steps, self._changes, self._waiting_since = [], [], None
+                raise
 
     @property
     def _has_news(self) -> bool:
@@ -190,10 +196,10 @@ class Journal:
         self,
         change: Callable[[Transaction, str], T],
         guarded: bool,
-        lock_timeout: float | None = None,
+        **settings: int,
     ) -> T:
         run, account = self._claim.run, self.account
-        with self._claim.app.db.transaction(lock_timeout=lock_timeout) as tx:
+        with self._claim.app.db.transaction(**settings) as tx:
             if guarded:
                 lock_queue.guard(tx, run.job, run.lock_name)
             if state := self._store(tx, account):

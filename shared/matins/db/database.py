@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -98,37 +98,27 @@ class Database(Sql):
             return _rows(connection, statement, params)
 
     @contextmanager
-    def transaction(self, *, lock_timeout: float | None = None) -> Iterator[Transaction]:
-        """It fails if it waits more than `lock_timeout` seconds for any one lock."""
+    def transaction(self, **settings: int | str) -> Iterator[Transaction]:
+        """`settings` are Postgres's own, such as `lock_timeout`. They never come from a user."""
+        # A process that freezes inside a transaction must not keep its locks past its lease.
+        settings["idle_in_transaction_session_timeout"] = round(self._lease_seconds * 1000)
+        # In one round trip, where SET can take no parameter.
+        local = "".join(f"; SET LOCAL {name} = {value}" for name, value in settings.items())
         with _explaining(self._place), self.engine.begin() as connection:
-            connection.exec_driver_sql(_begin(self._lease_seconds, lock_timeout))
+            connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED{local}")
             yield Transaction(connection, self._place)
 
-    @contextmanager
-    def index_scans(self) -> Iterator[Transaction]:
+    def index_scans(self) -> AbstractContextManager[Transaction]:
         """For reading a partial index that runs keep passing through. Only a plain index scan
         clears its dead entries, which would otherwise slow all its readers until the next vacuum.
         """
-        with self.transaction() as tx:
-            tx.execute(
-                """SELECT set_config(name, 'off', true)
-                   FROM unnest(ARRAY['enable_bitmapscan', 'enable_seqscan', 'jit']) name"""
-            )
-            yield tx
+        return self.transaction(enable_bitmapscan="off", enable_seqscan="off", jit="off")
 
     def is_read_only(self) -> bool:
         return bool(self.value("SHOW transaction_read_only") == "on")
 
     def close(self) -> None:
         self.engine.dispose()
-
-
-def _begin(lease_seconds: float, lock_timeout: float | None) -> str:
-    """In one round trip, where SET can take no parameter."""
-    # A process that freezes inside a transaction must not keep its locks past its lease.
-    limits = {"idle_in_transaction_session_timeout": lease_seconds, "lock_timeout": lock_timeout}
-    settings = (f"SET LOCAL {name} = {limit * 1000:.0f}" for name, limit in limits.items() if limit)
-    return "; ".join(["BEGIN ISOLATION LEVEL READ COMMITTED", *settings])
 
 
 def _rows(connection: sa.Connection, statement: Statement, params: dict[str, Any]) -> Rows:

@@ -294,10 +294,11 @@ _FREE_TO_RESUME = (
         ),
     )
     .order_by(runs.c.parent_id.nulls_first(), runs.c.created_at)
+    .limit(param("most"))
 )
 
 
 def free_to_resume(sql: Sql, limit: int | None, **having: str) -> list[Run]:
     """Waiting runs whose reason to wait has gone, oldest first. Filter by `id` or `parent_id`."""
-    among = (runs.c[name] == value for name, value in having.items())
-    return sql.rows(Run, _FREE_TO_RESUME.where(*among).limit(limit))
+    query = _FREE_TO_RESUME.filter_by(**having) if having else _FREE_TO_RESUME
+    return sql.rows(Run, query, most=limit)
