@@ -73,7 +73,8 @@ def rig(urls: Urls, files: Mapping[str, Any], **settings: Any) -> Iterator[Rig]:
         for path, content in files.items():
             (root / path).parent.mkdir(exist_ok=True)
             (root / path).write_text(content if isinstance(content, str) else json.dumps(content))
-        base = load_settings().replace(workspace=root, **settings)
+        # Making a million runs is one statement.
+        base = load_settings().replace(workspace=root, database_timeout_seconds=3600, **settings)
         app = stack.enter_context(AppContext(stack.enter_context(scratch(urls, base))))
         jobs, problems = load_jobs(app.settings)
         if problems:
