@@ -148,6 +148,8 @@ class Broker:
             yield connection
         except failures as error:
             connection.collect()
+            if isinstance(error.__cause__ or error, redis.OutOfMemoryError):
+                raise BrokerUnavailable("the broker's Redis is at its `maxmemory`") from error
             raise BrokerUnavailable(f"cannot reach the broker: {describe(error)}") from error
         finally:
             connection.release()

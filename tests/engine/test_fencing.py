@@ -11,7 +11,7 @@ from matins.db.execution.leases import LeaseLost
 from matins.db.execution.spend import Account, Amount
 from matins.errors import DatabaseUnavailable
 from matins.outcome import Outcome
-from matins.runs.transitions import release, rescue
+from matins.runs.transitions import release, release_alone
 from tests.support.waiting import wait_for
 
 MINUTE = timedelta(minutes=1)
@@ -80,7 +80,7 @@ def test_the_lease_is_never_renewed_past_the_time_limit(site, claimed):
 
 def test_maintenance_leaves_a_lease_that_was_renewed_just_in_time(site, claimed):
     with pytest.raises(LeaseLost):
-        rescue(site.app, claimed, Outcome.later("Rescued."))
+        release_alone(site.app, claimed, Outcome.later("Rescued."), expired=True)
 
     assert site.get(claimed).state == "running"
 

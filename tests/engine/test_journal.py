@@ -5,7 +5,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from matins.db.execution import leases, lock_queue
+from matins.app_context import AppContext
+from matins.db.execution import leases, lock_queue, runs
 from matins.operations import controls
 from matins.runs.states import TRANSITIONS
 from matins.testing import call, finish
@@ -147,3 +148,51 @@ def test_the_manual_has_the_table_of_transitions():
         return tuple(None if word == "nothing" else word for word in re.findall(r"\w+", cell))
 
     assert {event: (states(before), states(after)) for event, before, after in rows} == TRANSITIONS
+
+
+def test_a_run_that_waits_for_a_shared_limit_still_has_its_lease_renewed(site):
+    site.app = AppContext(site.settings.replace(lease_seconds=3))
+    site.job(limits={"tokens": 2000})  # So its reply has to be cut, under the job's lock.
+    site.model.script = [finish("no-op")]
+    site.worker.start()
+    run, renewed = site.fire(), "SELECT renewed_at > claimed_at + interval '1.5s' FROM runs"
+
+    with ThreadPoolExecutor() as threads, site.db.transaction() as paused:
+        paused.serialize("spend", "job")
+        threads.submit(site.claim, run)
+        wait_for(lambda: paused.value(renewed), "the lease to be renewed")
+
+    assert site.get(run).verdict == "no-op"
+
+
+def test_one_locked_row_holds_up_no_other_runs_commit(site):
+    site.job(lock="{{ key }}")
+    site.model.script = lambda r: [[call("look", at="quick"), call("look")], finish("no-op")][
+        r.turn
+    ]
+    site.worker.start()
+    quick, slow = site.world.hold("quick", count=2), site.world.hold("look", count=2)
+    first, second = site.fire(), site.fire()
+
+    with ThreadPoolExecutor() as threads:
+        for count, run in enumerate((first, second), 1):
+            threads.submit(site.claim, run)
+            wait_for(lambda count=count: quick.held == slow.held == count)
+        try:
+            with site.db.transaction() as tx:
+                runs.get(tx, first.id, lock=True)
+                quick.open()
+                wait_for(lambda: tx.now() and "agent/1.1" in recorded(site, second), timeout=20)
+        finally:
+            slow.open()
+
+    assert [site.get(run).verdict for run in (first, second)] == ["no-op"] * 2
+
+
+def test_a_run_that_cannot_be_begun_fails_with_the_cause(site, monkeypatch):
+    site.job(limits={"attempts": 1})
+    monkeypatch.setattr(site.worker, "assemble", lambda *_: 1 / 0)
+
+    run = site.claim(site.fire())
+
+    assert (run.reason, "ZeroDivisionError" in run.headline) == ("internal_error", True)

@@ -113,6 +113,7 @@ def test_a_run_executes_only_under_its_redis_lock(site):
     serve_all(site)
 
     assert (site.get(run).state, texts(site)) == ("queued", [])
+    assert site.get(run).ready_at - site.db.now() > timedelta(seconds=5)  # When the lock lapses.
     lock.release()
     assert (site.work(run).attempts, texts(site)) == (1, ["it"])
 
@@ -209,7 +210,7 @@ def test_doctor_sizes_a_lane_by_littles_law_and_flags_slow_jobs(site):
 
 
 def test_the_pulse_stops_while_any_loop_is_stuck(tmp_path):
-    liveness = Liveness(file := tmp_path / "pulse")
+    liveness = Liveness(file := tmp_path / "alive")
 
     with liveness.within("a loop", -1):
         liveness.expect("another")
@@ -219,4 +220,4 @@ def test_the_pulse_stops_while_any_loop_is_stuck(tmp_path):
 
     assert file.exists()
     with pytest.raises(MatinsError, match="cannot write MATINS_PULSE_FILE"):
-        Liveness(tmp_path / "missing/pulse").show()
+        Liveness(tmp_path / "missing/alive").show()

@@ -7,6 +7,8 @@ import pytest
 
 from matins.testing import call, finish
 from matins_worker.parallel import batches
+from matins_worker.replay.commands import dry_run
+from matins_worker.replay.runner import job_on_disk
 from tests.support.waiting import wait_for
 
 VOTE = {
@@ -127,3 +129,34 @@ def test_voters_cannot_overspend_together(site, begin):
 
     assert site.run(voter).output == {"yes": True}
     assert (len(in_flight), max(in_flight) <= 2000) == (3, True)
+
+
+def test_a_childs_reads_count_in_the_order_asked(site):
+    agent = {"goal": "Look.", "skills": ["look"]}
+    site.job(
+        steps=[{"id": "it", "for_each": "range(1)", "agent": agent}],
+        memory={"save": {"last": "{{ results.look.saw }}"}},
+    )
+    site.worker.start()
+    slow = site.world.hold("a")
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(site.run, [looks("a", "b"), finish("no-op")])
+        wait_for(lambda: site.db.value("SELECT true FROM steps WHERE position = 'it/1.2'"))
+        slow.open()
+
+    assert site.json("memory", "job") == {"last": "b"}
+
+
+def test_a_dry_runs_reads_run_side_by_side_too(site):
+    site.job()
+    site.model.script = [looks("look", "look"), finish("no-op")]
+    gate = site.world.hold("look", count=2)
+
+    with ThreadPoolExecutor() as threads:
+        file = job_on_disk(site.settings, "job")
+        report = threads.submit(dry_run, site.app, file, {}, None, None, embedded=False)
+        gate.wait_until_reached()
+        gate.open()
+
+    assert report.result()["verdict"] == "no-op"

@@ -1,5 +1,6 @@
 """Redis and Postgres go away. That costs time, never work."""
 
+import json
 import ssl
 import time
 from datetime import timedelta
@@ -9,12 +10,17 @@ import kombu
 import psutil
 import pytest
 import redis
+import structlog
+from fastapi.testclient import TestClient
 
+from matins.app_context import AppContext
 from matins.broker import RedisTransport, celery_config
+from matins.db.execution.runs import Ready
 from matins.db.schema import migrate
 from matins.errors import BrokerUnavailable
 from matins.settings import Settings
 from matins.testing import call, finish
+from matins_console.app import create_app
 from tests.support.scripts import holder, look_then
 from tests.support.waiting import wait_for
 
@@ -223,3 +229,25 @@ def test_a_celery_call_waits_out_postgres(site, celery_worker, postgres):
     (run,) = wait_for(site.runs)
     assert run.key == task.stdout.strip()
     assert site.wait(run).verdict == "no-op"
+
+
+def test_a_read_only_postgres_and_a_full_redis_are_named(site):
+    def seen():
+        found = json.loads(site.command("matins", "doctor", "--json", check=False).stdout)
+        with AppContext(site.settings) as app:
+            ready = TestClient(create_app(app)).get("/readyz")
+        return str(found), ready.status_code, ready.text
+
+    site.app.broker.depth("default")
+    redis.Redis.from_url(site.settings.redis).config_set("maxmemory", 1)
+    said, status, body = seen()
+    assert ("`maxmemory`" in said, status, "`maxmemory`" in body) == (True, 200, True)
+    with structlog.testing.capture_logs() as logged:
+        site.app.broker.publish([Ready("run", "default")])
+        site.app.broker.close()
+    assert [line["error"] for line in logged] == ["the broker's Redis is at its `maxmemory`"]
+
+    site.db.execute("ALTER ROLE CURRENT_USER SET default_transaction_read_only = on")
+    said, status, body = seen()
+    assert ("read-only" in said, status, "read-only" in body) == (True, 503, True)
+    assert "Start `matins worker`" not in said

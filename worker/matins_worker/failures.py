@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import structlog
 
+from matins.db.execution.runs import Run
 from matins.errors import DatabaseUnavailable, MatinsError, TemplateError, describe
 from matins.outcome import Outcome, backoff
 from matins_worker.claim import Claim, Stop
@@ -43,6 +44,14 @@ def guarded(claim: Claim, work: Callable[[], T]) -> T | Outcome:
     except Exception as error:
         log.exception("attempt crashed")
         return _try_again(claim, "internal_error", describe(error))
+
+
+def crashed(run: Run, error: Exception) -> Outcome:
+    """For an error around the work, rather than in it."""
+    log.exception("attempt crashed")
+    return Outcome.retry(
+        "internal_error", describe(error), attempt=run.attempts, of=run.max_attempts
+    )
 
 
 def _try_again(claim: Claim, reason: str, cause: str, at_least: timedelta = timedelta()) -> Outcome:

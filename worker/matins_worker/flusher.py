@@ -1,4 +1,4 @@
-"""One thread that commits a result when its run is held up before its next commit.
+"""Commits a result when its run is held up before its next commit.
 
 A run may wait for a skill host, for Redis, or for a slower read beside this one.
 """
@@ -6,16 +6,20 @@ A run may wait for a skill host, for Redis, or for a slower read beside this one
 import contextvars
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from matins.db.execution.leases import LeaseLost
 from matins_worker.journal import LONGEST_DELAY, Journal
+
+_THREADS = 8
 
 
 class Flusher:
     def __init__(self) -> None:
         self._journals: dict[Journal, contextvars.Context] = {}
         self._stopping = threading.Event()
+        # Several, so that one run whose row is locked holds up no other.
+        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="flush")
 
     def start(self) -> None:
         threading.Thread(target=self._loop, name="flusher", daemon=True).start()
@@ -34,6 +38,8 @@ class Flusher:
     def _loop(self) -> None:
         while not self._stopping.wait(LONGEST_DELAY / 2):
             for journal, log_context in self._journals.copy().items():
-                # The run's own thread meets the same trouble at its next commit, and reports it.
-                with suppress(Exception, LeaseLost):
-                    log_context.run(journal.flush_if_late)
+                # Its error is dropped: the run meets the same one at its next commit.
+                with suppress(RuntimeError):  # The process is ending.
+                    if journal.is_late:
+                        self._threads.submit(log_context.copy().run, journal.try_flush)
+        self._threads.shutdown(wait=False)

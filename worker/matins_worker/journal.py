@@ -2,13 +2,17 @@
 
 It commits once between outside effects. A result waits in memory for whatever must be durable
 before the next effect (a hold on the budget, a write's intent, the verdict) and goes in with that.
+
+A read calls `checkpoint` first. A write (`tools/writing.py`) puts its intent in with
+`commit_if_free`, is made, and gives its result to `settle`. A run is free to make a call unless it
+is halted, cancelled or out of time, or its worker is shutting down.
 """
 
 import math
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import structlog
@@ -28,7 +32,7 @@ from matins_worker.claim import Claim
 log = structlog.get_logger()
 T = TypeVar("T")
 
-# A result waits no longer than this for its commit, whatever holds the run up.
+# A result waits no longer than this for its commit to begin, whatever holds the run up.
 LONGEST_DELAY = 0.2
 # For this long, what Postgres last said of the run is as good as asking again.
 _FRESH_SECONDS = 0.25
@@ -114,6 +118,16 @@ class Journal:
             self._write_result = lambda sql: writes.report(sql, write, state, result, error)
             self._waiting_since = self._waiting_since or time.monotonic()
 
+    @contextmanager
+    def keeping_write_result(self) -> Iterator[None]:
+        """If the run is given up in an outage, its last write's result still gets its own tries."""
+        try:
+            yield
+        except DatabaseUnavailable:
+            if self._write_result:
+                self.flush()
+            raise
+
     def checkpoint(self) -> None:
         """Commit what is waiting, and stop the run unless it may make another call."""
         with self._lock:
@@ -130,30 +144,38 @@ class Journal:
         with self._lock:
             self._claim.query(self._flush, outlasts_lease=bool(self._write_result))
 
-    def flush_if_late(self) -> None:
+    @property
+    def is_late(self) -> bool:
+        since = self._waiting_since
+        return since is not None and time.monotonic() - since > LONGEST_DELAY / 2
+
+    def try_flush(self) -> None:
         """From another thread, while the run's own waits for something."""
-        late = self._waiting_since and time.monotonic() - self._waiting_since > LONGEST_DELAY / 2
-        if late and self._lock.acquire(blocking=False):
+        if self._lock.acquire(blocking=False):
             try:
                 if self._waiting_since:
                     self._flush(self._claim.app.db)
             finally:
                 self._lock.release()
 
-    def commit(self, change: Callable[[Transaction, str], T], *, guarded: bool = False) -> T:
+    def commit(
+        self, change: Callable[[Transaction, str], T], *, lock_name_first: bool = False
+    ) -> T:
         """Make a change, and store all that is waiting, in one fenced transaction.
 
         `change` is given the run's state. If it raises, what was waiting waits on, so a refused
-        hold or intent loses no result. `guarded` first takes the lock name's guard.
+        hold or intent loses no result. A change of state needs `lock_name_first`.
         """
         with self._lock:
             if self._waiting_since:
                 try:
-                    return self._transact(change, guarded, lock_timeout=round(LONGEST_DELAY * 1000))
+                    return self._transact(change, lock_name_first, LONGEST_DELAY)
                 except DatabaseUnavailable as error:  # The results must not wait with the change.
                     log.warning("statement will be retried", tries=1, error=str(error))
                     self.flush()
-            return self._claim.query(lambda _: self._transact(change, guarded))
+            # The run's row is locked meanwhile, and the watchdog has to get at it between tries.
+            patience = 0 if lock_name_first else self._claim.app.settings.lease_seconds / 6
+            return self._claim.query(lambda _: self._transact(change, lock_name_first, patience))
 
     def commit_if_free(self, change: Callable[[Transaction], T]) -> T:
         """The same, but it stops the run instead unless that may make another call."""
@@ -170,15 +192,12 @@ class Journal:
         with self._lock:
             try:
                 return self.commit(
-                    lambda tx, _: release(tx, claim.app, claim.run, outcome), guarded=True
+                    lambda tx, _: release(tx, claim.app, claim.run, outcome), lock_name_first=True
                 )
             except DatabaseUnavailable:
                 raise
             except Exception:
-                with suppress(Exception):
-                    self.flush()
-                # If it was one of these that could not be stored, the failure still can be.
-                self._new_steps, self._changes, self._waiting_since = [], [], None
+                self.flush()  # The results may well be sound.
                 raise
 
     @property
@@ -187,7 +206,7 @@ class Journal:
 
     def _flush(self, db: Database) -> None:
         if self._write_result or self._changes or len(self._new_steps) > 1:
-            self._transact(lambda *_: None, guarded=False)
+            self._transact(lambda *_: None, lock_name_first=False)
         else:  # One statement needs no transaction around it.
             account = self.account
             self._committed(self._store(db, account), account)
@@ -195,16 +214,16 @@ class Journal:
     def _transact(
         self,
         change: Callable[[Transaction, str], T],
-        guarded: bool,
-        **settings: int,
+        lock_name_first: bool,
+        lock_timeout: float = 0,
     ) -> T:
         run, account = self._claim.run, self.account
-        with self._claim.app.db.transaction(**settings) as tx:
-            if guarded:
+        with self._claim.app.db.transaction(lock_timeout=round(lock_timeout * 1000)) as tx:
+            if lock_name_first:
                 lock_queue.guard(tx, run.job, run.lock_name)
             if state := self._store(tx, account):
                 result = change(tx, state)
-                if self.account != account:  # The change has cut a hold.
+                if self.account != account:  # The change has made a hold smaller.
                     steps.save(tx, run, account := self.account, self.catalogue)
         self._committed(state, account)
         return result

@@ -51,8 +51,8 @@ def successful_calls(runtime: Runtime) -> list[Step]:
     calls = [s for s in runtime.journal.evidence() if s.kind != "model" and s.status != "error"]
     if not claim.run.has_children:
         return calls
-    calls += claim.query(lambda db: steps.calls_of_children(db, claim.run.id))
-    return sorted(calls, key=lambda step: step.started_at)
+    of_children = claim.query(lambda db: steps.calls_of_children(db, claim.run.id))
+    return steps.interleaved(calls, of_children)
 
 
 def with_summary(runtime: Runtime, names: Mapping[str, Any], outcome: Outcome) -> Outcome:

@@ -61,8 +61,9 @@ class Watchdog:
                 due_at, left = started + self._interval, set(self._held.copy())
             try:
                 left = self._renew(left)
-                # A row that was locked is free again in a moment.
-                again_at = min(started + _SOON, due_at) if left else due_at
+                # A row that was locked is free in a moment. A claim that is over never is.
+                soon = max(_SOON, (started - due_at + self._interval) / 4)
+                again_at = min(started + soon, due_at) if left else due_at
             except Exception as error:
                 log.warning("leases not renewed", error=str(error))
                 # Be back before the rescuer, which waits at least this long after an outage.

@@ -6,6 +6,7 @@ The task `matins.execute` calls `serve`. From here, read `agent/loop.py` and the
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
@@ -13,17 +14,17 @@ import structlog
 
 from matins.app_context import AppContext
 from matins.coordination.circuit_breaker import CircuitBreakers
-from matins.coordination.lock import Locks, RunLock
+from matins.coordination.lock import Locks
 from matins.coordination.rate_limiter import RateLimiter
 from matins.db.execution import leases
-from matins.db.execution.leases import Claimed, LeaseLost
-from matins.db.execution.runs import Ready
+from matins.db.execution.leases import TIME_TO_FINISH, Claimed, LeaseLost
 from matins.definitions.job import SOLE_STEP
 from matins.errors import DatabaseUnavailable
 from matins.outcome import Outcome
+from matins.runs.transitions import release_alone
 from matins_worker.claim import Claim
 from matins_worker.concurrency import Concurrency
-from matins_worker.failures import guarded
+from matins_worker.failures import crashed, guarded
 from matins_worker.flusher import Flusher
 from matins_worker.journal import Journal
 from matins_worker.model.budget import Budget
@@ -34,14 +35,14 @@ from matins_worker.summary import note_skills, with_summary
 from matins_worker.tools.calling import SkillCaller
 from matins_worker.tools.live import LiveTools
 from matins_worker.watchdog import Watchdog
+from matins_worker.workflow import kinds
 from matins_worker.workflow.context import child_context, sole_context
 from matins_worker.workflow.coordinator import Coordinator
-from matins_worker.workflow.kinds import perform
 
 log = structlog.get_logger()
 
 # The run's last worker lets go of its Redis lock just after its commit.
-_WAIT_FOR_LOCK = timedelta(milliseconds=300)
+_SECONDS_FOR_LOCK = 0.1
 
 
 class Worker:
@@ -94,30 +95,40 @@ class Worker:
     def _take_on(self, run: Claimed, asked_at: float) -> None:
         names = {"run": run.root_id, "job": run.job, "trace_id": run.trace_id}
         names |= {"child": run.id} if run.parent_id else {}
-        lock = self._locks.on(run.id)
         with structlog.contextvars.bound_contextvars(**names):
             log.info("run claimed", attempt=run.attempts, epoch=run.epoch)
             try:
-                self.app.broker.publish(self._execute_under(lock, run, asked_at))
+                self._lock_and_execute(run, asked_at)
             except LeaseLost:
                 log.warning("lease lost")
             except DatabaseUnavailable as error:
                 log.warning("run left until its lease expires", error=str(error))
+            except Exception as error:  # It could not be begun, or its outcome could not be stored.
+                with suppress(LeaseLost, DatabaseUnavailable):
+                    release_alone(self.app, run, crashed(run, error))
 
-    def _execute_under(self, lock: RunLock, run: Claimed, asked_at: float) -> list[Ready]:
-        locked = lock.acquire(_WAIT_FOR_LOCK.total_seconds())
+    def _lock_and_execute(self, run: Claimed, asked_at: float) -> None:
+        lock = self._locks.on(run.id, (run.time_left + TIME_TO_FINISH).total_seconds())
+        if not lock.acquire(_SECONDS_FOR_LOCK):
+            later = Outcome.later("Waiting for its lock in Redis.", lock.lapses_in())
+            release_alone(self.app, run, later)
+            return
         try:
             with self._watchdog.renewing(run, lock):
                 runtime = self.assemble(run, asked_at)
-                if not locked:
-                    later = Outcome.later("Waiting for its lock in Redis.", _WAIT_FOR_LOCK)
-                    return _finish(runtime, later)
-                with self._flusher.watching(runtime.journal):
+                with (
+                    self._flusher.watching(runtime.journal),
+                    runtime.journal.keeping_write_result(),
+                ):
                     outcome = guarded(runtime.claim, partial(_execute, runtime))
-                ready = guarded(runtime.claim, partial(_finish, runtime, outcome))
-                return _finish(runtime, ready) if isinstance(ready, Outcome) else ready
+                ready = runtime.journal.finish(outcome)
         finally:
             lock.release()
+        facts = {
+            name: getattr(outcome, name) for name in ("state", "verdict", "reason", "headline")
+        }
+        log.info("run released", **facts)
+        self.app.broker.publish(ready)
 
     def assemble(self, run: Claimed, asked_at: float) -> Runtime:
         """A replay, a dry run and a test each put parts of their own in here."""
@@ -142,19 +153,12 @@ class Worker:
 def _execute(runtime: Runtime) -> Outcome:
     """As far as the run can go. It raises Stop wherever it has to wait."""
     if runtime.claim.child:
-        return perform(child_context(runtime, runtime.claim.child))
+        return kinds.perform(child_context(runtime, runtime.claim.child))
     job, names = runtime.claim.version.job, runtime.claim.names()
     skills = runtime.tools.skills_of(job.graph.steps.values())
     note_skills(runtime, skills)
     if job.steps:
         outcome = Coordinator(runtime, names, skills).run()
-    else:  # A graph of one has nothing to coordinate, and its step's outcome is the run's.
-        outcome = perform(sole_context(runtime, job.graph.steps[SOLE_STEP], names, skills))
+    else:  # A graph of one has nothing to coordinate, so this goes straight to `AgentLoop.run`.
+        outcome = kinds.perform(sole_context(runtime, job.graph.steps[SOLE_STEP], names, skills))
     return with_summary(runtime, names, outcome) if outcome.succeeded else outcome
-
-
-def _finish(runtime: Runtime, outcome: Outcome) -> list[Ready]:
-    ready = runtime.journal.finish(outcome)
-    facts = {name: getattr(outcome, name) for name in ("state", "verdict", "reason", "headline")}
-    log.info("run released", **facts)
-    return ready

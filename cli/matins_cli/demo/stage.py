@@ -89,8 +89,8 @@ def set_stage(model: Model | None) -> Iterator[Stage]:
         service = stack.enter_context(SampleService())
         env = {"SERVICES_URL": service.address}
         if model is None:
-            stand_in = stack.enter_context(ScriptedModel(inspector))
-            env |= {"OPENAI_BASE_URL": stand_in.url}
+            scripted = stack.enter_context(ScriptedModel(inspector))
+            env |= {"OPENAI_BASE_URL": scripted.url}
 
         nodes = {}
         for name in ("beat", "worker@one", "worker@two"):

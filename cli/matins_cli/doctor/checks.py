@@ -49,7 +49,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
     try:
         with AppContext(settings) as app:
             if app.db.is_read_only():  # No process can then say that it is alive.
-                yield Finding("failed", "database", "Postgres is read-only.", NOT_PRIMARY)
+                detail = "Postgres is read-only, so workers, beat and jobs were not checked."
+                yield Finding("failed", "database", detail, NOT_PRIMARY)
                 return
             yield Finding("ok", "database", "It answers, and its schema is current.")
             yield from _processes(app)

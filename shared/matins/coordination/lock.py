@@ -4,8 +4,10 @@ The epoch in Postgres has the last word, so a Redis that is down or wiped never 
 """
 
 import contextlib
+import math
 import secrets
 import threading
+from datetime import timedelta
 
 import redis
 from redis.exceptions import LockError
@@ -32,6 +34,13 @@ class RunLock:
         except redis.RedisError:
             return True
 
+    def lapses_in(self) -> timedelta:
+        """For one that someone else holds."""
+        try:
+            return timedelta(milliseconds=max(self._lock.redis.pttl(self._lock.name), 0))
+        except redis.RedisError:
+            return timedelta()
+
     def renew(self, seconds: float) -> None:
         """Extend the lock if it is ours, and retake it if Redis lost it. Raises RedisError."""
         with self._changing:
@@ -55,5 +64,6 @@ class Locks:
         self._prefix = f"{settings.redis_prefix}matins:lock:"
         self.client = redis_client(settings)
 
-    def on(self, run_id: str) -> RunLock:
-        return RunLock(self.client, self._prefix + run_id, self._lease)
+    def on(self, run_id: str, at_most: float = math.inf) -> RunLock:
+        """It lasts a lease, or `at_most` seconds, unless it is renewed."""
+        return RunLock(self.client, self._prefix + run_id, min(self._lease, at_most))

@@ -12,7 +12,7 @@ from matins.db.workflow import questions
 from matins.maintenance.batches import BATCH, isolated
 from matins.outcome import Outcome
 from matins.runs import approvals
-from matins.runs.transitions import rescue, resume_if_free
+from matins.runs.transitions import release_alone, resume_if_free
 
 log = structlog.get_logger()
 
@@ -33,7 +33,7 @@ def rescue_expired(app: AppContext) -> None:
             delay=timedelta(),
         )
         try:
-            rescue(app, run, outcome)
+            release_alone(app, run, outcome, expired=True)
         except leases.LeaseLost:
             return
         log.warning("lease expired", worker=run.worker, state=outcome.state)

@@ -49,11 +49,11 @@ def release(
     return ready
 
 
-def rescue(app: AppContext, run: Run, outcome: Outcome) -> None:
-    """Take a run whose lease has expired from its worker. Raises LeaseLost if it was renewed."""
+def release_alone(app: AppContext, run: Run, outcome: Outcome, *, expired: bool = False) -> None:
+    """The same, in a transaction of its own."""
     with app.db.transaction() as tx:
         lock_queue.guard(tx, run.job, run.lock_name)
-        ready = release(tx, app, run, outcome, expired=True)
+        ready = release(tx, app, run, outcome, expired=expired)
     app.broker.publish(ready)
 
 

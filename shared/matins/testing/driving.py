@@ -9,7 +9,7 @@ from matins.maintenance import recovery
 from matins.testing.crashes import Crash
 from matins_worker.worker import Worker
 
-_MOST_ROUNDS = 200
+_MOST_IDLE_PASSES = 200
 
 
 def drive(worker: Worker, run_id: str) -> Run:
@@ -17,7 +17,7 @@ def drive(worker: Worker, run_id: str) -> Run:
     app, idle, seen = worker.app, 0, set[str]()
     while ids := able_to_move(app.db, run_id):
         idle = idle + 1 if seen >= set(ids) else 0
-        if idle > _MOST_ROUNDS:
+        if idle > _MOST_IDLE_PASSES:
             raise AssertionError(
                 f"the run is getting nowhere: {runs.get(app.db, ids[-1]).headline}"
             )

@@ -157,7 +157,7 @@ class Sandbox:
             raise AssertionError(f"crash_{when}={name!r}, but the run never got to that step")
         found = stages.of_run(db, run_id)
         children = [child.id for child in items.listed(db, [s.id for s in found]) if child.id]
-        calls = [step for id in (run_id, *children) for step in steps.of_run(db, id)]
+        journals = (steps.of_run(db, id) for id in (run_id, *children))
         sent = (m for m in outbox.of_run(db, run_id) if m.body["event"] != "progress")
         return Result(
             *(run.id, run.state, run.verdict, run.reason, run.headline, run.details, run.attempts),
@@ -165,6 +165,6 @@ class Sandbox:
             memory=read_memory(self._app, run.job).value,
             messages=list({each.message: each.text for each in sent}.values()),
             outputs={s.step: s.output for s in found if s.state == "done" and not s.superseded},
-            steps=sorted(calls, key=lambda step: step.started_at),
+            steps=steps.interleaved(*journals),
             requests=self._model.requests,
         )

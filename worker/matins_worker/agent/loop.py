@@ -66,7 +66,7 @@ class AgentLoop:
 
         while True:
             position = ctx.position(len(conversation.turns) + 1)
-            # A turn that an earlier release let it take may have begun a write.
+            # A recorded turn is always carried out, since it may have begun a write.
             if not self._journal.get(position) and (outcome := progress.reason_to_stop()):
                 return outcome
             useful = cache(partial(self._next_action, rendered["goal"], conversation))
@@ -117,6 +117,7 @@ class AgentLoop:
         return self._tools.sequence_of(call.position, skill)
 
     def _make(self, calls: list[_Call], beside: list[Step]) -> list[Step]:
+        """`beside` are the earlier calls of this turn, whose results the model has not seen."""
         return [self._journal.step(c.position, partial(self._call, c, beside)) for c in calls]
 
     def _call(self, call: _Call, beside: list[Step]) -> NewStep:

@@ -75,7 +75,7 @@ class Budget:
             try:
                 reply = self._commit_and_judge(hold)
                 if reply is None:
-                    waiting = "Waiting for budget that other runs hold."
+                    waiting = "Waiting for budget that other calls hold."
                     raise Stop(Outcome.later(waiting, _WAIT_FOR_HOLDERS))
                 if isinstance(reply, Cap):
                     raise Stop(self._stopped_by(reply, "The next model call could pass"))
@@ -119,7 +119,9 @@ class Budget:
         def give_way(tx: Transaction) -> int | Cap | None:
             """Near a limit, runs do so one at a time, and the last keeps its hold."""
             tx.serialize("spend", "*" if hold.of_workspace else claim.run.job)
-            reply = self._judge(tx, hold, most, past.recount)
+            reply = self._judge(tx, hold, most, past.current)
+            if isinstance(reply, Cap) and reply.reason == "daily_limit":
+                reply = self._judge(tx, hold, most, past.recount)
             hold.reply = reply if isinstance(reply, int) else 0
             self._note_account()
             return reply

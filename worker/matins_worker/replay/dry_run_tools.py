@@ -11,7 +11,7 @@ from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
 from matins_worker.model.gateway import Gateway
 from matins_worker.replay.simulated_tools import SimulatedTools, Simulation, stop
-from matins_worker.tools.calling import SkillCaller
+from matins_worker.tools.calling import SkillCaller, sequence_of_read
 from matins_worker.tools.interface import OutsideWork
 
 SIMULATED = "simulated"
@@ -30,6 +30,9 @@ class DryRunTools(SimulatedTools):
     def __init__(self, dry_run: DryRun, skills: SkillCaller, models: Gateway) -> None:
         super().__init__(dry_run, skills, models)
         self._dry_run = dry_run
+
+    def sequence_of(self, position: str, skill: SkillSpec) -> str | None:
+        return None if skill.kind == "write" else sequence_of_read(position, skill)
 
     def outside_result(self, position: str, work: OutsideWork, stage: Stage | None) -> NoReturn:
         stop(SIMULATED, "A dry run ends here: what this step waits for was never started.")

@@ -36,6 +36,9 @@ class RecordedTools(SimulatedTools):
         self._started_at, self._answers = replay.started_at, replay.answers
         self._item = self._claim.child.item.number if self._claim.child else 0
 
+    def sequence_of(self, position: str, skill: SkillSpec) -> None:
+        """One at a time, so that the same record always plays out the same way."""
+
     def outside_result(self, position: str, work: OutsideWork, stage: Stage | None) -> Any:
         here = Place.of(position, self._item)
         there = self._started_at.get(here)

@@ -67,10 +67,6 @@ class SimulatedTools(ABC):
             self._written[step.name, step.key] = played.result
         return played
 
-    def sequence_of(self, position: str, skill: SkillSpec) -> None:
-        """One at a time, so that the same record always plays out the same way."""
-        return
-
     def notify(
         self, position: str, headline: str, details: str | None, to: list[str] | None
     ) -> NewStep:
@@ -82,6 +78,9 @@ class SimulatedTools(ABC):
     def expect_callback(self, position: str, step: str) -> None:
         """None will come."""
         return
+
+    @abstractmethod
+    def sequence_of(self, position: str, skill: SkillSpec) -> str | None: ...
 
     @abstractmethod
     def ask_person(self, position: str, question: NewQuestion, stage: Stage | None) -> Question: ...

@@ -18,7 +18,7 @@ from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
 from matins_worker.skills.host import Host, HostError
 from matins_worker.skills.library import Library
-from matins_worker.skills.protocol import Reply
+from matins_worker.skills.protocol import MCP, Reply
 
 log = structlog.get_logger()
 
@@ -93,8 +93,17 @@ class SkillCaller:
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
         self.note_health(skill, failed=reply.status == "error")
         if reply.forget:
-            self.journal.defer(lambda sql: writes.forget(sql, run.job, reply.forget))
+            self.journal.defer(
+                lambda sql: writes.forget(sql, run.job, reply.forget, by_call=call_id)
+            )
         return reply
 
     def note_health(self, skill: SkillSpec, *, failed: bool) -> None:
         self.breakers.record(f"skill:{skill.name}", self.claim.app.config().breaker, failed=failed)
+
+
+def sequence_of_read(position: str, skill: SkillSpec) -> str | None:
+    """A built-in may read the memory, and an MCP server may keep state from call to call."""
+    if skill.file is None:
+        return None
+    return skill.file if skill.file.startswith(MCP) else position

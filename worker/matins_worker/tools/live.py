@@ -20,9 +20,8 @@ from matins.runs.write_back import write_back
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
 from matins_worker.model.gateway import Gateway
-from matins_worker.skills.protocol import MCP
 from matins_worker.tools.builtins import Builtins
-from matins_worker.tools.calling import SkillCaller
+from matins_worker.tools.calling import SkillCaller, sequence_of_read
 from matins_worker.tools.interface import OutsideWork
 from matins_worker.tools.writing import Writer
 
@@ -48,10 +47,7 @@ class LiveTools:
             return Writer(self._skills, host, skill).write(position, arguments)
 
     def sequence_of(self, position: str, skill: SkillSpec) -> str | None:
-        if skill.file is None or self._is_write(position, skill):
-            return None
-        # An MCP server may keep state from one call to the next.
-        return skill.file if skill.file.startswith(MCP) else position
+        return None if self._is_write(position, skill) else sequence_of_read(position, skill)
 
     def _is_write(self, position: str, skill: SkillSpec) -> bool:
         """One that was begun as a write stays one, whatever its skill has become."""

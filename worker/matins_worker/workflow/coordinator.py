@@ -259,4 +259,4 @@ class Coordinator:
                 self._claim.stop_unless_free(state)
             return change(tx)
 
-        return self._journal.commit(checked, guarded=True)
+        return self._journal.commit(checked, lock_name_first=True)

@@ -37,6 +37,10 @@ class Past:
     until: datetime
     counted_at: float
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.counted_at
+
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 _NOTHING = Past(Amount(), _LONG_AGO, _LONG_AGO, counted_at=-math.inf)
@@ -51,11 +55,14 @@ class PastSpend:
     def at_most(self, sql: Sql, job: str | None) -> Past:
         """It may still count a minute that has just left the window."""
         known = self._known.get(job, _NOTHING)
-        if (age := time.monotonic() - known.counted_at) < _FRESH_SECONDS:
-            return known
-        return self._move_on(sql, job, known if age < _USABLE_SECONDS else _NOTHING)
+        return known if known.age < _FRESH_SECONDS else self.current(sql, job)
+
+    def current(self, sql: Sql, job: str | None) -> Past:
+        known = self._known.get(job, _NOTHING)
+        return self._move_on(sql, job, known if known.age < _USABLE_SECONDS else _NOTHING)
 
     def recount(self, sql: Sql, job: str | None) -> Past:
+        """From nothing, in case the database has been restored or changed by hand."""
         return self._move_on(sql, job, _NOTHING)
 
     def _move_on(self, sql: Sql, job: str | None, old: Past) -> Past:

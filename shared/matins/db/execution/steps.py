@@ -1,11 +1,13 @@
 """The journal: one row for each model call and each skill call, addressed by its position."""
 
+import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import INTERVAL
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from matins.db.database import Sql
@@ -59,7 +61,7 @@ class Step(NewStep):
 
 
 _COLUMNS = columns_of(steps, Step)
-_GIVEN = [*field_names(NewStep), "position", "started_at"]
+_GIVEN = [*field_names(NewStep), "position"]
 _SUMMED = ("tokens", "input_tokens", "cached_tokens", "output_tokens", "cost")
 
 
@@ -82,6 +84,7 @@ def _save_account_and_step() -> sa.Update:
         "attempt": runs.c.attempts,
         "retry": runs.c.retry,
         "worker": runs.c.worker,
+        "started_at": CLOCK - param("took", INTERVAL),
         "finished_at": CLOCK,
     }
     fenced = sa.select(*row.values()).where(STILL_CLAIMED).with_for_update(key_share=True)
@@ -114,6 +117,7 @@ def save(
     params = fence(run) | account.columns() | {"catalogue": catalogue}
     if step:
         params |= {f"step_{name}": getattr(step, name) for name in _GIVEN}
+        params["took"] = step.finished_at - step.started_at
     state: str | None = sql.value(_SAVE_ACCOUNT_AND_STEP if step else _SAVE_ACCOUNT, **params)
     return state
 
@@ -136,20 +140,28 @@ def in_call_order(journal: Iterable[Step]) -> list[Step]:
     return sorted(journal, key=place)
 
 
+def interleaved(*journals: Iterable[Step]) -> list[Step]:
+    """Several runs' steps by their times, each run's in its own order."""
+    return list(heapq.merge(*journals, key=lambda step: step.finished_at))
+
+
 def calls_of_children(sql: Sql, parent_id: str) -> list[Step]:
     """Those that succeeded, in any retry. Only each skill's last one has its result."""
-    later = sa.func.lead(1).over(partition_by=steps.c.name, order_by=steps.c.started_at)
-    trimmed = {
-        "result": sa.case((later.is_(None), steps.c.result)),
-        "arguments": sa.case((steps.c.kind == "memory", steps.c.arguments)),
-    }
     children = sa.select(runs.c.id).where(runs.c.parent_id == parent_id)
-    return sql.rows(
-        Step,
-        sa.select(*(trimmed.get(each.name, each).label(each.name) for each in _COLUMNS))
+    turn = (steps.c.run_id, sa.func.split_part(steps.c.position, ".", 1))
+    calls = (
+        sa.select(*_COLUMNS, sa.func.min(steps.c.finished_at).over(partition_by=turn).label("at"))
         .where(steps.c.kind != "model", steps.c.status != "error", steps.c.run_id.in_(children))
-        .order_by(steps.c.started_at),
+        .subquery()
+        .c
     )
+    call_order = (calls.at, sa.func.length(calls.position), calls.position)
+    later = sa.func.lead(1).over(partition_by=calls.name, order_by=call_order)
+    kept = {name: calls[name] for name in field_names(Step)} | {
+        "result": sa.case((later.is_(None), calls.result)).label("result"),
+        "arguments": sa.case((calls.kind == "memory", calls.arguments)).label("arguments"),
+    }
+    return sql.rows(Step, sa.select(*kept.values()).order_by(*call_order))
 
 
 @dataclass(frozen=True)

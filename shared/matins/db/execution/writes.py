@@ -212,7 +212,7 @@ def reset_tries(sql: Sql, write: Write) -> None:
     sql.execute("UPDATE writes SET tries = 0 WHERE id = :id", id=write.id)
 
 
-def forget(sql: Sql, job: str, keys: list[str]) -> None:
-    """An unsettled write keeps its key: freeing it would allow a blind repeat."""
+def forget(sql: Sql, job: str, keys: list[str], *, by_call: str) -> None:
+    """An unsettled write keeps its key, and so does the caller's own, or it could be repeated."""
     held = sa.update(writes).where(writes.c.reserved, writes.c.job == job, writes.c.key.in_(keys))
-    sql.execute(held.where(~_PENDING).values(reserved=False))
+    sql.execute(held.where(~_PENDING, writes.c.id != by_call).values(reserved=False))
