@@ -211,12 +211,14 @@ def test_the_pool_grows_for_slow_skills_and_not_for_a_slow_worker(site, monkeypa
 
 def test_a_host_outlasts_the_default_timeout_that_celery_sets_as_it_reconnects(site, add):
     add("pid", "import os\n@skill.read\ndef pid(n: int): return os.getpid()")
+    site.job()
     socket.setdefaulttimeout(30)
     try:
-        first, second = results(site, call("pid", n=1), call("pid", n=2))
+        site.run([call("pid", n=1), call("pid", n=2), finish("no-op")])
     finally:
         socket.setdefaulttimeout(None)
 
+    first, second = site.model.requests[-1].results()
     assert psutil.pid_exists(first)
     assert first == second
 
