@@ -51,10 +51,12 @@ class Engine:
 
 
 @contextmanager
-def matins_site(urls: Urls, model_url: str, **settings: Any) -> Iterator[Rig]:
+def matins_site(
+    urls: Urls, model_url: str, more_files: dict[str, Any] | None = None, **settings: Any
+) -> Iterator[Rig]:
     config = {"models": {"default": {"name": "stub", "base_url": model_url}}}
     files = {"skills/ops.py": SKILLS, "jobs/inspect.yaml": JOB, "matins.yaml": config}
-    with rig(urls, files, **settings) as site:
+    with rig(urls, files | (more_files or {}), **settings) as site:
         yield site
 
 

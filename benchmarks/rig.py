@@ -30,7 +30,7 @@ T = TypeVar("T")
 _ROLES = {
     "valkey-server": "Redis",
     "postgres": "Postgres",
-    "hosted.main": "skill hosts",
+    "hosted.fork_server": "skill hosts",
     "stub.py": "harness",
 }
 

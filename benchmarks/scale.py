@@ -10,8 +10,10 @@ from functools import partial
 import psutil
 
 import history
-from engines import engine_of, matins_site
+from engines import JOB, engine_of, matins_site
 from matins.embedded.scratch import Urls
+from matins.runs.admission import fire
+from matins.runs.firing import Firing
 from rig import Rig, cpu_seconds, rig, until
 from side_by_side import drain
 from stub import prompt, running_stub
@@ -20,6 +22,9 @@ Figures = Iterator[tuple[str, float]]
 
 ROUNDS = 3
 IDLE_SECONDS = 20
+ONE_BY_ONE = 200
+TOOK = """SELECT 1000 * extract(epoch FROM finished_at - created_at)::float8 FROM runs
+          WHERE id = :id AND verdict = 'acted'"""
 CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'worker'"
 BYTES = (
     """SELECT ARRAY[pg_current_wal_lsn() - '0/0', pg_database_size(current_database())]::bigint[]"""
@@ -48,13 +53,49 @@ def many_waiting(urls: Urls) -> Figures:
         worker, samples = psutil.Process(child.pid), []
         while stub.finished() < 1000:
             with suppress(psutil.NoSuchProcess):
-                memory = sum(p.memory_info().rss for p in (worker, *worker.children()))
+                memory = _megabytes(worker)
                 running = db.value("SELECT count(*) FROM runs WHERE worker IS NOT NULL")
-                samples.append((running, stub.waiting(), memory / 1e6, db.value(CONNECTIONS)))
+                samples.append((running, stub.waiting(), memory, db.value(CONNECTIONS)))
             time.sleep(0.2)
     names = ("runs in flight", "runs waiting on the model", "MB", "Postgres connections")
     for name, values in zip(names, zip(*samples, strict=True), strict=True):
         yield f"500 slow runs: most {name}", max(values)
+
+
+def many_jobs(urls: Urls) -> Figures:
+    """Each job has skill hosts of its own. The jobs take turns, so none finds a host still idle
+    unless the worker may keep them all.
+    """
+    for count, most_idle in ((1, 32), (200, 32), (200, 200)):
+        jobs = {f"jobs/job{n}.yaml": JOB for n in range(count)}
+        with (
+            running_stub() as stub,
+            matins_site(urls, stub.url, jobs, max_idle_hosts=most_idle) as site,
+        ):
+            worker, name = site.start("worker"), f"{count} jobs, {most_idle} idle hosts"
+            _one_by_one(site, count, "warm")
+            cpu = cpu_seconds()
+            yield f"{name}: ms a run", statistics.median(_one_by_one(site, count, "timed"))
+            yield f"{name}: CPU ms a run", (cpu_seconds() - cpu) / ONE_BY_ONE * 1000
+            yield f"{name}: MB", _megabytes(psutil.Process(worker.pid))
+
+
+def _one_by_one(site: Rig, jobs: int, name: str) -> list[float]:
+    milliseconds = []
+    for number in range(ONE_BY_ONE):
+        firing = Firing(trigger="manual", input={"prompt": prompt(f"{name}{number}")})
+        run = fire(site.app, f"job{number % jobs}", firing)
+        milliseconds.append(until(partial(site.app.db.value, TOOK, id=run.id), every=0.02))
+    return milliseconds
+
+
+def _megabytes(worker: psutil.Process) -> float:
+    """Forked processes share most of their pages, so each counts its proportional share."""
+    total = worker.memory_info().rss
+    for process in worker.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 1e6
 
 
 def many_schedules(urls: Urls) -> Figures:
@@ -130,4 +171,7 @@ def _idle_share(pid: int | None) -> float:
     return (cpu_seconds(pid) - before) / IDLE_SECONDS * 100
 
 
-PARTS = {each.__name__: each for each in (many_waiting, many_schedules, ten_times, footprint, idle)}
+PARTS = {
+    part.__name__: part
+    for part in (many_waiting, many_jobs, many_schedules, ten_times, footprint, idle)
+}

@@ -52,7 +52,7 @@ def perform(case: Case, workspace: Path, model: Model) -> Conduct:
         with AppContext(settings, config) as app, closing(Worker(app, "eval")) as worker:
             apply_jobs(app, load_jobs(settings)[0], by="eval")
             run = drive(worker, fire(app, "job", Firing(trigger="manual")).id)
-            dispatcher = OutboxDispatcher(app, partial(call_with_progress, worker.library))
+            dispatcher = OutboxDispatcher(app, partial(call_with_progress, app, worker.library))
             wait(dispatcher.dispatch())
             dispatcher.stop()
             journal = steps.of_run(app.db, run.id)

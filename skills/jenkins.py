@@ -7,6 +7,8 @@ and that parameter is how one is found again after a crash.
 import os
 import re
 from collections import deque
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -17,6 +19,7 @@ from matins import Context, SkillError, skill
 
 _ID = "MATINS_ID"
 _PARAMETERS = "actions[parameters[name,value]]"
+_PAGE = 100
 _LOG_LINES = 40
 _LINE_CHARS = 300
 
@@ -64,11 +67,10 @@ def find_build(ctx: Context, job: str) -> Queued | None:
     """The queue comes first, because that is the way a build moves."""
     with _jenkins() as jenkins:
         queued = _get(jenkins, "/queue", f"items[id,{_PARAMETERS}]")["items"]
-        builds = _get(jenkins, _path(job), f"builds[queueId,{_PARAMETERS}]")["builds"]
-    for entry in (*queued, *builds):
-        given = (p for action in entry["actions"] for p in (action or {}).get("parameters", ()))
-        if any((p["name"], p.get("value")) == (_ID, ctx.idempotency_key) for p in given):
-            return Queued(queue_id=entry.get("queueId") or entry["id"])
+        for entry in chain(queued, _builds(jenkins, job, f"queueId,{_PARAMETERS}")):
+            given = (p for action in entry["actions"] for p in (action or {}).get("parameters", ()))
+            if any((p["name"], p.get("value")) == (_ID, ctx.idempotency_key) for p in given):
+                return Queued(queue_id=entry.get("queueId") or entry["id"])
     return None
 
 
@@ -82,9 +84,9 @@ def jenkins_result(job: str, queue_id: int) -> Build:
         if item is not None and not item.get("executable"):
             cancelled = bool(item.get("cancelled"))
             return Build(finished=cancelled, result="CANCELLED" if cancelled else None)
-        builds = _get(jenkins, _path(job), "builds[queueId,number,url,building,result]")["builds"]
+        builds = _builds(jenkins, job, "queueId,number,url,building,result")
         if not (build := next((b for b in builds if b["queueId"] == queue_id), None)):
-            raise SkillError(f"Neither the queue nor the last builds of {job} have {queue_id}.")
+            raise SkillError(f"Neither the queue nor the builds of {job} have {queue_id}.")
         # A pipeline has a result as soon as one stage fails, and goes on.
         finished = not build["building"] and build["result"] is not None
         failed = finished and build["result"] != "SUCCESS"
@@ -115,6 +117,18 @@ def _path(job: str) -> str:
 def _get(jenkins: httpx2.Client, path: str, tree: str) -> Any:
     response = jenkins.get(f"{path}/api/json", params={"tree": tree})
     return _refuse_if_told_no(response).raise_for_status().json()
+
+
+def _builds(jenkins: httpx2.Client, job: str, fields: str) -> Iterator[Any]:
+    """Newest first. `builds` stops at 100, and Jenkins has to load the older ones from disk."""
+    page, seen = _get(jenkins, _path(job), f"builds[{fields}]")["builds"], 0
+    yield from page
+    while len(page) >= _PAGE:
+        seen += len(page)
+        page = _get(jenkins, _path(job), f"allBuilds[{fields}]{{{seen},{seen + _PAGE}}}")[
+            "allBuilds"
+        ]
+        yield from page
 
 
 def _refuse_if_told_no(response: httpx2.Response) -> httpx2.Response:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from matins.errors import MatinsError
+from matins.errors import MatinsError, explain
 from matins_cli import output
 from matins_cli.commands import (
     controls,
@@ -69,5 +69,5 @@ def main() -> None:
     try:
         app(prog_name="matins")
     except MatinsError as error:
-        output.error(str(error))
+        output.error(explain(error))
         sys.exit(1)

@@ -26,6 +26,7 @@ _STYLES = {
     **dict.fromkeys(
         (
             "blocked",
+            "partial",
             "waiting",
             "unknown",
             "removed",
@@ -64,7 +65,8 @@ def text(value: object, style: str = "") -> Text:
 
 
 def status(word: str | None, reason: str | None = None) -> Text:
-    return text(f"{word} ({reason})" if reason else word, _STYLES.get(word or "", ""))
+    style = _STYLES.get("partial" if reason == "partial" else word or "", "")
+    return text(f"{word} ({reason})" if reason else word, style)
 
 
 def say(*parts: object) -> None:

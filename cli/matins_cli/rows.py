@@ -41,7 +41,7 @@ def run_rows(runs: list[Report]) -> Iterator[Row]:
     for job in {run["job"] for run in runs}:
         own = (run for run in runs if run["job"] == job)
         for quiet, group in groupby(
-            own, key=lambda r: r["verdict"] == "no-op" and not r["skill_changes"]
+            own, key=lambda r: r["verdict"] == "no-op" and not (r["skill_changes"] or r["reason"])
         ):
             found = list(group)
             streaks |= {found[0]["id"]: found} if quiet else {run["id"]: [run] for run in found}

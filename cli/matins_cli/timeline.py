@@ -38,6 +38,8 @@ def print_run(run: Report) -> None:
     )
     if run["headline"]:
         say(run["headline"])
+    if run["reason"] == "partial":
+        say(f"To try only what failed again: matins retry {run['id'][:8]}")
     if run["reason"] == "approval":
         say(f"Answer with: matins approve {run['id'][:8]}, or matins reject {run['id'][:8]}")
     if run["reason"] == "unknown_write" or _left_unknown(run):

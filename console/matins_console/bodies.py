@@ -1,6 +1,9 @@
 """Reading a request's body, within limits, and the fields of a form."""
 
 import asyncio
+import gzip
+import io
+import zlib
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl
@@ -29,6 +32,24 @@ async def read_body(request: Request, max_bytes: int) -> bytes:
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The body did not arrive within {_SECONDS} s.") from None
     return bytes(body)
+
+
+def decoded(body: bytes, encoding: str, max_bytes: int) -> bytes:
+    """`encoding` is the request's Content-Encoding."""
+    if encoding.strip().lower() in ("", "identity"):
+        if body.startswith(b"\x1f\x8b"):
+            raise HTTPException(400, "The body is gzip, so send `Content-Encoding: gzip` with it.")
+        return body
+    if encoding.strip().lower() not in ("gzip", "x-gzip"):
+        raise HTTPException(415, "Of the values of Content-Encoding, only gzip is supported.")
+    try:
+        plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(max_bytes + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise HTTPException(400, f"The body cannot be read as gzip: {error}.") from None
+    if len(plain) > max_bytes:
+        limit = format_bytes(max_bytes)
+        raise HTTPException(413, f"Decompressed, the body is over the limit of {limit}.")
+    return plain
 
 
 async def read_form(request: Request, max_bytes: int) -> dict[str, str]:

@@ -3,12 +3,13 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from matins import credentials
 from matins.db.database import Database
 from matins.db.execution.backlogs import Backlogs
 from matins.db.execution.past_spend import PastSpend
-from matins.db.registry.jobs import Versions
+from matins.db.registry.jobs import Versions, secret_variables
 from matins.db.schema import require_current
-from matins.definitions.config import Config, LiveConfig
+from matins.definitions.config import Config, LiveConfig, read_config
 from matins.liveness import Liveness
 from matins.settings import Settings
 
@@ -27,6 +28,13 @@ class AppContext:
         self.past_spend = PastSpend()
         self.liveness = Liveness(settings.pulse_file)
         require_current(self.db)
+        if not config:
+            read_config(settings)  # As much of it as can be read, so that its secrets are masked.
+        self.learn_secrets()
+
+    def learn_secrets(self) -> None:
+        """One job's skill can echo, or be denied, a variable that only another job names."""
+        credentials.declare(secret_variables(self.db))
 
     def config(self) -> Config:
         """matins.yaml, read when first needed: most commands need none of its secrets."""

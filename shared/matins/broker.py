@@ -55,6 +55,7 @@ class RedisTransport(redis_transport.Transport):
 
 # By alias, so that the broker's URL stays `redis://` for Flower and `celery inspect`.
 TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), f"{__name__}:RedisTransport"))
+TRANSPORT_ALIASES["amqps"] = "matins.amqp_tls:VerifiedTransport"
 
 
 def verified(url: str) -> str:

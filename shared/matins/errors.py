@@ -31,6 +31,10 @@ class TemplateError(MatinsError):
     """A job's template could not be rendered with this run's values."""
 
 
+class OverLimit(MatinsError):
+    """A template, a schema or a file needs more time or memory than it may have."""
+
+
 class CalendarError(MatinsError):
     """A calendar was asked about a year that it has no data for."""
 
@@ -68,9 +72,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
 
 
+def one_line(text: str) -> str:
+    """Masked first: once cut, a secret is not found."""
+    return " ".join(redact(text).split())[:1000]
+
+
 def describe(error: BaseException) -> str:
     """An exception on one bounded line."""
-    text = " ".join(redact(str(error)).split())[:1000]
+    text = one_line(str(error))
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 

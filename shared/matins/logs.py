@@ -9,7 +9,18 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-from matins.redaction import redact_data
+from matins.redaction import redact
+
+
+def _masked(value: Any) -> Any:
+    """A renderer would write out any other object after the masking."""
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, dict):
+        return {redact(str(key)): _masked(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_masked, value)]
+    return redact(value if isinstance(value, str) else repr(value))
 
 
 class _Sink:
@@ -19,7 +30,7 @@ class _Sink:
     renderer: Processor
 
     def render(self, _logger: Any, method: str, event: EventDict) -> str:
-        masked = {key: redact_data(value) for key, value in event.items()}
+        masked = {redact(key): _masked(value) for key, value in event.items()}
         return str(self.renderer(None, method, masked))
 
     def write(self, line: str) -> None:

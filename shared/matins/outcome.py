@@ -10,6 +10,7 @@ from matins.redaction import redact
 State = Literal["queued", "running", "waiting", "done", "skipped", "failed", "cancelled"]
 Verdict = Literal["acted", "no-op", "blocked"]
 SUCCESSES = ("acted", "no-op")
+PARTIAL = "partial"  # The reason of a run, or of a step, that went on past failures.
 
 FINAL_STATES = ("done", "skipped", "failed", "cancelled")
 # The clock and people can fire again, so their firings may be skipped. An event never is.

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 
@@ -14,6 +15,12 @@ def signal_on_close(read_end: int, group: int, number: int) -> None:
     fcntl.fcntl(read_end, fcntl.F_SETOWN, -group)
     fcntl.fcntl(read_end, fcntl.F_SETSIG, number)
     fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def kill_first_when_short_of_memory() -> None:
+    """Have Linux pick this process, and its children, before the worker."""
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 class Child:

@@ -2,33 +2,50 @@
 
 import os
 import re
+import threading
+from collections.abc import Iterable
 from typing import Any
+from urllib.parse import unquote
+
+from matins.spellings import Spelling, spellings
 
 MASK = "[masked secret]"
 _SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_SECRET_VARIABLE = re.compile(r"_(KEY|PASS|PWD|PAT|CREDENTIALS?)$|PASS(WD|PHRASE)$", re.I)
+# These name a thing, and unlock nothing.
+_PLAIN_KEY = re.compile(
+    r"(^|_)(CACHE|GPG|ISSUE|OBJECT|PARTITION|PRIMARY|PROJECT|PUBLIC|SORT|SPACE)_KEY$", re.I
+)
 _CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|AUTH|COOKIE|CRED|(^|[_-])PAT$", re.I)
-# No quotes or commas: a match must not run from a URL's port on to some later e-mail address.
-_URL_PASSWORD = re.compile(r"(://[\w.~%+-]{0,200}:)[\w.~%!$&*+=^-]{1,500}(?=@)", re.ASCII)
+# A match must not run from a URL's port on to some later e-mail address.
+_URL_PASSWORD = re.compile(
+    r"(://[\w.~%+-]{0,200}:)(?!\d{1,5}[),;'|}])([\w.~%!$&*+=^(),;:'|{}-]{1,500})(?=@)", re.ASCII
+)
 
 # Short values are left alone: masking a password of "postgres" would corrupt honest text.
 _SHORTEST_DECLARED = 8
 _SHORTEST_GUESSED = 12
 
-_secrets: tuple[str, ...] = ()  # The longest first, since one may hold another.
+_lock = threading.Lock()
+_known: set[str] = set()  # The short ones too.
+_spellings: tuple[Spelling, ...] = ()  # The longest first, since one may hold another.
 
 
 def conceal(secret: str) -> str:
     """Mask this value from now on."""
-    global _secrets
-    if len(secret) >= _SHORTEST_DECLARED:
-        _secrets = tuple(sorted({*_secrets, secret}, key=len, reverse=True))
+    global _spellings
+    with _lock:
+        if (bare := secret.strip()) not in _known and len(bare) >= _SHORTEST_DECLARED:
+            every = {*_spellings, *spellings(bare)}
+            _spellings = tuple(sorted(every, key=lambda each: -len(each.text)))
+        _known.add(bare)
     return secret
 
 
 def conceal_setting(name: str, value: str) -> None:
     """For a variable or header that matins.yaml hands on. Most of those are credentials."""
     if _CREDENTIAL_NAME.search(name):
-        conceal(value.removeprefix("Bearer ").removeprefix("Basic ").strip())
+        conceal(value.removeprefix("Bearer ").removeprefix("Basic "))
 
 
 def conceal_url(url: str) -> str:
@@ -37,12 +54,26 @@ def conceal_url(url: str) -> str:
         conceal(url)
     for token in re.findall(r"(?<=[/=:])[\w+-]{20,}(?=$|[/&@?])", url):
         conceal(token)
+    _conceal_password_in(url)
     return url
 
 
+def conceal_variables(names: Iterable[str]) -> None:
+    """For those that a person has called secret."""
+    for value in (os.environ[name].strip() for name in names if name in os.environ):
+        (conceal_url if re.fullmatch(r"[\w+]+://\S+", value) else conceal)(value)
+
+
+def holds_secret(value: str) -> bool:
+    return bool(value.strip()) and (value.strip() in _known or redact(value) != value)
+
+
 def redact(text: str) -> str:
-    for secret in _secrets:
-        text = text.replace(secret, MASK)
+    if len(text) < _SHORTEST_DECLARED:
+        return text
+    for spelling in _spellings:
+        if spelling.anchor in text:
+            text = spelling.pattern.sub(MASK, text)
     return _URL_PASSWORD.sub(rf"\1{MASK}", text) if "://" in text else text
 
 
@@ -61,6 +92,26 @@ def redact_data(value: Any) -> Any:
     return value
 
 
-for _name, _value in os.environ.items():
-    if is_secret_name(_name) and len(_value) >= _SHORTEST_GUESSED:
-        conceal(_value)
+def listed_variables() -> list[str]:
+    """Read here, and not by Settings, so that it holds before anything can be logged."""
+    return os.environ.get("MATINS_SECRETS", "").replace(",", " ").split()
+
+
+def _conceal_password_in(url: str) -> None:
+    found = re.match(r"[\w+]+://[^:/@]*:([^/]+)@", url)
+    if found and len(password := unquote(found[1])) >= _SHORTEST_GUESSED:
+        conceal(password)
+
+
+def _conceal_environment() -> None:
+    conceal_variables(listed_variables())
+    for name, value in os.environ.items():
+        _conceal_password_in(value)
+        # Such a variable often gives the path of a file that holds the secret.
+        is_path = value.startswith(("/", "~/", "./")) and os.path.exists(value)  # noqa: PTH110
+        likely = _SECRET_VARIABLE.search(name) and not _PLAIN_KEY.search(name) and not is_path
+        if (likely or is_secret_name(name)) and len(value.strip()) >= _SHORTEST_GUESSED:
+            conceal(value)
+
+
+_conceal_environment()

@@ -60,11 +60,15 @@ class Settings(BaseSettings):
 
     skill_memory: Bytes = Field(default=ByteSize(1024 * MIB), ge=64 * MIB)
     skill_import_seconds: float = Field(default=10, gt=0)
+    skill_preload: str = "httpx2"
+    max_idle_hosts: int = Field(default=32, ge=1)
 
     max_input_bytes: Bytes = ByteSize(MIB)
     max_file_bytes: Bytes = ByteSize(MIB)
     max_result_bytes: Bytes = ByteSize(8 * MIB)
     max_memory_bytes: Bytes = ByteSize(16 * KIB)
+    max_evaluation_seconds: float = Field(default=2, gt=0)
+    max_evaluation_bytes: Bytes = Field(default=ByteSize(512 * MIB), ge=128 * MIB)
     max_shown_chars: int = Field(default=32_000, ge=100)
     max_depth: int = Field(default=64, ge=8, le=150)
     max_items: int = Field(default=10_000, ge=1, le=100_000)

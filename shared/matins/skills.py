@@ -4,7 +4,8 @@ import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, ParamSpec, TypeVar, overload
+from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar, overload
+from weakref import WeakSet
 
 from matins.durations import parse_duration
 
@@ -49,6 +50,9 @@ class Context:
 class Skill(Generic[P, R]):
     """A decorated function. Calling it directly just calls the function."""
 
+    # So that a host can find one that another decorator has hidden.
+    defined: ClassVar["WeakSet[Skill[..., Any]]"] = WeakSet()
+
     def __init__(
         self,
         function: Callable[P, R],
@@ -75,6 +79,7 @@ class Skill(Generic[P, R]):
         # Model providers refuse any other tool name.
         if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", self.name):
             raise ValueError(f"name the skill {self.name!r} with up to 64 of A-Z, a-z, 0-9 and _")
+        Skill.defined.add(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)

@@ -20,12 +20,12 @@ from types import SimpleNamespace
 from matins.db.execution import writes
 from matins.errors import DatabaseUnavailable
 from matins.logs import configure_logs
-from matins.operations import repair
+from matins.operations import settling
 from tests.chaos import sabotage
 from tests.chaos.checks import Evidence
 from tests.chaos.faults import Faults
 from tests.chaos.receiver import Receiver
-from tests.chaos.senders import Senders
+from tests.chaos.senders import ALL_DEEDS, Senders
 from tests.chaos.stack import Stack
 from tests.chaos.workspace import CLOCKS
 from tests.support.waiting import wait_for
@@ -34,10 +34,25 @@ ROLES = (*["worker"] * 3, "beat", "beat", "console")
 SECONDS_BETWEEN_FAULTS = 2.2
 MOST_WAITING = 150
 SECONDS_TO_SETTLE = 240
+NEIGHBOURS_A_DEED = 8
+HARMED = """SELECT concat_ws(' ', job, id, state, reason, 'in attempt', attempts) FROM runs
+            WHERE job <> 'rogue' AND (attempts > 1 OR state <> 'done'
+                OR EXISTS (SELECT FROM steps WHERE run_id = runs.id AND status = 'error'))"""
 COUNTS = """SELECT count(*) AS admitted, count(*) FILTER (WHERE state IN ('queued', 'running')
                 OR state = 'waiting' AND reason <> 'unknown_write') AS live,
                 (SELECT count(*) FROM outbox WHERE state = 'pending') AS unsent
             FROM runs WHERE parent_id IS NULL"""
+
+
+def calm(stack, senders, seed):
+    """With no fault but the rogue job, so that whatever a neighbour loses is that job's doing."""
+    chance, numbers = random.Random(f"calm {seed}"), itertools.count(-1, -1)
+    for deed in chance.sample(ALL_DEEDS * 2, 2 * len(ALL_DEEDS)):
+        for each in (deed, *[None] * NEIGHBOURS_A_DEED):
+            senders.send(next(numbers), chance, each)
+        wait_for(lambda: senders.approve() or stack.app.db.row(dict, COUNTS)["live"] < 30)
+    settle(stack, senders)
+    return stack.app.db.values(HARMED)
 
 
 def storm(stack, senders, faults, wanted):
@@ -95,7 +110,7 @@ def resolve_truthfully(stack, receiver):
     time.sleep(max([0, *(write.until_deadline.total_seconds() for write in unknown)]))
     for write in unknown:
         happened = (write.arguments["strand"], write.arguments["n"]) in receiver.effects
-        repair.resolve(stack.app, write.run_id, happened=happened, write_id=write.id, by="chaos")
+        settling.resolve(stack.app, write.run_id, happened=happened, write_id=write.id, by="chaos")
     return len(unknown)
 
 
@@ -104,6 +119,8 @@ def run(wanted, folder):
     env = sabotage.broken_copy(wanted.broken, folder / "source") if wanted.broken else {}
     with Receiver(pause=0.04) as receiver, Stack(receiver, folder, ROLES, env) as stack:
         senders, faults = Senders(stack, receiver), Faults(stack, receiver)
+        stack.apply(without=CLOCKS)
+        found = {"the rogue job cost its neighbours nothing": calm(stack, senders, wanted.seed)}
         stack.apply()
         started = time.time()
         enough = storm(stack, senders, faults, wanted)
@@ -113,7 +130,7 @@ def run(wanted, folder):
             wait_for(lambda: not stack.app.db.value(behind, end=clocks_ran[1]))
         stack.apply(without=CLOCKS)
 
-        found, resolved = {"the run was as large as was asked": [] if enough else ["it was not"]}, 0
+        found["the run was as large as was asked"], resolved = [] if enough else ["it was not"], 0
         # Once with the unknown writes waiting for a person, and again once a person has come.
         for _ in range(2):
             settle(stack, senders)

@@ -1,5 +1,6 @@
 """The promises, held against the receiver's ledger. Each check yields what breaks it."""
 
+import base64
 import json
 import re
 from collections import Counter, defaultdict
@@ -7,7 +8,7 @@ from datetime import datetime, timedelta
 from itertools import groupby
 from types import SimpleNamespace
 
-from tests.chaos.workspace import CLOCKS, LIMITS, LOCK_NAMES, effects_of
+from tests.chaos.workspace import CLOCKS, LIMITS, LOCK_NAMES, ROGUE_TOKEN, effects_of
 
 RUNS = "SELECT id, job, key, slot, state, verdict, reason FROM runs WHERE parent_id IS NULL"
 ORPHANS = """SELECT child.id FROM runs child JOIN runs parent ON parent.id = child.parent_id
@@ -19,6 +20,12 @@ CLAIMS = """SELECT job, key, actor, extract(epoch FROM min(at))::float8 AS at FR
 OWN_LOGGERS = (None, "celery.app.trace", "uvicorn.error")
 STEPS = "SELECT result::text, extract(epoch FROM finished_at)::float8 AS at FROM steps"
 
+RESULTS = """SELECT arguments->>'strand' AS strand, result::text FROM steps
+             WHERE kind IN ('read', 'write') AND result::text LIKE '%serial-%'"""
+STORED_TEXT = """SELECT steps::text FROM steps JOIN runs ON id = run_id WHERE job = 'rogue'
+                 UNION ALL SELECT runs::text FROM runs WHERE job = 'rogue'
+                 UNION ALL SELECT run_logs::text FROM run_logs"""
+
 
 class Evidence:
     def __init__(self, stack, receiver, senders, thaws, clocks_ran):
@@ -26,6 +33,7 @@ class Evidence:
         self.runs = {(run.job, run.key): run for run in db.rows(SimpleNamespace, RUNS)}
         self._stack, self._receiver, self._senders = stack, receiver, senders
         self._clocks_ran = clocks_ran
+        self._logs = list(stack.logs.glob("*.log"))
         # When each answer of the receiver's became a recorded step.
         self._recorded = {
             int(serial): step.at
@@ -43,6 +51,8 @@ class Evidence:
             "a verdict matches the writes": self.verdicts,
             "no recorded step ran again": self.repeated_steps,
             "no two runs overlapped under a lock name": self.overlaps,
+            "no job got another's result or surroundings": self.isolation,
+            "the rogue job's secret was masked": self.secrets,
             "no limit was passed": self.limits,
             "every due notification arrived": self.notifications,
             "no process failed by itself": self.crashes,
@@ -51,14 +61,16 @@ class Evidence:
     def endings(self):
         for run in self.runs.values():
             allowed = [("done", None), ("waiting", "unknown_write")]
+            allowed += [("failed", run.reason)] * (run.job == "rogue")
             allowed += [("failed", "worker_lost"), ("failed", "model_error")]
             allowed += [("skipped", "overlap")] * (run.job == "clock-skip")
             # A skill whose host is killed before its write begins is an error to the model.
             allowed += [("done", "agent"), ("done", f"{run.job[5:-1]}_limit")]
             if (run.state, run.reason) not in allowed:
                 yield f"{run.job} {run.id} is {run.state} ({run.reason})"
-        lost = [run for run in self.runs.values() if run.state == "failed" or run.reason == "agent"]
-        if len(lost) > len(self.runs) / 100:
+        honest = [run for run in self.runs.values() if run.job != "rogue"]
+        lost = [run for run in honest if run.state == "failed" or run.reason == "agent"]
+        if len(lost) > len(honest) / 100:
             yield f"{len(lost)} runs failed or gave up"
         yield from (f"{id} outlived its parent" for id in self._stack.app.db.values(ORPHANS))
 
@@ -88,7 +100,8 @@ class Evidence:
         for name, run in self.runs.items():
             if run.verdict == "acted" and made[name] != effects_of(*name):
                 yield f"{name} is acted, with the writes {made[name]}"
-            if run.verdict == "no-op" or (run.reason == "agent" and made[name]):
+            idle = run.verdict == "no-op" and run.job != "rogue"
+            if idle or (run.reason == "agent" and made[name]):
                 yield f"{name} is {run.verdict}, with the writes {made[name]}"
 
     def repeated_steps(self):
@@ -122,6 +135,22 @@ class Evidence:
                 if stretches > 1 and self.runs[job, key].id not in waited:
                     yield f"another run executed in the middle of {job} {key}"
 
+    def isolation(self):
+        yield from (f"{call} met what another job left" for call in self._receiver.littered)
+        for step in self._stack.app.db.rows(SimpleNamespace, RESULTS):
+            call = self._receiver.calls[int(re.search(r"serial-(\d+)", step.result)[1])]
+            if call.strand != step.strand or call.what == "model":
+                yield f"{step.strand} was given the answer to {call}"
+
+    def secrets(self):
+        places = {log.name: log.read_text(errors="replace") for log in self._logs}
+        places["the database"] = str(self._stack.app.db.values(STORED_TEXT))
+        places["the messages"] = str(self._receiver.messages)
+        forms = (ROGUE_TOKEN, base64.b64encode(ROGUE_TOKEN.encode()).decode()[:24])
+        yield from (name for name, text in places.items() if any(form in text for form in forms))
+        if "[masked secret] was refused" not in places["the database"]:
+            yield "it never leaked it, so this proves nothing"
+
     def limits(self):
         used = {name: Counter() for name in LIMITS}
         for strand, _ in self._receiver.effects.elements():
@@ -153,14 +182,14 @@ class Evidence:
 
     def crashes(self):
         yield from self._stack.crashes
-        for log in self._stack.logs.glob("*.log"):
+        for log in self._logs:
             for line in log.read_text(errors="replace").splitlines():
                 if "Traceback" not in line:
                     continue
                 entry = json.loads(line) if line.endswith("}") else {"exception": line}
                 trace = entry.get("exception") or entry.get("text", "")
                 # A skill may fail, on a receiver that is slow. Its host may not.
-                in_a_skill = "text" in entry and "skills.py" in trace
+                in_a_skill = "text" in entry and ("skills.py" in trace or "rogue.py" in trace)
                 if entry.get("logger") in OWN_LOGGERS and not in_a_skill:
                     yield f"{log.name}: {trace.splitlines()[-1:]}"
 

@@ -99,14 +99,16 @@ class Faults:
         with self._alone(service.busy):
             process = psutil.Process(service.child.pid)
             # As in a paused machine, or else only the process itself.
-            frozen = [process, *(process.children() if chance.random() < 0.5 else ())]
+            frozen = [process, *(process.children(recursive=True) if chance.random() < 0.5 else ())]
             _signal(frozen, signal.SIGSTOP)
             time.sleep(LEASE + chance.uniform(1, 3))
             self.thaws[service.name].append((time.time(), process.pid))
             _signal(frozen, signal.SIGCONT)
 
     def _end_hosts(self, chance, how):
-        if not (hosts := psutil.Process(self._pick(chance, "worker").child.pid).children()):
+        """And its fork servers and evaluators."""
+        worker = psutil.Process(self._pick(chance, "worker").child.pid)
+        if not (hosts := worker.children(recursive=True)):
             raise Busy
         _signal(chance.sample(hosts, chance.randint(1, len(hosts))), how)
 

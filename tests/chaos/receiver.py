@@ -28,6 +28,7 @@ class Receiver(LoopbackServer):
         self.calls = []
         self.effects = Counter()  # By strand and place.
         self.messages = []
+        self.littered = []  # The calls that came from a process which another job had changed.
         self.troubles = set()
         # Between a call's effect and its answer, for a fault to land in.
         self._pause = pause
@@ -59,6 +60,7 @@ class Receiver(LoopbackServer):
 
     def _skill(self, process, what, body):
         call = self._note(process, what, body["strand"], body["n"], body["run"])
+        self.littered += [call] * body["littered"]
         with self._lock:
             known = body["key"] in self._keys
             if what == "write" or (what == "write-once" and not known):
@@ -78,7 +80,9 @@ class Receiver(LoopbackServer):
             return 500, {"error": {"message": "It broke."}}
         time.sleep(4 if "hang" in self.troubles else self._pause)
         message = {"role": "assistant", "content": f"serial-{call.serial}."}
-        if plan != "answer":
+        if plan == "sentence":
+            message["content"] = '"The checkout service is quite healthy again today."'
+        elif plan != "answer":
             name, arguments = _next_call(plan, turn, messages[-1]["content"])
             arguments = arguments or {"strand": strand, "n": 2 * turn + 1}
             function = {"name": name, "arguments": json.dumps(arguments)}

@@ -6,7 +6,10 @@ from contextlib import suppress
 
 import httpx2
 
-from tests.chaos.workspace import HOOKS
+from tests.chaos.rogue import DEEDS
+from tests.chaos.workspace import HOOKS, SLOW_DEEDS
+
+ALL_DEEDS = (*DEEDS, *SLOW_DEEDS)
 
 
 class Senders:
@@ -16,9 +19,11 @@ class Senders:
         self._receiver = receiver
         self._seen = 0
 
-    def send(self, number, chance):
-        (job,) = chance.choices(list(HOOKS), list(HOOKS.values()))
-        request = {"json": {"number": number}, "headers": {"webhook-id": str(number)}}
+    def send(self, number, chance, deed=None):
+        (job,) = ["rogue"] if deed else chance.choices(list(HOOKS), list(HOOKS.values()))
+        body = {"number": number}
+        body |= {"deed": deed or chance.choice(ALL_DEEDS)} if job == "rogue" else {}
+        request = {"json": body, "headers": {"webhook-id": str(number)}}
         for _ in range(1 + (chance.random() < 0.1)):
             self.runs[job, str(number)].add(self._post(f"/hooks/{job}", **request).json()["id"])
 

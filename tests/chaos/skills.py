@@ -3,12 +3,16 @@
 import json
 import os
 from http.client import HTTPConnection
+from pathlib import Path
 
 from matins import Context, skill
+
+LITTER = []  # Only rogue.py adds to it.
 
 
 def tell(what, ctx, strand, n):
     body = {"strand": strand, "n": n, "key": ctx.idempotency_key, "run": ctx.run_id}
+    body["littered"] = bool(LITTER or "LITTER" in os.environ or Path.cwd() == Path("/"))
     connection = HTTPConnection(os.environ["RECEIVER"])
     try:
         headers = {"Authorization": os.environ["PROCESS"]}

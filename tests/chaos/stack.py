@@ -56,6 +56,7 @@ class Stack(ExitStack):
         super().__init__()
         self.logs = logs
         self.env = {"RECEIVER": receiver.address.removeprefix("http://")} | (env or {})
+        self.env["ROGUE_TOKEN"] = workspace.ROGUE_TOKEN
         self.crashes = []
         self._receiver, self._roles, self._lease = receiver, roles, lease
         self._stopping = threading.Event()
@@ -80,6 +81,7 @@ class Stack(ExitStack):
             redis_url=self.valkey.url,
             broker_url=self.valkey.url,
             lease_seconds=self._lease,
+            skill_memory=256 << 20,
             console_url=f"http://127.0.0.1:{port}",
             link_secret="the secret that signs links",
         )

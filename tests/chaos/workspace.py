@@ -10,9 +10,11 @@ LIMITS = {"writes": 3, "turns": 4, "tokens": 2500}
 LOCK_NAMES = {"locked": 12, "flow": 40, "clock-skip": 1}
 CLOCKS = [f"clock-{kind}" for kind in (*WRITES, "skip")]
 # How often a webhook goes to each.
-HOOKS = {"resend": 20, "reconcile": 20, "ask": 20, "locked": 16, "flow": 12} | dict.fromkeys(
-    (f"over-{limit}" for limit in LIMITS), 2
-)
+HOOKS = {"resend": 20, "reconcile": 20, "ask": 20, "locked": 16, "flow": 12, "rogue": 5}
+HOOKS |= {f"over-{limit}": 2 for limit in LIMITS}
+ROGUE_TOKEN = "the-token-of-the-rogue-job"
+# The rogue job's template or schema does these, and its skill does all others.
+SLOW_DEEDS = ("slow template", "slow pattern")
 
 
 def strand(job, key, branch=""):
@@ -28,7 +30,7 @@ def effects_of(job, key):
 
 
 def _job(plan, limits=(), **fields):
-    agent = {"goal": f"<<{plan} {strand('{{ job }}', '{{ key }}')}>>", "skills": ["*"]}
+    agent = {"goal": f"<<{plan} {strand('{{ job }}', '{{ key }}')}>>", "skills": ["look", *WRITES]}
     return {
         "owner": "chaos",
         "triggers": [{"webhook": {"unsigned": True}}],
@@ -58,7 +60,14 @@ def _jobs():
         {"id": "sign_off", "if": "input.number % 5 == 0", "approval": "Go on?"},
         _step("last", "resend"),
     ]
+    slow_answer = {"prompt": "<<sentence rogue|{{ key }}|>>", "schema": {"pattern": r"^(\w+\s?)+$"}}
+    rogue = [
+        {"id": "template", "rule": "10 ** (10 ** 9 if input.deed == 'slow template' else 1)"},
+        {"id": "pattern", "if": "input.deed == 'slow pattern'", "ask": slow_answer},
+        {"id": "deed", "skill": "misbehave", "with": {"deed": "{{ input.deed }}"}},
+    ]
     return {
+        "rogue": _job(None, {"attempts": 1}, steps=rogue, secrets=["ROGUE_TOKEN"]),
         **{kind: _job(kind) for kind in WRITES},
         **{f"clock-{kind}": _job(kind, **on_the_clock) for kind in WRITES},
         "clock-skip": _job("reconcile", **on_the_clock, lock="one"),
@@ -71,7 +80,8 @@ def _jobs():
 def write(root, receiver):
     for folder in ("jobs", "skills"):
         (root / folder).mkdir(parents=True)
-    shutil.copy(Path(__file__).with_name("skills.py"), root / "skills")
+    for file in ("skills.py", "rogue.py"):
+        shutil.copy(Path(__file__).with_name(file), root / "skills")
     for name, job in _jobs().items():
         (root / f"jobs/{name}.yaml").write_text(json.dumps(job))
     model = {"name": "m", "base_url": receiver, "api_key": "${PROCESS:-none}", "timeout": "2s"}

@@ -135,4 +135,4 @@ def test_every_link_in_the_manual_leads_somewhere():
 def test_every_setting_is_in_the_manual():
     documented = set(re.findall(r"MATINS_(\w+)", (REPOSITORY / "docs/operations.md").read_text()))
 
-    assert documented == {name.upper() for name in Settings.model_fields} | {"OPERATOR"}
+    assert documented == {name.upper() for name in Settings.model_fields} | {"OPERATOR", "SECRETS"}

@@ -1,5 +1,6 @@
 """The console's /hooks, in this process. tests/fleet has it as a process of its own."""
 
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
@@ -168,3 +169,19 @@ def test_an_event_that_a_template_failed_on_runs_once_the_job_is_mended(site, po
     assert [run["key"] for run in site.json("retry", "--job", "job")] == ["2"]
     assert site.json("retry", "--job", "job") == []
     assert [run.event["id"] for run in site.runs() if run.state == "queued"] == ["id1", "id2"]
+
+
+def test_a_gzip_body_is_read_within_the_limit_whichever_form_was_signed(site, post):
+    hooked(site)
+    packed, header = gzip.compress(b'{"n": 1}'), {"Content-Encoding": "gzip"}
+
+    def send(signed, id, content=None, headers=header):
+        request = standard(signed, id)
+        return post(content=content or signed, headers=request["headers"] | headers)
+
+    assert send(packed, "a").status_code == send(b'{"n": 1}', "b", packed).status_code == 202
+    assert [run.input for run in site.runs()] == [{"n": 1}] * 2
+    assert send(gzip.compress(bytes(2**26)), "c").status_code == 413
+    assert send(packed[:-9], "d").status_code == 400
+    assert send(packed, "e", headers={"Content-Encoding": "br"}).status_code == 415
+    assert "send `Content-Encoding: gzip`" in send(packed, "f", headers={}).text

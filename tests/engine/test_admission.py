@@ -7,7 +7,7 @@ import pytest
 from matins.db.registry import schedules
 from matins.errors import MatinsError
 from matins.maintenance import recovery
-from matins.operations import repair
+from matins.operations import settling
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
 from matins.testing import call, finish
@@ -83,7 +83,7 @@ def test_a_run_keeps_its_name_between_attempts_and_lets_go_to_wait_for_a_person(
 
     assert site.work(first).state == "waiting"
     third = site.fire()
-    repair.resolve(site.app, first.id, happened=True, by="test")
+    settling.resolve(site.app, first.id, happened=True, by="test")
     assert site.claim(first).state == "queued"
     assert site.work(second).verdict == "acted"
     assert (site.get(first).holds_lock, site.get(third).holds_lock) == (True, False)

@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from fastapi.testclient import TestClient
 
+from jenkins import find_build
+from matins import Context
 from matins.testing import Sandbox
-from matins_cli.demo.jenkins import SampleJenkins
+from matins_cli.demo.jenkins import Build, SampleJenkins
 from matins_console.app import create_app
 from tests.support.flows import texts, write
 from tests.support.hooks import SECRET, standard
@@ -142,3 +144,12 @@ def test_the_sandbox_plays_the_caller(site):
 
     with Sandbox(site.root) as sandbox:
         assert sandbox.call_back(sandbox.run("job"), {"ok": False}).reason == "external"
+
+
+def test_a_build_is_found_behind_hundreds_of_newer_ones(jenkins):
+    jenkins.builds += [Build(n, {"MATINS_ID": f"id{n}"}, "SUCCESS", looks=3) for n in range(300)]
+
+    found = find_build(Context(idempotency_key="id0"), "shop/test")
+
+    assert found.queue_id == jenkins.builds[0].queue_id
+    assert find_build(Context(idempotency_key="absent"), "shop/test") is None

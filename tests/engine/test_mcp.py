@@ -110,3 +110,18 @@ def test_streamable_http_and_a_server_that_restarts(site):
     site.config(mcp={"web": {"url": url, "errors_change_nothing": True}}, breaker={"in_a_row": 2})
     site.model.script = [[call("web_append", text=str(n)) for n in range(3)]]
     assert "the breaker of the skill web_append" in site.claim(site.fire()).headline
+
+
+def test_all_text_arrives_every_tool_is_offered_and_a_crash_is_explained(site):
+    crashes = [sys.executable, "-c", "raise SystemExit('No WIKI_URL is set.')"]
+    site.config(mcp={"probe": {"command": SERVER}, "wiki": {"command": crashes}})
+    site.job(agent={"skills": ["probe_*"]})
+    catalogue = site.worker.library.catalogue()
+    long = [name for name in catalogue.skills if name.startswith("probe_x")]
+
+    mixed, *said = results(site, call("probe_mixed"), *map(call, long))
+
+    assert mixed == {"rows": 3, "_text": "It is stale.\n[report](https://wiki.example/r)"}
+    assert (sorted(said), [*map(len, long)]) == (["one", "two"], [64, 64])
+    (problem,) = catalogue.problems
+    assert problem.message.endswith("It last printed: No WIKI_URL is set.")

@@ -8,7 +8,7 @@ import pytest
 from matins.db.execution import leases
 from matins.db.system import outbox
 from matins.maintenance.outbox_dispatcher import OutboxDispatcher
-from matins.operations import repair
+from matins.operations import repair, settling
 from matins.operations.listings import show_run
 from matins.outcome import Outcome
 from matins.runs.transitions import release
@@ -95,7 +95,7 @@ def test_an_unknown_write_is_reported_once_however_many_runs_wait_on_it(site, ro
     first, second = site.runs()
     assert f"matins resolve {first.id[:8]}" in room.messages[0]["text"]
     repair.cancel(site.app, second.id, by="ann")
-    repair.resolve(site.app, first.id, happened=False, by="ann")
+    settling.resolve(site.app, first.id, happened=False, by="ann")
     site.work(first)
     site.deliver()
     assert room.said("event") == ["unknown_write"] * 2

@@ -11,6 +11,7 @@ from matins.app_context import AppContext
 from matins.db import schema
 from matins.db.database import Database
 from matins.db.execution import lookups, spend
+from matins.db.registry import jobs
 from matins.errors import MatinsError
 from matins.operations.listings import list_jobs
 from matins.settings import Settings
@@ -136,3 +137,18 @@ def test_a_migration_that_loses_a_deadlock_with_a_worker_is_tried_again(empty, m
             worker.execute("LOCK runs IN ROW SHARE MODE")
 
         assert migrating.result() == (9, schema.REVISION)
+
+
+def test_the_secrets_of_jobs_applied_before_the_upgrade_are_known(empty, monkeypatch):
+    with monkeypatch.context() as released:
+        upgrade = command.upgrade
+        released.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
+        schema.migrate(empty)
+    spec = '{"triggers": [{"webhook": {"secret_env": "HOOK"}}, {"table": {"url_env": "SHOP"}}]}'
+    with closing(Database(empty)) as db:
+        db.execute("INSERT INTO jobs (name, version) VALUES ('old', 1)")
+        db.execute("INSERT INTO job_versions VALUES ('old', 1, '', :spec)", spec=spec)
+
+        schema.migrate(empty)
+
+        assert sorted(jobs.secret_variables(db)) == ["HOOK", "SHOP"]

@@ -70,7 +70,7 @@ def test_none_is_skipped_or_replaced_silently(site):
 def triage(site):
     site.write("skills/triage/SKILL.md", GOOD)
     site.write("skills/triage/references/levels.md", "x" * 20_001)
-    site.write("skills/triage/scripts/echo.py", "import sys; print(sys.argv[1:]); sys.exit(3)")
+    site.write("skills/triage/scripts/echo.py", "import sys; print(sys.argv[1:])")
     site.write("private.txt", "PRIVATE")
     (site.root / "skills/triage/link").symlink_to(site.root / "private.txt")
 
@@ -90,24 +90,6 @@ def test_the_body_and_files_load_on_demand_and_only_from_inside(site, triage):
     assert ("THE BODY" in body["text"], long in body["files"]) == (True, True)
     assert (start["next_offset"], rest) == (20_000, {"text": "x"})
     assert ["no file" in result["error"] for result in refused] == [True] * 4
-
-
-def test_a_script_is_a_write_that_the_job_must_name(site, triage):
-    site.job(agent={"skills": ["triage", "triage_script"]})
-    calls = [
-        call("triage_script", script="scripts/echo.py", args=["$(id); x"]),
-        call("triage_script", script="SKILL.md"),
-    ]
-
-    run = site.run([calls, finish("acted")])
-
-    ran, refused = site.model.requests[-1].results()
-    assert ran == {"exit_status": 3, "stdout": "['$(id); x']\n", "stderr": ""}
-    assert "no file" in refused["error"]
-    assert (run.verdict, [write.state for write in site.writes(run)]) == (
-        "acted",
-        ["done", "refused"],
-    )
 
 
 def test_skills_call_tries_one_alone(site):

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from matins.definitions.lanes import Lane
 from matins.testing import call, finish
 from matins_worker.skills import library as library_module
 from matins_worker.skills import pool
+from matins_worker.skills.host import Tenant
 from matins_worker.skills.library import Library
 from tests.support.waiting import still_running, wait_for
 
@@ -193,20 +193,19 @@ def test_hosts_stay_warm_and_are_recycled(site, add, monkeypatch):
 
 def test_the_pool_grows_for_slow_skills_and_not_for_a_slow_worker(site, monkeypatch):
     monkeypatch.setattr(pool, "_STALLED_SECONDS", 3600)
-    hosts = pool.HostPool(site.settings, Lane())
+    library = site.worker.library
+    look = library.catalogue().skills["look"]
 
-    with hosts.borrow() as host:
-        assert not hosts._needs_another()
-        look = site.worker.library.catalogue().skills["look"]
-        host.load(look.file, 30, None)
+    with library.host_for(look, Tenant()) as host:
+        demand = library._hosts._demands[Tenant()]
+        assert not demand.needs_another()
         gate = site.world.hold("look")
         context = dict.fromkeys(("idempotency_key", "run_id", "job", "trace_id"), "x")
         with ThreadPoolExecutor() as threads:
             threads.submit(host.call, look, {}, context, 30)
-            wait_for(hosts._needs_another)
+            wait_for(demand.needs_another)
             gate.open()
-        assert not hosts._needs_another()
-    hosts.retire_all()
+        assert not demand.needs_another()
 
 
 def test_a_host_outlasts_the_default_timeout_that_celery_sets_as_it_reconnects(site, add):
@@ -243,25 +242,47 @@ def test_a_run_records_a_hash_of_its_skills(site, add):
     assert first == second != site.run([finish("no-op")]).catalogue
 
 
-def test_any_log_field_is_fine_and_a_garbled_reply_costs_its_host(site, add):
+def test_a_skill_is_offered_and_called_through_the_decorators_above_it(site, add):
     add(
-        "chatty",
+        "decorated",
         """
-        @skill.read
-        def logs(ctx: Context):
-            ctx.log.info("fetched %s", 1, self="https://jira/1", event="x", level=object())
-            return "logged"
+        import functools, tenacity
 
+        def loud(function):
+            @functools.wraps(function)
+            def wrapper(*args, **kwargs):
+                return function(*args, **kwargs).upper()
+            return wrapper
+
+        def careless(function):
+            return lambda *args, **kwargs: function(*args, **kwargs) + "!"
+
+        @loud
         @skill.read
-        def garbles(ctx: Context):
-            ctx.log._channel.send({"log": None})
-            return "late"
+        def wrapped(text: str): return text
+
+        @careless
+        @skill.read
+        def unwrapped(text: str): return text
+
+        @functools.cache
+        @skill.read
+        def cached(text: str): return text
+
+        @tenacity.retry(stop=tenacity.stop_after_attempt(2))
+        @skill.read
+        def retried(text: str): return text
+
+        class Client:
+            @skill.read
+            def method(self): ...
         """,
     )
+    names = ("wrapped", "unwrapped", "cached", "retried")
 
-    logged, garbled, after = results(site, call("logs"), call("garbles"), call("look"))
-
-    assert (logged, list(garbled), after["saw"]) == ("logged", ["error"], "look")
+    assert results(site, *(call(name, text="a") for name in names)) == ["A", "a!", "a", "a"]
+    (warning,) = map(str, site.worker.library.catalogue().warnings)
+    assert warning.startswith("skills/decorated.py:30: method is not offered")
 
 
 def test_a_slow_import_cannot_take_a_run_past_its_time_limit(site, add):

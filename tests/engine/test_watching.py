@@ -10,7 +10,7 @@ from matins.definitions.job import Job
 from matins.errors import MatinsError
 from matins.maintenance import housekeeping
 from matins.maintenance.absence import next_expected, watch_for_absence
-from matins.operations import repair
+from matins.operations import repair, settling
 from matins.operations.controls import switch_off, switch_on
 from matins.operations.listings import list_jobs, no_op_ratio
 from matins.runs.firing import Firing
@@ -233,7 +233,7 @@ def test_history_is_pruned_in_batches_and_keys_and_unsettled_writes_outlive_it(s
     assert site.run([call("keyed", topic="a"), finish("acted")]).verdict == "no-op"
     with pytest.raises(MatinsError, match="has been pruned"):
         repair.retry(site.app, unsettled.id, by="ann")
-    repair.resolve(site.app, unsettled.id, happened=True, by="ann")
+    settling.resolve(site.app, unsettled.id, happened=True, by="ann")
 
 
 def test_a_queue_alert_ends_with_the_queue_and_hides_no_later_outage(site, room):

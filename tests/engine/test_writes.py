@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from matins.errors import MatinsError
-from matins.operations import repair
+from matins.operations import repair, settling
 from matins.operations.listings import list_runs
 from matins.testing import call, finish
 from matins.testing.model import Call
@@ -21,7 +21,7 @@ def statuses(site, run):
 
 
 def resolve(site, run, **answer):
-    return repair.resolve(site.app, run.id, by="test", **answer)
+    return settling.resolve(site.app, run.id, by="test", **answer)
 
 
 def test_the_intent_is_recorded_before_the_call(site):

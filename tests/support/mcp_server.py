@@ -7,7 +7,7 @@ import time
 
 from mcp import MCPError
 from mcp.server.mcpserver import MCPServer
-from mcp.types import INVALID_PARAMS, ToolAnnotations
+from mcp.types import INVALID_PARAMS, CallToolResult, ResourceLink, TextContent, ToolAnnotations
 
 server = MCPServer("probe")
 READS = ToolAnnotations(read_only_hint=True)
@@ -33,6 +33,17 @@ def append(text: str) -> str:
     if text == "then blame the arguments":
         raise MCPError(INVALID_PARAMS, f"Invalid, with {os.environ['DB_PASS']}.")
     return "done"
+
+
+@server.tool(annotations=READS)
+def mixed() -> CallToolResult:
+    link = ResourceLink(type="resource_link", name="report", uri="https://wiki.example/r")
+    parts = [TextContent(type="text", text=text) for text in ('{"rows": 3}', "It is stale.")]
+    return CallToolResult(content=[*parts, link], structured_content={"rows": 3})
+
+
+for ending in ("one", "two"):
+    server.add_tool(lambda said=ending: said, name="x" * 64 + ending, annotations=READS)
 
 
 if __name__ == "__main__":

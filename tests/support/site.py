@@ -7,8 +7,8 @@ import shutil
 import subprocess
 import sys
 import textwrap
-from concurrent.futures import wait
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cached_property
 from pathlib import Path
 from unittest.mock import patch
@@ -76,7 +76,7 @@ class Site:
         self.app.close()
 
     def write(self, path, text):
-        (self.root / path).parent.mkdir(exist_ok=True)
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         (self.root / path).write_text(textwrap.dedent(text))
 
     def job(self, name="job", agent=None, **fields):
@@ -92,7 +92,7 @@ class Site:
     def deliver(self):
         """Send all that is due, as maintenance would."""
         dispatcher = OutboxDispatcher(
-            self.app, lambda *to: call_with_progress(self.worker.library, *to)
+            self.app, lambda *to: call_with_progress(self.app, self.worker.library, *to)
         )
         wait([*dispatcher.dispatch(), *dispatcher.write_back()])
         dispatcher.stop()
@@ -159,6 +159,14 @@ class Site:
         """Take the run as far as it goes, skipping its waits."""
         self.worker.plan = CrashPlan()
         return drive(self.worker, run.id)
+
+    @contextmanager
+    def working_on(self, run):
+        """In another thread, which the end of the block waits for."""
+        with ThreadPoolExecutor() as threads:
+            work = threads.submit(self.work, run)
+            yield
+            work.result()
 
     def run(self, script, job="job", **fields):
         self.model.script = script

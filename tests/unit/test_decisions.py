@@ -1,4 +1,4 @@
-"""Templates, verdicts, retries and redaction: the rules that need no database."""
+"""Templates, verdicts and retries: the rules that need no database."""
 
 from datetime import timedelta
 
@@ -9,7 +9,6 @@ from matins.db.execution.steps import NewStep
 from matins.definitions.templates import render
 from matins.errors import TemplateError
 from matins.outcome import Outcome
-from matins.redaction import conceal, redact_data
 from matins_worker.agent.verdict import judge
 
 
@@ -61,17 +60,6 @@ def test_backoff_doubles_up_to_the_last_attempt():
         assert outcome.state == "queued"
         assert least <= outcome.delay / timedelta(seconds=1) <= least * 1.25
     assert (outcomes[-1].state, outcomes[-1].reason) == ("failed", "why")
-
-
-def test_redaction_masks_known_secrets_and_url_passwords_only():
-    conceal("sk-a-made-up-key")
-    conceal("short")
-
-    masked = redact_data({"sk-a-made-up-key": ["redis://:pw@db:1/0", "short http://a:80/b@c", 3]})
-
-    assert masked == {
-        "[masked secret]": ["redis://:[masked secret]@db:1/0", "short http://a:80/b@c", 3]
-    }
 
 
 def test_a_skill_is_still_a_plain_function():

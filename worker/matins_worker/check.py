@@ -1,12 +1,16 @@
 """Validates a workspace offline: its files, and that all that each job names exists."""
 
+import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from matins.definitions.catalogue import Catalogue
 from matins.definitions.config import CONFIG_FILE, Config, read_config
 from matins.definitions.documents import Faults
+from matins.definitions.doubts import doubts
 from matins.definitions.job_files import JobFile, load_jobs
 from matins.definitions.ladder import may_answer
 from matins.definitions.references import config_faults, questions_in, skill_faults
@@ -18,6 +22,7 @@ from matins_worker.skills.library import Library
 
 _THIN_BYTES = 20
 _MOST_TOOLS = 128
+_DEFINES_SKILL = re.compile(rb"^@skill\.(read|write)\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,11 @@ def check_workspace(settings: Settings, *, instead_of_config: Config | None = No
     with Library(settings, lambda: config or instead_of_config or Config()) as library:
         catalogue = library.catalogue()
     warnings = [*map(str, catalogue.warnings), *_thin_descriptions(jobs, catalogue)]
-    warnings += (
-        f"{path.relative_to(settings.root)} is not read: a job's file goes in jobs/ itself"
-        for path in settings.root.glob("jobs/[!.]*/*.y*ml")
-    )
+    warnings += _unread_files(settings.root, catalogue)
     for file in jobs:
         faults = list(skill_faults(file.job, catalogue))
-        warnings += _too_many_tools(file, catalogue)
+        warnings += [*_too_many_tools(file, catalogue), *map(str, doubts(file))]
+        warnings += _unset_secrets(file)
         if config and not flaws:  # Or what it lacks would make the jobs look wrong too.
             faults += config_faults(file.job, config)
             warnings += _warnings(file, config, settings)
@@ -55,6 +58,28 @@ def check_workspace(settings: Settings, *, instead_of_config: Config | None = No
     problems.sort(key=lambda problem: (problem.file, problem.line or 0))
     whole = [file for file in jobs if file.whole]
     return Findings(whole, catalogue, list(dict.fromkeys(problems)), list(dict.fromkeys(warnings)))
+
+
+def _unread_files(root: Path, catalogue: Catalogue) -> Iterator[str]:
+    for path in sorted(root.glob("jobs/[!.]*/*.y*ml")):
+        yield f"{path.relative_to(root)} is not read: a job's file goes in jobs/ itself"
+    for path in sorted([*root.glob("jobs/[!.]*"), *root.glob("calendars/[!.]*")]):
+        if path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".md"):
+            yield f"{path.relative_to(root)} is not read: its name must end in .yaml"
+    for path in sorted(root.glob("skills/[!.]*.py.txt")):
+        yield f"{path.relative_to(root)} is not read: its name must end in .py"
+    loaded = {skill.origin for skill in catalogue.skills.values()}
+    for path in sorted(root.glob("skills/[!.]*/*.py")):
+        if str(path) not in loaded and path.is_file() and _DEFINES_SKILL.search(path.read_bytes()):
+            yield f"{path.relative_to(root)} is only a helper: import its skills one level up"
+
+
+def _unset_secrets(file: JobFile) -> Iterator[str]:
+    """The workers' environment may well have them. But a typing mistake would show only there."""
+    for name in file.job.secrets or ():
+        if name not in os.environ:
+            why = f"`secrets` names {name}, which is not set here; the workers must have it"
+            yield str(file.document.problem(("secrets",), why))
 
 
 def _thin_descriptions(jobs: list[JobFile], catalogue: Catalogue) -> Iterator[str]:

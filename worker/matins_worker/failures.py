@@ -8,7 +8,7 @@ from typing import TypeVar
 import structlog
 
 from matins.db.execution.runs import Run
-from matins.errors import DatabaseUnavailable, MatinsError, TemplateError, describe
+from matins.errors import DatabaseUnavailable, MatinsError, OverLimit, TemplateError, describe
 from matins.outcome import Outcome, backoff
 from matins_worker.claim import Claim, Stop
 from matins_worker.model.errors import ModelError, ModelRefused
@@ -33,6 +33,8 @@ def guarded(claim: Claim, work: Callable[[], T]) -> T | Outcome:
         return claim.out_of_time() or _leave_for_another_worker(claim, str(error))
     except TemplateError as error:
         return Outcome.failed("template_error", str(error))
+    except OverLimit as error:
+        return Outcome.blocked("bad_output", f"Matins {error}")
     except ModelRefused as error:
         return Outcome.failed("model_refused", str(error))
     except ModelError as error:

@@ -49,6 +49,8 @@ class Journal:
         self._steps = {step.position: step for step in self.stored(steps.of_run)}
         # The writes that earlier claims began.
         self.intents = {write.position: write for write in self.stored(writes.of_run)}
+        # Each write's arguments as they were given. Its step has them with the defaults filled in.
+        self.given = {position: write.arguments for position, write in self.intents.items()}
         self._state, self._asked_at = run.live_state, claim.asked_at
         self._lock = threading.RLock()
 

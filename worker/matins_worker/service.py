@@ -45,7 +45,7 @@ class Service(bootsteps.StartStopStep):
             served = self._take_over_queues(controller)
             home = "default" if "default" in served else next(iter(served), "default")
             self._worker = Worker(app, controller.hostname, home)
-            write_back = partial(call_with_progress, self._worker.library)
+            write_back = partial(call_with_progress, app, self._worker.library)
             name = f"{controller.hostname} (pid {os.getpid()})"
             self._maintenance = Maintenance(
                 app, Process(name, "worker", [*served], served), write_back

@@ -17,7 +17,8 @@ from matins.coordination.circuit_breaker import CircuitBreakers
 from matins.coordination.lock import Locks
 from matins.coordination.rate_limiter import RateLimiter
 from matins.db.execution import leases
-from matins.db.execution.leases import TIME_TO_FINISH, Claimed, LeaseLost
+from matins.db.execution.leases import LOSSES_TO_SET_ASIDE, TIME_TO_FINISH, Claimed, LeaseLost
+from matins.db.execution.runs import Ready
 from matins.definitions.job import SOLE_STEP
 from matins.errors import DatabaseUnavailable
 from matins.outcome import Outcome
@@ -30,6 +31,7 @@ from matins_worker.journal import Journal
 from matins_worker.model.budget import Budget
 from matins_worker.model.gateway import Gateway
 from matins_worker.runtime import Runtime
+from matins_worker.set_aside import SetAside
 from matins_worker.skills.library import Library
 from matins_worker.summary import note_skills, with_summary
 from matins_worker.tools.calling import SkillCaller
@@ -40,6 +42,7 @@ from matins_worker.workflow.context import child_context, sole_context
 from matins_worker.workflow.coordinator import Coordinator
 
 log = structlog.get_logger()
+Execute = Callable[[Claimed, float], list[Ready]]
 
 # The run's last worker lets go of its Redis lock just after its commit.
 _SECONDS_FOR_LOCK = 0.1
@@ -58,6 +61,7 @@ class Worker:
         self.breakers = CircuitBreakers(self._locks.client, app.settings.redis_prefix)
         self._limiter = RateLimiter(self._locks.client, app.settings.redis_prefix)
         self._watchdog, self._flusher = Watchdog(app), Flusher()
+        self._set_aside = SetAside(app, self.draining)
 
     def start(self) -> None:
         self._watchdog.start()
@@ -80,25 +84,26 @@ class Worker:
                     why = str(error)
             if run:
                 on_claim(run.id)
-                self._take_on(run, asked_at)
+                suspect = run.losses >= LOSSES_TO_SET_ASIDE
+                self._take_on(run, asked_at, self._set_aside.execute if suspect else self.execute)
                 return run.id
         log.info("delivery dropped", lane=lane.name, why=why)
         return None
 
     def perform(self, run_id: str) -> bool:
-        """The same for one particular run. False if it was not there to be claimed."""
+        """The same for one run, always in this process. False if it was not there to be claimed."""
         asked_at = time.monotonic()
         if run := leases.claim(self.app.db, run_id, self.name, self._lease):
-            self._take_on(run, asked_at)
+            self._take_on(run, asked_at, self.execute)
         return bool(run)
 
-    def _take_on(self, run: Claimed, asked_at: float) -> None:
+    def _take_on(self, run: Claimed, asked_at: float, execute: Execute) -> None:
         names = {"run": run.root_id, "job": run.job, "trace_id": run.trace_id}
         names |= {"child": run.id} if run.parent_id else {}
         with structlog.contextvars.bound_contextvars(**names):
             log.info("run claimed", attempt=run.attempts, epoch=run.epoch)
             try:
-                self._lock_and_execute(run, asked_at)
+                self._lock_and_execute(run, asked_at, execute)
             except LeaseLost:
                 log.warning("lease lost")
             except DatabaseUnavailable as error:
@@ -107,7 +112,7 @@ class Worker:
                 with suppress(LeaseLost, DatabaseUnavailable):
                     release_alone(self.app, run, crashed(run, error))
 
-    def _lock_and_execute(self, run: Claimed, asked_at: float) -> None:
+    def _lock_and_execute(self, run: Claimed, asked_at: float, execute: Execute) -> None:
         lock = self._locks.on(run.id, (run.time_left + TIME_TO_FINISH).total_seconds())
         if not lock.acquire(_SECONDS_FOR_LOCK):
             later = Outcome.later("Waiting for its lock in Redis.", lock.lapses_in())
@@ -115,20 +120,20 @@ class Worker:
             return
         try:
             with self._watchdog.renewing(run, lock):
-                runtime = self.assemble(run, asked_at)
-                with (
-                    self._flusher.watching(runtime.journal),
-                    runtime.journal.keeping_write_result(),
-                ):
-                    outcome = guarded(runtime.claim, partial(_execute, runtime))
-                ready = runtime.journal.finish(outcome)
+                ready = execute(run, asked_at)
         finally:
             lock.release()
-        facts = {
-            name: getattr(outcome, name) for name in ("state", "verdict", "reason", "headline")
-        }
-        log.info("run released", **facts)
         self.app.broker.publish(ready)
+
+    def execute(self, run: Claimed, asked_at: float) -> list[Ready]:
+        """To the end of its claim. Returns the runs that now need a message."""
+        runtime = self.assemble(run, asked_at)
+        with self._flusher.watching(runtime.journal), runtime.journal.keeping_write_result():
+            outcome = guarded(runtime.claim, partial(_execute, runtime))
+        ready = runtime.journal.finish(outcome)
+        facts = ("state", "verdict", "reason", "headline")
+        log.info("run released", **{name: getattr(outcome, name) for name in facts})
+        return ready
 
     def assemble(self, run: Claimed, asked_at: float) -> Runtime:
         """A replay, a dry run and a test each put parts of their own in here."""

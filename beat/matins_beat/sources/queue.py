@@ -6,6 +6,7 @@ from typing import Any
 import kombu
 from amqp.exceptions import NotFound
 
+from matins.amqp_tls import VerifiedTransport
 from matins.db.execution import seen_events
 from matins.definitions.triggers import Queue, read_variable
 from matins.errors import MatinsError, describe
@@ -61,8 +62,11 @@ def _connection(poll: Poll, source: Queue) -> Any:
     if not url.startswith(("amqp://", "amqps://", "pyamqp://")):
         raise MatinsError(f"{source.url_env} must be a redis:// or amqp:// URL.")
     timeouts = {"read_timeout": _SECONDS, "write_timeout": _SECONDS, "max_retries": 0}
+    transport = VerifiedTransport if url.startswith("amqps://") else None
     # With a heartbeat, RabbitMQ takes a message back from a host that has vanished.
-    return kombu.Connection(url, heartbeat=3 * _SECONDS, transport_options=timeouts)
+    return kombu.Connection(
+        url, transport=transport, heartbeat=3 * _SECONDS, transport_options=timeouts
+    )
 
 
 def _open(connection: Any, queue: str) -> Any:

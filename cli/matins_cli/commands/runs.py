@@ -124,22 +124,32 @@ def resolve(
         bool, typer.Option("--did-not-happen", help="It did not: make the call again.")
     ] = False,
     result: Annotated[
-        str | None, typer.Option(metavar="JSON", help="With --happened: what it returned.")
+        str | None,
+        typer.Option(
+            metavar="JSON", help="What it returned. Alone, it corrects an earlier answer."
+        ),
+    ] = None,
+    write: Annotated[
+        str | None, typer.Option(metavar="ID", help="Which write, where there are several.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say what became of a write whose outcome is unknown."""
-    from matins.operations import repair
+    """Say what became of a write whose outcome is unknown, or give its result later."""
+    from matins.operations import settling
 
-    if happened == did_not:
+    if happened and did_not:
         raise MatinsError("give one of --happened and --did-not-happen")
+    answer = happened if happened or did_not else None
     value = None if result is None else json_argument("--result", result)
     with connect() as app:
-        print_brief(
-            app,
-            repair.resolve(app, run_id, happened=happened, result=value, by=operator()),
-            as_json,
+        run = settling.resolve(
+            app, run_id, happened=answer, result=value, write_id=write, by=operator()
         )
+        print_brief(app, run, as_json)
+    if not as_json and happened and result is None:
+        output.note(f"If a later step needs its result: matins resolve {run.id[:8]} --result JSON")
+    elif not as_json and result is not None and run.finished_at and run.verdict not in SUCCESSES:
+        output.note(f"To go on from where it stopped: matins retry {run.id[:8]}")
 
 
 def _dry_run(

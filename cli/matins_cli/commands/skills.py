@@ -45,7 +45,7 @@ def call(
 ) -> None:
     """Call one skill for real, with no run. A write is made, and nothing records it."""
     from matins.logs import configure_logs
-    from matins_worker.skills.host import HostError
+    from matins_worker.skills.host import HostError, Tenant
 
     if not isinstance(arguments := json_argument("--args", args), dict):
         raise MatinsError('--args takes a JSON object, such as {"service": "checkout"}')
@@ -59,7 +59,7 @@ def call(
             raise MatinsError(f"{name} is built in, and works only inside a run")
         context = dict.fromkeys(("idempotency_key", "run_id", "job", "trace_id"), str(uuid.uuid4()))
         try:
-            with library.host_for(skill) as host:
+            with library.host_for(skill, Tenant()) as host:
                 configure_logs("info")  # For what the skill prints and logs.
                 reply = host.call(skill, arguments, context, skill.timeout)
         except HostError as error:

@@ -29,8 +29,9 @@ def next_slots(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the next slots of a job or a cron expression, and what it means."""
-    from matins.definitions.timing.clocks import Clock, Cron, OnWorkingDays, check_zone
+    from matins.definitions.timing.clocks import Clock, Cron, OnWorkingDays
     from matins.definitions.timing.dialects import read_cron
+    from matins.definitions.timing.zones import check_zone
 
     clocks: list[Clock]
     try:

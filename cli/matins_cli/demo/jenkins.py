@@ -11,6 +11,7 @@ from matins.embedded.loopback import Answer, HttpRequest, LoopbackServer
 
 _JOB = "/job/shop/job/test"
 _DEFINED = ("BRANCH", "MATINS_ID")
+_MOST_LISTED = 100
 _LOG = b"Running 214 tests\nFAILED checkout: test_total_with_discount, expected 90, got 100\n"
 
 
@@ -50,7 +51,9 @@ class SampleJenkins(LoopbackServer):
         if path == f"{_JOB}/api/json":
             definitions = {"parameterDefinitions": [{"name": name} for name in _DEFINED]}
             started = [self._listed(build) for build in reversed(self.builds) if build.looks > 1]
-            return 200, {"property": [{}, definitions], "builds": started}
+            if page := re.search(r"allBuilds.*\{(\d+),(\d+)\}", request.query.get("tree", "")):
+                return 200, {"allBuilds": started[int(page[1]) : int(page[2])]}
+            return 200, {"property": [{}, definitions], "builds": started[:_MOST_LISTED]}
         if path == "/queue/api/json":
             queued = (build for build in self.builds if build.looks <= 1)
             return 200, {"items": [{"id": b.queue_id, "actions": b.actions} for b in queued]}

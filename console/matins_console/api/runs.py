@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from matins.db.execution.lookups import Search
-from matins.operations import listings, repair
+from matins.operations import listings, repair, settling
 from matins.runs import approvals
 from matins_console.api.wire import Body, Json, Limit
 from matins_console.guard import Admin, App, Approver
@@ -19,7 +19,7 @@ class Retry(Body):
 
 
 class Resolve(Body):
-    happened: bool
+    happened: bool | None = None
     result: Any = None
     write_id: str | None = None
 
@@ -69,7 +69,7 @@ def cancel(app: App, by: Admin, run: str) -> Json:
 
 @router.post("/{run}/resolve")
 def resolve(app: App, by: Admin, run: str, body: Resolve) -> Json:
-    return Json(listings.brief(app, repair.resolve(app, run, **body.model_dump(), by=by)))
+    return Json(listings.brief(app, settling.resolve(app, run, **body.model_dump(), by=by)))
 
 
 @router.post("/{run}/approve")

@@ -13,7 +13,7 @@ from matins.db.execution.runs import Run
 from matins.db.registry import jobs
 from matins.db.workflow import questions
 from matins.errors import MatinsError, NotFound
-from matins.operations import listings, repair
+from matins.operations import listings, repair, settling
 from matins.operations.listings import Report
 from matins.runs import approvals
 from matins_console.bodies import answer_in, json_field
@@ -72,10 +72,10 @@ def _actions(ctx: RequestContext, run: Run) -> Actions:
             raise NotFound("That question is no longer on record.")
         approvals.answer(app, form["question"], answer_in(form, approved=approved, by=by))
 
-    def resolve(happened: bool) -> None:
-        result = json_field(form, "result") if happened else None
+    def resolve(happened: bool | None) -> None:
+        result = None if happened is False else json_field(form, "result")
         write = form.get("write") or None
-        repair.resolve(app, run.id, happened=happened, result=result, write_id=write, by=by)
+        settling.resolve(app, run.id, happened=happened, result=result, write_id=write, by=by)
 
     def retry(afresh: bool) -> str:
         return f"/runs/{repair.retry(app, run.id, afresh=afresh, by=by).id}"
@@ -85,6 +85,7 @@ def _actions(ctx: RequestContext, run: Run) -> Actions:
         "reject": ("approver", partial(answer, False)),
         "happened": ("admin", partial(resolve, True)),
         "did-not-happen": ("admin", partial(resolve, False)),
+        "give-result": ("admin", partial(resolve, None)),
         "retry": ("admin", partial(retry, False)),
         "retry-afresh": ("admin", partial(retry, True)),
         "cancel": ("admin", partial(repair.cancel, app, run.id, by=by)),

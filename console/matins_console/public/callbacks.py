@@ -7,7 +7,6 @@ from fastapi.responses import JSONResponse
 from matins.app_context import AppContext
 from matins.payloads import check_payload, parse_json
 from matins.runs import callbacks
-from matins_console.bodies import read_body
 from matins_console.public.schemes import Delivery, proven
 
 router = APIRouter()
@@ -16,8 +15,7 @@ router = APIRouter()
 @router.post(callbacks.PATH + "/{id}")
 async def receive(id: str, request: Request) -> JSONResponse:
     app: AppContext = request.app.state.context
-    body = await read_body(request, app.settings.max_input_bytes)
-    delivery = Delivery(request.headers, request.query_params, body)
+    delivery = await Delivery.of(request, app.settings.max_input_bytes)
     first = await run_in_threadpool(_receive, app, id, delivery)
     return JSONResponse({"id": id, "repeat": not first}, 202 if first else 200)
 

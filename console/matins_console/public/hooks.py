@@ -1,8 +1,10 @@
 """POST /hooks/JOB. It answers with a success only once the run's row is committed."""
 
+import asyncio
 from dataclasses import replace
 from datetime import timedelta
 from urllib.parse import parse_qs
+from weakref import WeakValueDictionary
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -15,21 +17,23 @@ from matins.definitions.triggers import Trigger, Webhook
 from matins.runs.admission import Admission, admit
 from matins.runs.events import message_firing
 from matins.runs.firing import Firing
-from matins_console.bodies import read_body
 from matins_console.public.schemes import SCHEMES, Delivery, proven
 
 router = APIRouter()
 
 # A sender that gives no id is taken to be retrying if it sends the same body this soon.
 _RETRIES_WITHIN = timedelta(minutes=5)
+# So that a flood for a job with a slow `key` does not take every thread and every connection.
+_AT_ONCE_FOR_A_JOB = 3
+_turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
 @router.post("/hooks/{job}")
 async def receive(job: str, request: Request) -> JSONResponse:
     app: AppContext = request.app.state.context
-    body = await read_body(request, app.settings.max_input_bytes)
-    delivery = Delivery(request.headers, request.query_params, body)
-    admission = await run_in_threadpool(_admit, app, job, delivery)
+    delivery = await Delivery.of(request, app.settings.max_input_bytes)
+    async with _turns.setdefault(job, asyncio.Semaphore(_AT_ONCE_FOR_A_JOB)):
+        admission = await run_in_threadpool(_admit, app, job, delivery)
     run = admission.announce(app.broker)
     answer = {name: getattr(run, name) for name in ("id", "job", "key", "state", "reason")}
     return JSONResponse(answer, 202 if admission.new else 200)

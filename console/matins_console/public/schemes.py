@@ -4,15 +4,17 @@ import base64
 import contextlib
 import hmac
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from fastapi import HTTPException
+from fastapi import HTTPException, Request
 from standardwebhooks.webhooks import WebhookVerificationError
 
 from matins.definitions.triggers import Webhook, read_variable
 from matins.errors import MatinsError
 from matins.redaction import conceal
 from matins.signing import standard_signer
+from matins_console.bodies import decoded, read_body
 
 
 class Unproven(Exception):
@@ -24,6 +26,13 @@ class Delivery:
     headers: Mapping[str, str]
     query: Mapping[str, str]
     body: bytes
+    as_sent: bytes  # Before it was decompressed.
+
+    @classmethod
+    async def of(cls, request: Request, max_bytes: int) -> Self:
+        sent = await read_body(request, max_bytes)
+        body = decoded(sent, request.headers.get("content-encoding", ""), max_bytes)
+        return cls(request.headers, request.query_params, body, sent)
 
     def header(self, names: tuple[str, ...]) -> str | None:
         return next(filter(None, map(self.headers.get, names)), None)
@@ -76,13 +85,21 @@ SCHEMES = {
 }
 
 
+def _verify(scheme: Scheme, secret: str, delivery: Delivery) -> None:
+    """Some senders sign a body before they compress it, and some after."""
+    if delivery.as_sent != delivery.body:
+        with contextlib.suppress(Unproven, MatinsError):
+            return scheme.verify(secret, replace(delivery, body=delivery.as_sent))
+    return scheme.verify(secret, delivery)
+
+
 def proven(hooks: Iterable[Webhook], delivery: Delivery) -> Webhook:
     """The first whose secret the sender knows. With two, a secret can be changed without a gap."""
     failures: list[Exception] = []
     for hook in hooks:
         try:
             if hook.secret_env:
-                SCHEMES[hook.scheme].verify(conceal(read_variable(hook.secret_env)), delivery)
+                _verify(SCHEMES[hook.scheme], conceal(read_variable(hook.secret_env)), delivery)
             return hook
         except Unproven as error:
             failures.append(HTTPException(401, f"{error}."))

@@ -21,6 +21,7 @@ _ADMIT = f"""{LUA_NOW}
 local state = redis.call('HMGET', KEYS[1], 'open_until', 'probe_until')
 local open_until, probe_until = tonumber(state[1]), tonumber(state[2]) or 0
 if not open_until then return 0 end
+if ARGV[2] ~= '' and redis.call('SISMEMBER', KEYS[2], ARGV[2]) == 0 then return 0 end
 if now < open_until then return open_until - now end
 if now < probe_until then return 1000 end
 redis.call('HSET', KEYS[1], 'probe_until', now + ARGV[1])
@@ -33,6 +34,10 @@ local state, calls, failures = KEYS[1], KEYS[2], KEYS[3]
 local failed, id, window, recovery = ARGV[1] == '1', ARGV[2], ARGV[3], ARGV[4]
 local rate, min_calls, in_a_row = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
 local trip = false
+if ARGV[9] ~= '' then
+    redis.call(failed and 'SADD' or 'SREM', KEYS[4], ARGV[9])
+    redis.call('PEXPIRE', KEYS[4], recovery + 7 * 86400000)
+end
 local open_until = tonumber(redis.call('HGET', state, 'open_until'))
 if open_until then
     if now < open_until then return 0 end  -- A straggler from before it opened.
@@ -76,12 +81,16 @@ class CircuitBreakers:
         self._calm: dict[str, _Calm] = {}
         self._admit, self._record = map(client.register_script, (_ADMIT, _RECORD))
 
-    def closed_in(self, name: str, call_seconds: float) -> timedelta:
-        """How long to stay away. Zero may make the caller the half-open breaker's one probe."""
+    def closed_in(self, name: str, call_seconds: float, caller: str | None = None) -> timedelta:
+        """How long to stay away. Zero may make the caller the half-open breaker's one probe.
+
+        A named `caller` is kept away only once it has failed itself: the fault may be another's.
+        """
         if self._calm_of(name):
             return timedelta()
         try:
-            wait = self._admit([f"{self._prefix}breaker:{name}"], [round(call_seconds * 1000)])
+            keys = self._keys(name, "", ":failing")
+            wait = self._admit(keys, [round(call_seconds * 1000), caller or ""])
         except redis.RedisError:
             wait = 0
         return timedelta(milliseconds=wait)
@@ -100,23 +109,26 @@ class CircuitBreakers:
             return None
         return dict(sorted(states.items()))
 
-    def record(self, name: str, rule: Breaker, *, failed: bool) -> None:
+    def record(self, name: str, rule: Breaker, *, failed: bool, caller: str | None = None) -> None:
         if not failed and (calm := self._calm_of(name)):
             calm.successes += 1
             return
         now, calm = time.monotonic(), self._calm.pop(name, None)
         untold = calm.successes if calm and now - calm.until < rule.window.total_seconds() else 0
-        keys = [f"{self._prefix}breaker:{name}{part}" for part in ("", ":calls", ":failures")]
+        keys = self._keys(name, "", ":calls", ":failures", ":failing")
         spans = (round(span.total_seconds() * 1000) for span in (rule.window, rule.recovery))
         thresholds = (rule.failure_rate, rule.min_calls, rule.in_a_row)
         with suppress(redis.RedisError):
             said = self._record(
-                keys, [int(failed), secrets.token_hex(8), *spans, *thresholds, untold]
+                keys, [int(failed), secrets.token_hex(8), *spans, *thresholds, untold, caller or ""]
             )
             if said == _ALL_IS_WELL:
                 self._calm[name] = _Calm(now + _CALM_SECONDS)
             elif said:
                 log.warning("breaker opened" if said > 0 else "breaker closed", breaker=name)
+
+    def _keys(self, name: str, *parts: str) -> list[str]:
+        return [f"{self._prefix}breaker:{name}{part}" for part in parts]
 
     def _calm_of(self, name: str) -> _Calm | None:
         calm = self._calm.get(name)

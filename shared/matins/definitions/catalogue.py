@@ -1,11 +1,13 @@
 """The skills that loaded, what is wrong with the rest, and which of them a job may call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from matins.errors import Problem, suggest
+
+MANIFEST = "skill.md"  # In any letter case.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,18 @@ class SkillSpec:
     # What defines it. Two files can offer one skill, where one imports it from the other.
     origin: str
 
+    @property
+    def is_script(self) -> bool:
+        return self._is_of_a_folder and self.tool == "run"
+
+    @property
+    def is_instructions(self) -> bool:
+        return self._is_of_a_folder and self.tool == "read"
+
+    @property
+    def _is_of_a_folder(self) -> bool:
+        return (self.file or "").lower().endswith(f"/{MANIFEST}")
+
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -39,6 +53,12 @@ class Catalogue:
             if name in patterns
             or (not skill.by_name_only and any(fnmatchcase(name, p) for p in patterns))
         }
+
+    def with_reads(self, scripts: Sequence[str]) -> "Catalogue":
+        """As a job sees it that declares these scripts `read_only`."""
+        found = (self.skills[name] for name in scripts if name in self.skills)
+        reads = {s.name: replace(s, kind="read", policy="resend") for s in found if s.is_script}
+        return replace(self, skills=self.skills | reads) if reads else self
 
     def lacks(self, pattern: str) -> str | None:
         """Why nothing here answers to this name or glob, or None if something does."""

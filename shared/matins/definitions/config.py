@@ -13,9 +13,10 @@ from zoneinfo import ZoneInfo
 import structlog
 from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
-from matins.definitions.documents import Document, Faults, Location, PositiveDuration, Section, Text
+from matins.definitions.documents import Document, Faults, PositiveDuration, Section, Text
 from matins.definitions.lanes import BUILT_IN, Lanes
-from matins.definitions.timing.clocks import check_zone
+from matins.definitions.timing.zones import check_zone
+from matins.definitions.yaml_tree import Location
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
 from matins.redaction import conceal, conceal_setting, conceal_url
 from matins.settings import Settings

@@ -1,6 +1,7 @@
 """Reads a YAML file into a pydantic model, and blames each mistake on its line."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -17,19 +18,29 @@ from pydantic import (
     model_validator,
 )
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
 
+from matins.bounded.calls import bounded
+from matins.definitions.template_outline import TemplateMistake
+from matins.definitions.yaml_tree import (
+    WIDE_COLON,
+    WIDE_COLON_ADVICE,
+    Location,
+    Tree,
+    YamlMistake,
+    parse,
+)
 from matins.durations import DURATION_PATTERN, format_duration, parse_duration
-from matins.errors import InvalidWorkspace, Problem, suggest
+from matins.errors import InvalidWorkspace, OverLimit, Problem, suggest
 from matins.payloads import format_bytes
 from matins.settings import Settings
 
-Location = tuple[str | int, ...]
 Faults = Iterator[tuple[Location, str]]
 M = TypeVar("M", bound="Section")
+# With its aliases, or its includes, a file may be this many times the largest one.
+MOST_EXPANSION = 4
+_SMALL_FILE = 16_000  # However it is written, this much is quickly parsed.
+_CHARS_A_SECOND = 40_000  # Well under the parser's usual pace.
+_MOST_PROBLEMS = 100
 _SALVAGE_ROUNDS = 6
 _FILLER = "?"
 
@@ -85,24 +96,6 @@ class Section(BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
 
-class _Constructor(SafeConstructor):
-    def _timestamp_or_text(self, node: Any) -> Any:
-        """30 February is left as text, for its field to refuse with a line number."""
-        try:
-            return self.construct_yaml_timestamp(node)
-        except ValueError:
-            return node.value
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor._timestamp_or_text)
-
-
-def parser() -> YAML:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
-    return yaml
-
-
 def read_text(path: Path, settings: Settings) -> str:
     """Raises InvalidWorkspace."""
     try:
@@ -121,17 +114,15 @@ class Document:
 
     def __init__(self, path: Path, settings: Settings, text: str | None = None) -> None:
         self.file = str(path.relative_to(settings.root))
-        self._settings = settings
         # The top-level keys under which `read` found a mistake.
         self.flawed: set[str | int] = set()
-        self._lines: dict[Location, int] = {(): 1}
         self.text = read_text(path, settings) if text is None else text
-        self._data = self._load()
+        self.tree = self._parse(settings)
 
     def problem(self, at: Location, message: str) -> Problem:
-        while at not in self._lines:
+        while at not in self.tree.lines:
             at = at[:-1]
-        return Problem(self.file, self._lines[at], message)
+        return Problem(self.file, self.tree.lines[at], message)
 
     def read(
         self, model: type[M], *, expand: Callable[[str], str] = str, context: object = None
@@ -155,7 +146,7 @@ class Document:
                 unexpanded.append(at)
                 return value
 
-        data = walk({} if self._data is None else self._data, ())
+        data = walk({} if self.tree.data is None else self.tree.data, ())
         parsed = None
         for attempt in range(_SALVAGE_ROUNDS):
             try:
@@ -164,65 +155,45 @@ class Document:
             except ValidationError as error:
                 errors = error.errors()
             # What fails in a later round may only follow from what was left out.
-            for each in errors if attempt == 0 else ():
+            for each in errors[:_MOST_PROBLEMS] if attempt == 0 else ():
                 if not any(at[: len(each["loc"])] == each["loc"] for at in unexpanded):
-                    problems.append(self.problem(each["loc"], _explain(model, each)))
+                    problems.append(self._blame(model, each, context))
             for each in errors:
                 self.flawed.update(each["loc"][:1])
                 _leave_out(data, each)
         return parsed, sorted(dict.fromkeys(problems), key=lambda problem: problem.line or 0)
 
-    def _refuse(self, message: str, line: int | None = None) -> InvalidWorkspace:
-        return InvalidWorkspace(Problem(self.file, line, message))
+    def _blame(self, model: type[Section], error: ErrorDetails, context: Any) -> Problem:
+        problem, given = self.problem(error["loc"], _explain(model, error)), error["input"]
+        if isinstance(given, str) and (typed := WIDE_COLON.match(given)):
+            return Problem(self.file, self._line_with(typed[0], problem), WIDE_COLON_ADVICE)
+        if not isinstance(mistake := error.get("ctx", {}).get("error"), TemplateMistake):
+            return problem
+        for file, text in getattr(context, "used", {}).items():
+            if text.strip() == mistake.source:
+                above = text[: text.index(mistake.source)].count("\n")
+                return Problem(file, above + mistake.line, f"{mistake} (in {self.file})")
+        faulty = "".join(mistake.source.split("\n")[mistake.line - 1 :][:1])
+        return replace(problem, line=self._line_with(faulty, problem))
 
-    def _load(self) -> Any:
-        yaml = parser()
+    def _line_with(self, piece: str, problem: Problem) -> int | None:
+        """A value's own line, which may be some way below that of its key."""
+        lines = enumerate(self.text.split("\n"), 1)
+        below = (n for n, line in lines if n >= (problem.line or 0) and piece.strip() in line)
+        return next(below, problem.line)
+
+    def _parse(self, settings: Settings) -> Tree:
+        arguments = (self.text, settings.max_depth, MOST_EXPANSION * settings.max_file_bytes)
         try:
-            # Measure the tree before building it: aliases can multiply a small file.
-            self._index(root := yaml.compose(self.text), ())
-            return None if root is None else yaml.constructor.construct_document(root)
-        except MarkedYAMLError as error:
-            raise self._syntax_error(error) from None
-        except RecursionError:
-            raise self._too_deep() from None
-        except (YAMLError, ValueError, TypeError) as error:
-            raise self._refuse(f"not valid YAML: {str(error).splitlines()[0]}") from None
-
-    def _index(self, node: Any, at: Location) -> None:
-        if len(at) > self._settings.max_depth:
-            raise self._too_deep()
-        if len(self._lines) > len(self.text) + 10_000:
-            raise self._refuse("its aliases expand to too many values; write them out")
-        children = []
-        if isinstance(node, MappingNode):
-            children = [(key.value, key, value) for key, value in node.value]
-        elif isinstance(node, SequenceNode):
-            children = [(index, item, item) for index, item in enumerate(node.value)]
-        for name, start, child in children:
-            line = start.start_mark.line + 1
-            if not isinstance(name, str | int):
-                raise self._refuse("put quotes around a value that starts with {{", line)
-            self._lines[*at, name] = line
-            self._index(child, (*at, name))
-
-    def _too_deep(self) -> InvalidWorkspace:
-        return self._refuse(f"nested deeper than the limit of {self._settings.max_depth} levels")
-
-    def _syntax_error(self, error: MarkedYAMLError) -> InvalidWorkspace:
-        mark = error.problem_mark or error.context_mark
-        text = "".join(self.text.split("\n")[mark.line : mark.line + 1])
-        # The parser quotes both values of a repeated key, and one may be a secret.
-        cause = str(error.problem).partition(" with value")[0]
-        if "\t" in text:
-            cause += "; use spaces, not tabs"
-        elif "\xa0" in self.text:
-            line = self.text[: self.text.index("\xa0")].count("\n") + 1
-            cause += f"; line {line} has a no-break space, so retype its spaces"
-        elif text.startswith("```"):
-            cause += "; remove the Markdown fence"
-        elif any(sign in text.partition(": ")[2] for sign in ("*", "{{", ": ", "@")):
-            cause += "; put quotes around the value"
-        return self._refuse(f"not valid YAML: {cause}", mark.line + 1)
+            if len(self.text) <= _SMALL_FILE:
+                return parse(*arguments)
+            seconds = len(self.text) / _CHARS_A_SECOND
+            return bounded(parse, *arguments, queue=parse, more_seconds=seconds)
+        except YamlMistake as mistake:
+            message, line = mistake.args
+        except OverLimit as error:
+            message, line = f"cannot read it as YAML: {error}", None
+        raise InvalidWorkspace(Problem(self.file, line, message))
 
 
 def _leave_out(data: Any, error: ErrorDetails) -> None:
@@ -245,6 +216,8 @@ def _explain(model: type[Section], error: ErrorDetails) -> str:
     at = error["loc"]
     path = ".".join(part for part in at if isinstance(part, str))
     match error["type"]:
+        case "extra_forbidden" if WIDE_COLON.match(str(at[-1])):
+            return WIDE_COLON_ADVICE
         case "extra_forbidden":
             return f"unknown key {path!r}; {suggest(str(at[-1]), _keys_at(model, at[:-1]))}"
         case "missing":

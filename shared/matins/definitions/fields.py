@@ -21,6 +21,11 @@ def _as_json(value: Any) -> Any:
     return to_jsonable_python(value)
 
 
+def _check_new_schema(schema: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+    """One that was stored has been checked."""
+    return check_schema(schema) if info.context else schema
+
+
 def _include_prompt(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, dict):
         return value
@@ -34,7 +39,7 @@ class PromptFile(Section):
 
 
 Data = Annotated[dict[str, Any], AfterValidator(_as_json)]
-Schema = Annotated[Data, AfterValidator(check_schema)]
+Schema = Annotated[Data, AfterValidator(_check_new_schema)]
 Arguments = Annotated[Data, using(STEP_NAMES)]
 Expression = Annotated[str, expression_using(STEP_NAMES)]
 Template = Annotated[Text, using(STEP_NAMES)]

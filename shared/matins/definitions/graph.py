@@ -1,15 +1,17 @@
 """Which steps wait for which, and what is wrong with a job's graph. Pure."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
+from operator import or_
 from typing import Any
 
-from jinja2 import TemplateSyntaxError
-
-from matins.definitions.documents import Faults, Location
+from matins.definitions.documents import Faults
 from matins.definitions.fields import ITEM_NAMES
 from matins.definitions.steps import StepSpec
+from matins.definitions.template_outline import TemplateMistake
 from matins.definitions.templates import braced, keys_used, names_used
+from matins.definitions.yaml_tree import Location
 from matins.errors import suggest
 
 # The places in a step that hold a bare expression, and not text with {{ }} in it.
@@ -28,45 +30,64 @@ class Graph:
 
     def before(self, id: str) -> list[str]:
         """Every step that is certain to have ended before this one starts, in the file's order."""
-        found, unvisited = set[str](), list(self.needs[id])
-        while unvisited:
-            if (each := unvisited.pop()) not in found:
-                found.add(each)
-                unvisited += self.needs.get(each, ())
-        return [each for each in self.steps if each in found]
+        return [each for each in self.steps if self.precedes(each, id)]
 
     def onward_from(self, id: str) -> list[str]:
-        return [each for each in self.steps if each == id or id in self.before(each)]
+        return [each for each in self.steps if each == id or self.precedes(id, each)]
+
+    def precedes(self, earlier: str, later: str) -> bool:
+        return earlier in self.steps and bool(self._ancestors[later] >> self._places[earlier] & 1)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {id: place for place, id in enumerate(self.steps)}
+
+    @cached_property
+    def _ancestors(self) -> dict[str, int]:
+        """A bit for each step: as sets, those of a long chain would take gigabytes."""
+        found: dict[str, int] = {}
+        for id in TopologicalSorter(self.needs).static_order():
+            known = (need for need in self.needs.get(id, ()) if need in self.steps)
+            found[id] = reduce(or_, (found[need] | 1 << self._places[need] for need in known), 0)
+        return found
 
 
 def graph_faults(steps: Sequence[StepSpec]) -> Faults:
+    first: dict[str, int] = {}
+    for index, step in enumerate(steps):
+        if first.setdefault(step.id, index) != index:
+            yield ("steps", index, "id"), f"two steps have the id {step.id!r}; rename one"
+    if len(first) < len(steps):
+        return
     graph = Graph(steps)
     try:
         TopologicalSorter(graph.needs).prepare()
     except CycleError as error:
         cycle = error.args[1]
-        index = next(n for n, step in enumerate(steps) if step.id in cycle and step.needs)
+        index = min(first[id] for id in cycle if graph.steps[id].needs)
         yield ("steps", index, "needs"), f"these steps wait for each other: {' -> '.join(cycle)}"
+        return
     for index, step in enumerate(steps):
         for at, message in _step_faults(step, graph):
             yield ("steps", index, *at), message
 
 
 def _step_faults(step: StepSpec, graph: Graph) -> Faults:
-    before = graph.before(step.id)
     for index, need in enumerate(step.needs or ()):
         if need not in graph.steps:
             yield ("needs", index), unknown_step(need, graph)
-    if (target := step.on_fail.back_to) and target not in (*before, step.id):
+    target = step.on_fail.back_to
+    if target and target != step.id and not graph.precedes(target, step.id):
         too_late = f"`back_to` takes this step or one before it, and {target} is not"
         yield (
             ("on_fail", "back_to"),
             too_late if target in graph.steps else unknown_step(target, graph),
         )
     for at, template in templates_in(step.model_dump(mode="json", exclude_unset=True)):
-        for other in sorted(keys_used(template, "steps") - set(before)):
-            too_soon = f"{other} cannot have run yet when {step.id} does; add it to `needs`"
-            yield at, too_soon if other in graph.steps else unknown_step(other, graph)
+        for other in sorted(keys_used(template, "steps")):
+            if not graph.precedes(other, step.id):
+                too_soon = f"{other} cannot have run yet when {step.id} does; add it to `needs`"
+                yield at, too_soon if other in graph.steps else unknown_step(other, graph)
         if not step.for_each or _within(at, _BEFORE_ITEMS):
             for name in sorted(names_used(template) & set(ITEM_NAMES)):
                 yield at, f"there is no `{name}` here; only the body of a `for_each` step has one"
@@ -96,5 +117,5 @@ def _is_template(text: str) -> bool:
     """A field that holds a template has been checked already. Any other is just text."""
     try:
         return bool(names_used(text))
-    except TemplateSyntaxError:
+    except TemplateMistake:
         return False

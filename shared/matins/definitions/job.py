@@ -2,6 +2,7 @@
 
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -10,10 +11,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 from matins.definitions.config import Money, Routes
 from matins.definitions.documents import (
     Faults,
-    Location,
     PositiveDuration,
     Section,
     Text,
+    one_or_more,
     short_for,
 )
 from matins.definitions.fields import LOCK_NAMES, RUN_NAMES, Data
@@ -22,14 +23,16 @@ from matins.definitions.lanes import LaneName
 from matins.definitions.steps import Agent, SkillName, StepSpec
 from matins.definitions.templates import FIRING_NAMES, check_template, keys_used, using
 from matins.definitions.timing.calendars import Calendar, DateRule
-from matins.definitions.timing.clocks import check_zone
-from matins.definitions.triggers import Schedule, Trigger
+from matins.definitions.timing.zones import check_zone
+from matins.definitions.triggers import Schedule, Trigger, Variable
+from matins.definitions.yaml_tree import Location
 
 Missed = Literal["skip", "once", "each"]
 
 # `agent:` is short for a graph of one step, and this is its id.
 SOLE_STEP = "agent"
 
+_MOST_FAULTS = 100
 _END_NAMES = (*RUN_NAMES, "steps", "results", "keys", "verdict", "headline", "details", "output")
 _MESSAGE_NAMES = (
     *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
@@ -93,10 +96,19 @@ class Job(Section):
     deadline: PositiveDuration | None = None
     agent: Agent | None = None
     steps: list[StepSpec] = Field(default=[])
+    secrets: Annotated[list[Variable], one_or_more(Variable)] | None = None
+    read_only: Annotated[list[SkillName], one_or_more(SkillName)] = Field(default=[])
     write_back: Annotated[WriteBack, short_for("skill", WriteBack)] | None = None
     limits: Limits = Limits()
     notify: Notify = Notify()
     memory: Memory = Memory()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_secrets(cls, data: Any) -> Any:
+        """Whoever has deleted the last name did not mean to grant every credential."""
+        blank = isinstance(data, dict) and data.get("secrets", []) is None
+        return data | {"secrets": []} if blank else data
 
     @model_validator(mode="after")
     def _one_body(self) -> Self:
@@ -104,9 +116,6 @@ class Job(Section):
             raise ValueError("give the job either `agent` or `steps`")
         if self.write_back and self.agent:
             raise ValueError("`write_back` reports on `steps`, so make the agent a step")
-        ids = [step.id for step in self.steps]
-        for repeated in {each for each in ids if ids.count(each) > 1}:
-            raise ValueError(f"two steps have the id {repeated!r}; rename one")
         return self
 
     @cached_property
@@ -122,9 +131,18 @@ class Job(Section):
     def models(self) -> set[str]:
         return {name for step in self.graph.steps.values() for name in step.models}
 
+    @property
+    def secret_variables(self) -> set[str]:
+        """All that it names as holding a secret, whether for its skills or for its triggers."""
+        hooks = [step.external.callback for step in self.steps if step.external]
+        hooks += [trigger.webhook for trigger in self.triggers]
+        servers = [trigger.queue or trigger.table for trigger in self.triggers]
+        names = [hook.secret_env for hook in hooks if hook] + [s.url_env for s in servers if s]
+        return {*filter(None, names), *(self.secrets or ())}
+
     def faults(self) -> Faults:
         """What is wrong with how its parts refer to each other."""
-        yield from graph_faults(self.steps)
+        yield from islice(graph_faults(self.steps), _MOST_FAULTS)
         data = self.model_dump(
             mode="json", exclude_unset=True, include={"memory", "notify", "agent"}
         )

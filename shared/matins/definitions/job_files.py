@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from matins.definitions.chains import chain_faults
-from matins.definitions.documents import Document, read_text
+from matins.definitions.documents import MOST_EXPANSION, Document, read_text
 from matins.definitions.job import Job
 from matins.definitions.timing.calendars import Calendar
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
+from matins.payloads import format_bytes
 from matins.settings import Settings
 
 # By name. None for one that has a mistake.
@@ -37,9 +38,12 @@ class Includer:
     calendars: Calendars
     held: Mapping[str, str] = field(default_factory=dict)  # In place of the files on disk.
     used: dict[str, str] = field(default_factory=dict)
+    chars: int = 0  # A file counts each time that it is included.
 
     def prompt(self, name: str) -> str:
         root, file = self.settings.root, prompt_path(name)
+        if self.chars > (most := MOST_EXPANSION * self.settings.max_file_bytes):
+            raise ValueError(f"the job's prompts add up to over the limit of {format_bytes(most)}")
         if file not in self.held and not (root / file).is_file():
             known = (str(path.relative_to(root)) for path in (root / "prompts").rglob("*.*"))
             raise ValueError(f"there is no file {file}; {suggest(file, known)}")
@@ -48,6 +52,7 @@ class Includer:
             self.used[file] = read_text(root / file, self.settings) if held is None else held
         except InvalidWorkspace as error:
             raise ValueError(str(error)) from None
+        self.chars += len(self.used[file])
         return self.used[file]
 
     def calendar(self, name: str) -> Calendar | dict[str, str]:

@@ -4,15 +4,25 @@ from collections.abc import Collection, Iterator
 
 from matins.definitions.catalogue import Catalogue, SkillSpec
 from matins.definitions.config import CONFIG_FILE, Config, model_from_environment
-from matins.definitions.documents import Faults, Location
+from matins.definitions.documents import Faults
 from matins.definitions.job import WRITE_BACK_FACTS, Job, WriteBack
 from matins.definitions.lanes import TRIGGER_QUEUE
 from matins.definitions.prices import price_of, why_unpriced
 from matins.definitions.steps import Agent, Asking, External, Polling, StepSpec
+from matins.definitions.yaml_tree import Location
 from matins.errors import suggest
 
 
 def skill_faults(job: Job, catalogue: Catalogue) -> Faults:
+    for index, name in enumerate(job.read_only):
+        if lack := catalogue.lacks(name):
+            yield ("read_only", index), lack
+        elif not catalogue.skills[name].is_script:
+            yield (
+                ("read_only", index),
+                f"`read_only` takes only a SKILL.md's NAME_script: not {name}",
+            )
+    catalogue = catalogue.with_reads(job.read_only)
     for at, step in job.placed_steps():
         if step.agent:
             yield from _agent_faults((*at, "agent"), step.agent, catalogue)

@@ -113,6 +113,7 @@ class Maintenance:
         lease = self._app.settings.lease_seconds
         if time.monotonic() - self._reported_at > lease / 3:
             heartbeats.renew(self._app.db, self._process, timedelta(seconds=lease))
+            self._app.learn_secrets()
             self._reported_at = time.monotonic()
 
     def _claim(self) -> dict[str, MaintenanceTask]:

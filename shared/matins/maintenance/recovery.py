@@ -12,7 +12,7 @@ from matins.db.workflow import questions
 from matins.maintenance.batches import BATCH, isolated
 from matins.outcome import Outcome
 from matins.runs import approvals
-from matins.runs.transitions import release_alone, resume_if_free
+from matins.runs.transitions import release, resume_if_free
 
 log = structlog.get_logger()
 
@@ -24,23 +24,31 @@ def rescue_expired(app: AppContext) -> None:
     """Take runs away from workers that have died, frozen or held on past the time limit."""
 
     def take_back(run: Run) -> None:
-        # It has waited a whole lease already, so there is no backoff.
-        outcome = Outcome.retry(
-            "worker_lost",
-            f"the worker {run.worker} stopped renewing its lease.",
-            attempt=run.attempts,
-            of=run.max_attempts,
-            delay=timedelta(),
-        )
+        leases.note_company(app.db, run)
         try:
-            release_alone(app, run, outcome, expired=True)
+            with app.db.transaction() as tx:
+                lock_queue.guard(tx, run.job, run.lock_name)
+                if not (loss := leases.count_loss(tx, run)):
+                    return
+                ready = release(tx, app, run, outcome := _after_loss(run, loss), expired=True)
         except leases.LeaseLost:
             return
+        app.broker.publish(ready)
         log.warning("lease expired", worker=run.worker, state=outcome.state)
 
     with app.db.index_scans() as tx:
         expired = leases.expired(tx, BATCH)
     for_each_run(expired, take_back)
+
+
+def _after_loss(run: Run, loss: leases.Loss) -> Outcome:
+    """It has waited a whole lease already, so there is no backoff."""
+    cause = f"worker {run.worker} stopped renewing its lease."
+    if loss.in_company and loss.in_a_row <= leases.LOSSES_TO_SET_ASIDE:
+        return Outcome.later(f"The {cause} It had other runs too, so this costs no attempt.")
+    return Outcome.retry(
+        "worker_lost", f"the {cause}", attempt=run.attempts, of=run.max_attempts, delay=timedelta()
+    )
 
 
 def wake_delayed(app: AppContext) -> None:

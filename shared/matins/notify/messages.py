@@ -9,6 +9,7 @@ from matins.db.execution.runs import Run
 from matins.db.registry.jobs import Version
 from matins.db.system import outbox
 from matins.definitions.job import Notify
+from matins.definitions.rendering import environment
 from matins.definitions.templates import render
 from matins.errors import TemplateError
 from matins.notify.text import defuse
@@ -21,7 +22,7 @@ Event = Literal["verdict", "failed", "message", "digest", "overdue", "approval",
 DEFAULT_NEWS, DEFAULT_PROBLEMS = PLACEHOLDERS = (":news", ":problems")
 
 _NAMESPACE = uuid.UUID("6b1f0c1e-5d0b-4f6e-9a53-6d6174696e73")
-_TEMPLATE = """\
+_TEMPLATE = environment.from_string("""\
 **{{ headline }}**
 {% if details %}
 {{ details }}
@@ -31,7 +32,7 @@ Writes:
 {% for write in writes %}- {{ write }}
 {% endfor %}{% endif %}
 {{ [job, outcome, run and "run " ~ run[:8], trace_id and "trace " ~ trace_id]
-   | select | join(" · ") }}"""
+   | select | join(" · ") }}""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +74,7 @@ class Message:
                 return text
         except TemplateError as error:  # A broken template must not lose the message.
             return f"{self.markdown()}\n\n{defuse(str(error))}"
-        return render("the built-in template", _TEMPLATE, names)
+        return _TEMPLATE.render(names)
 
     def letter(
         self, once: tuple[object, ...] = (), template: str | None = None, urgency: str | None = None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from matins.db.registry.job_status import JobStatus
-from matins.outcome import Outcome
+from matins.outcome import PARTIAL, Outcome
 
 # Failures that the next slot would only repeat.
 _PERMANENT = ("model_refused", "configuration", "missing_skill")
@@ -30,14 +30,14 @@ def decide(before: JobStatus, outcome: Outcome, when: str, *, on_the_clock: bool
         return Decision(JobStatus("blocked", "blocked"), problem=True)
 
     fingerprint = outcome.fingerprint or outcome.verdict
-    first_no_op = (
-        before.fingerprint is None and outcome.verdict == "no-op" and not outcome.fell_short
-    )
+    first_no_op = before.fingerprint is None and outcome.verdict == "no-op"
     worth_telling = {
         "always": True,
         "acted": outcome.verdict == "acted",
         "change": fingerprint != before.fingerprint and not first_no_op,
     }[when]
+    if outcome.reason == PARTIAL:
+        return Decision(JobStatus(fingerprint, "blocked"), news=worth_telling, problem=True)
     recovered = before.trouble == "failed" or (before.trouble == "blocked" and worth_telling)
     return Decision(
         JobStatus(fingerprint),

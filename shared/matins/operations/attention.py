@@ -11,16 +11,27 @@ from matins.db.system import measures, outbox
 from matins.db.workflow import questions
 from matins.notify.messages import PLACEHOLDERS
 from matins.operations.listings import Report
+from matins.outcome import PARTIAL
 
 Kind = Literal[
-    "approval", "unknown_write", "blocked", "failed", "waiting", "overdue", "trigger", "undelivered"
+    "approval",
+    "unknown_write",
+    "blocked",
+    "failed",
+    "partial",
+    "waiting",
+    "overdue",
+    "trigger",
+    "undelivered",
 ]
 
 LATELY = timedelta(hours=24)
 # Of questions, of unknown writes, and of each job's bad endings.
 MOST = 25
 _SLOW_DELIVERY_SECONDS = 300
-_BAD = ("blocked", "failed")
+_MOST_PARTIAL = 1000
+_KINDS: dict[str, Kind] = {"blocked": "blocked", "failed": "failed"}
+_BAD = tuple(_KINDS)
 _HELD_UP = {"halted": "until the halt is lifted", "daily_limit": "for room under a daily limit"}
 
 
@@ -73,13 +84,15 @@ def _bad_endings(app: AppContext, jobs: list[Report]) -> Iterator[Concern]:
             stands = ending.finished_at > cutoff or (job in troubled and ending is endings[0])
             if stands and ending.reason != "rejected":  # A person has decided that already.
                 alike.setdefault((job, ending.outcome, ending.reason), []).append(ending)
+    for ending in recent.partial(app.db, cutoff, _MOST_PARTIAL):
+        alike.setdefault((ending.job, PARTIAL, None), []).append(ending)
     for newest, *rest in sorted(alike.values(), key=lambda e: e[0].finished_at, reverse=True):
         yield Concern(
-            kind="failed" if newest.outcome == "failed" else "blocked",
+            kind=_KINDS.get(newest.outcome, "partial"),
             text=newest.headline or "",
             job=newest.job,
             run=newest.id,
-            reason=newest.reason,
+            reason=newest.reason if newest.outcome in _KINDS else None,
             since=newest.finished_at,
             count=1 + len(rest),
         )

@@ -41,7 +41,7 @@ _QUESTION_FIELDS = (
 )
 _WRITE_FIELDS = (
     *("id", "run_id", "position", "skill", "arguments", "key", "policy", "state", "in_flight"),
-    *("result", "error", "created_at"),
+    *("result", "error", "created_at", "by_hand"),
 )
 
 
@@ -81,6 +81,7 @@ def show_run(app: AppContext, run_id: str) -> Report:
     run = runs.find(db, run_id)
     intents = {write.id: write for write in writes.of_run(db, run.id)}
     intents |= {write.id: write for write in writes.unknown_in_family(db, run.id)}
+    intents |= {write.id: write for write in writes.by_hand_in_family(db, run.id)}
     if run.waits_for:
         intents[run.waits_for] = writes.get(db, run.waits_for)
     return (

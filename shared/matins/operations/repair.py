@@ -4,18 +4,17 @@ from datetime import datetime
 from typing import Any
 
 from matins.app_context import AppContext
-from matins.db.execution import events, lookups, runs, writes
+from matins.db.execution import lookups, runs, writes
 from matins.db.execution.runs import Run
 from matins.db.registry import jobs
 from matins.db.system import audit
+from matins.db.workflow import stages
 from matins.errors import DatabaseUnavailable, MatinsError
-from matins.outcome import SUCCESSES, Outcome
-from matins.payloads import check_payload
-from matins.redaction import redact_data
+from matins.outcome import PARTIAL, SUCCESSES, Outcome
 from matins.runs import states
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
-from matins.runs.transitions import changing, move, resume_if_free
+from matins.runs.transitions import changing, move
 
 
 def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run:
@@ -24,16 +23,16 @@ def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run
     if found.event and found.state == "failed" and found.lock_name is None:
         return _admit_again(app, found, found.event, by)
     with changing(app, found) as (tx, run):
-        if not states.allows("retry", run) or run.verdict in SUCCESSES:
-            raise _refusal(run, "only a failed, blocked or cancelled run can be retried")
+        if not states.allows("retry", run) or (run.verdict in SUCCESSES and run.reason != PARTIAL):
+            raise refusal(run, "only a failed, blocked, partial or cancelled run can be retried")
         if run.lock_name is None:
-            raise _refusal(run, "it was never queued. Fix the job or the input, and fire it again")
+            raise refusal(run, "it was never queued. Fix the job or the input, and fire it again")
         if run.pruned_at:
-            raise _refusal(run, "its journal is past the retention time, and has been pruned")
+            raise refusal(run, "its journal is past the retention time, and has been pruned")
         if runs.is_in_use(tx, run.id):
-            raise _refusal(run, "its worker is still finishing a call. Try again in a moment")
+            raise refusal(run, "its worker is still finishing a call. Try again in a moment")
         if afresh and writes.unknown_in_family(tx, run.id):
-            raise _refusal(run, "it has an unknown write. Settle that with `matins resolve` first")
+            raise refusal(run, "it has an unknown write. Settle that with `matins resolve` first")
         versions = app.versions
         version = (
             versions.current(tx, run.job) if afresh else versions.get(tx, run.job, run.version)
@@ -41,6 +40,8 @@ def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run
         runs.renew_allowances(tx, run.id, version.job.limits.attempts, version.job.limits.time)
         if afresh:
             runs.start_afresh(tx, run.id, version)
+        elif run.reason == PARTIAL:
+            stages.reopen_short(tx, run)
         note = f"Reopened afresh, on version {version.number}." if afresh else "Reopened."
         move(tx, app, run, "retry", Outcome.later(note), actor=by)
         audit.add(tx, by, "retry", run.job, run_id=run.id, note=note)
@@ -50,13 +51,13 @@ def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run
 def _admit_again(app: AppContext, failed: Run, event: dict[str, Any], by: str) -> Run:
     """An event cannot be fired by hand, so it goes to the job's latest version as it came."""
     if failed.reason == "bad_event":
-        raise _refusal(failed, "its event could not be read. Have it sent again, fixed")
+        raise refusal(failed, "its event could not be read. Have it sent again, fixed")
     trigger = app.versions.current(app.db, failed.job).job.trigger_named(event.get("source", ""))
     condition = trigger.condition if trigger else None
     firing = Firing(trigger=failed.trigger, input=failed.input, event=event, condition=condition)
     run = fire(app, failed.job, firing, by=by)
     if run.id == failed.id:
-        raise _refusal(run, "the job still cannot take its event. Fix it, and run `matins apply`")
+        raise refusal(run, "the job still cannot take its event. Fix it, and run `matins apply`")
     return run
 
 
@@ -88,58 +89,10 @@ def cancel(app: AppContext, run_id: str, *, by: str) -> Run:
     """A call in flight is left to finish, and is recorded. No further call is made."""
     with changing(app, _whole_run(app, run_id)) as (tx, run):
         if not states.allows("cancel", run):
-            raise _refusal(run, "there is nothing left to cancel")
+            raise refusal(run, "there is nothing left to cancel")
         outcome = Outcome(state="cancelled", reason="operator", headline=f"Cancelled by {by}.")
         move(tx, app, run, "cancel", outcome, actor=by)
         audit.add(tx, by, "cancel", run.job, run_id=run.id)
-    return runs.get(app.db, run.id)
-
-
-def resolve(
-    app: AppContext,
-    run_id: str,
-    *,
-    happened: bool,
-    result: Any = None,
-    write_id: str | None = None,
-    by: str,
-) -> Run:
-    """Say what became of a write whose outcome is unknown.
-
-    `write_id` keeps an answer that comes late from being taken for the run's next such write.
-    """
-    if result is not None and not happened:
-        raise MatinsError("--result goes with --happened")
-    settings = app.settings
-    try:
-        check_payload(result, max_bytes=settings.max_result_bytes, max_depth=settings.max_depth)
-    except ValueError as error:
-        raise MatinsError(f"the result was refused: {error}") from None
-    with changing(app, runs.find(app.db, run_id)) as (tx, run):
-        # A run can be parked on another run's write, when they share a key.
-        candidates = [writes.get(tx, run.waits_for)] if run.waits_for else writes.of_run(tx, run.id)
-        candidates += writes.unknown_in_family(tx, run.id) if not run.waits_for else []
-        if write_id:
-            candidates = [write for write in candidates if write.id == write_id]
-        elif len({write.run_id for write in writes.unknown_in_family(tx, run.id)}) > 1:
-            raise _refusal(run, "several children have unknown writes. Name one: see `matins show`")
-        write = next((write for write in candidates if write.state == "pending"), None)
-        if write is None:
-            which = (
-                "that write is settled" if write_id else "it has no write whose outcome is unknown"
-            )
-            raise _refusal(run, which)
-        state: writes.State = "done" if happened else "void"
-        if (
-            write.in_flight
-            or writes.settle(tx, write, state, result=redact_data(result)).state != state
-        ):
-            raise _refusal(run, f"a worker is busy with {write.skill}. Look again in a moment")
-        writes.reset_tries(tx, write)
-        note = f"{write.skill} {'happened' if happened else 'did not happen'}"
-        events.add(tx, run.id, "resolved", by, note)
-        audit.add(tx, by, "resolve", run.job, run_id=run.id, note=note)
-    resume_if_free(app, run)
     return runs.get(app.db, run.id)
 
 
@@ -147,9 +100,9 @@ def set_pinned(app: AppContext, run_id: str, pinned: bool, *, by: str) -> Run:
     """A pinned run is never pruned, and is part of every replay of its job."""
     with changing(app, _whole_run(app, run_id)) as (tx, run):
         if pinned and run.pruned_at:
-            raise _refusal(run, "its journal is past the retention time, and has been pruned")
+            raise refusal(run, "its journal is past the retention time, and has been pruned")
         if pinned and run.state != "done":
-            raise _refusal(run, "only a run with a verdict can be replayed")
+            raise refusal(run, "only a run with a verdict can be replayed")
         runs.set_pinned(tx, run.id, pinned)
         audit.add(tx, by, "pin" if pinned else "unpin", run.job, run_id=run.id)
     return runs.get(app.db, run.id)
@@ -161,5 +114,5 @@ def _whole_run(app: AppContext, run_id: str) -> Run:
     return run
 
 
-def _refusal(run: Run, why: str) -> MatinsError:
+def refusal(run: Run, why: str) -> MatinsError:
     return MatinsError(f"run {run.id[:8]} is {run.verdict or run.state}: {why}.")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from matins.db.execution.steps import NewStep
-from matins.outcome import Outcome
+from matins.outcome import PARTIAL, Outcome
 from matins_worker.skills.builtins import BUILTINS
 
 _CAUSE_CHARS = 200
@@ -21,8 +21,12 @@ def lacks_evidence(requires: Sequence[str], steps: Collection[NewStep]) -> str |
         return f"The agent finished with no result from {', '.join(missing)}."
     # Its own notes and messages say nothing of the world.
     calls = [s for s in steps if s.kind in ("read", "write") and s.name not in BUILTINS]
-    if all(call.status == "error" for call in calls) and any(c.kind == "read" for c in calls):
+    if any(call.status != "error" for call in calls):
+        return None
+    if any(call.kind == "read" for call in calls):
         return "The agent finished, but no read had worked."
+    if any(call.failed_partway for call in calls):
+        return "The agent finished, but no script had succeeded."
     return None
 
 
@@ -53,9 +57,18 @@ def first_failure(steps: Sequence[NewStep]) -> NewStep | None:
 
 
 def with_cause(outcome: Outcome, steps: Sequence[NewStep]) -> Outcome:
-    """A limit, or a model's muddle, is often only what came of a failed call."""
-    if outcome.verdict != "blocked" or not (failure := first_failure(steps)):
-        return outcome
+    """A limit, or a model's muddle, is often only what came of a failed call. And a success is
+    only partial while a write that the model asked for stands failed, whatever it says.
+    """
+    if outcome.verdict == "blocked" and (failure := first_failure(steps)):
+        return replace(outcome, headline=f"{_cause(failure)} {outcome.headline}")
+    if outcome.succeeded and (failure := first_failure([s for s in steps if s.kind == "write"])):
+        headline = f"{_cause(failure)} The agent went on: {outcome.headline}"
+        return replace(outcome, headline=headline, reason=PARTIAL, fell_short=[failure.name])
+    return outcome
+
+
+def _cause(failure: NewStep) -> str:
     error = " ".join(str(failure.error).split()).rstrip(".")
     error = f"{error}." if len(error) <= _CAUSE_CHARS else f"{error[:_CAUSE_CHARS]}…"
-    return replace(outcome, headline=f"{failure.name} failed: {error} {outcome.headline}")
+    return f"{failure.name} failed: {error}"

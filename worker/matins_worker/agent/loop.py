@@ -173,7 +173,11 @@ class AgentLoop:
             return str(error)
         schema, settings = self._agent.output_schema, self._ctx.settings
         to_output = partial(conform, schema=schema, settings=settings) if schema else None
-        return judge(arguments, self._evidence, self._agent.requires, to_output)
+        # Instructions say nothing of the world.
+        manuals = {name for name, skill in self._skills.items() if skill.is_instructions}
+        manuals -= {*self._agent.requires}
+        evidence = [s for s in self._evidence if s.name not in manuals or s.status == "error"]
+        return judge(arguments, evidence, self._agent.requires, to_output)
 
     def _before_retry(self, step: Step) -> bool:
         return step.retry < self._ctx.run.retry

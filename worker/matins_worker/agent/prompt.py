@@ -129,7 +129,7 @@ def tool_result(step: Step, most_chars: int) -> str:
     value: Any
     match step.status:
         case "error":
-            value = {"error": step.error}
+            value = {"error": step.error} | (step.result or {})
         case "duplicate":
             note = "This was already done, so it was not done again."
             value = {"duplicate": True, "note": note, "result": step.result}

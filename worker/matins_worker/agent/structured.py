@@ -1,26 +1,23 @@
-"""Output that must follow a JSON Schema. Pure."""
+"""Output that must follow a JSON Schema."""
 
-import re
+from contextlib import suppress
 from typing import Any
 
-import json_repair
-
+from matins.bounded.calls import bounded
 from matins.definitions.schemas import faults_against
-from matins.payloads import check_payload
+from matins.errors import OverLimit
+from matins.payloads import check_payload, parse_json
 from matins.settings import Settings
+from matins_worker.agent.json_repairs import repaired
 
 
 def lenient(text: str) -> Any:
-    """JSON as models write it: fenced, with single quotes, or with trailing commas.
-
-    Text that stops with a bracket still open is left as it is: its last value may be half of one.
-    """
-    bare = re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
-    if bare.count("{") + bare.count("[") > bare.count("}") + bare.count("]"):
-        return text
+    """JSON as models write it: fenced, with single quotes, or with trailing commas."""
+    with suppress(ValueError):
+        return parse_json(text)
     try:
-        return json_repair.loads(text)
-    except (ValueError, RecursionError):
+        return bounded(repaired, text, queue=repaired)
+    except (ValueError, RecursionError, OverLimit):
         return text
 
 

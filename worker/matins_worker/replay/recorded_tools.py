@@ -106,13 +106,14 @@ class RecordedTools(SimulatedTools):
         same_key, same_arguments, _ = likeness(best)
         if bool(step.key) and same_key if made.status == "duplicate" else same_arguments:
             return replace(step, status=made.status, result=made.result, error=made.error)
-        return replace(step, result=made.result)
+        return replace(step, result=None if made.failed_partway else made.result)
 
     def _in_full(self, skill: SkillSpec, arguments: dict[str, Any]) -> Any:
         """With their defaults filled in, or else the reply that refuses them."""
         if skill.file is None:
             return arguments
-        reply = self._prepare(skill, arguments)
+        with self._skills.host_for(skill) as host:
+            reply = host.prepare(skill, arguments, self._claim.allow(skill.timeout))
         return reply.value["arguments"] if reply.succeeded else reply
 
 

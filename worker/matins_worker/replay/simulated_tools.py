@@ -15,10 +15,9 @@ from matins_worker.claim import Stop
 from matins_worker.model.gateway import Gateway
 from matins_worker.model.replies import Message
 from matins_worker.replay.cases import Case
-from matins_worker.skills.protocol import Reply
 from matins_worker.tools.builtins import Builtins
 from matins_worker.tools.calling import SkillCaller
-from matins_worker.tools.guards import as_repeat, as_unsendable, reserve_write
+from matins_worker.tools.guards import check_write, reserve_write
 from matins_worker.tools.interface import OutsideWork
 
 DIVERGED = "diverged"
@@ -51,17 +50,17 @@ class SimulatedTools(ABC):
         step = NewStep(kind=skill.kind, name=skill.name, arguments=arguments)
         if skill.kind != "write":
             return self._read(position, skill, step)
-        if not (prepared := self._prepare(skill, arguments)).succeeded:
-            return replace(step, status="error", error=prepared.message)
-        step = replace(step, arguments=prepared.value["arguments"], key=prepared.value["key"])
-        if refusal := as_unsendable(step):
-            return refusal
+        with self._skills.host_for(skill) as host:
+            checked = check_write(self._claim, self._journal, host, position, skill, arguments)
+        step, instead = checked.step, checked.instead
+        if instead and instead.status == "error":
+            return instead
         played = self._write(position, step)
-        if repeat := as_repeat(self._claim, self._journal, position, step):
-            return repeat
+        if instead:
+            return instead
         if step.key and (step.name, step.key) in self._written:
             return replace(step, status="duplicate", result=self._written[step.name, step.key])
-        if played.status in ("ok", "unchanged"):
+        if played.status in ("ok", "unchanged") or played.failed_partway:
             self._journal.commit_if_free(lambda tx: reserve_write(tx, self._claim, skill.name))
         if step.key and played.status != "error":
             self._written[step.name, step.key] = played.result
@@ -93,10 +92,6 @@ class SimulatedTools(ABC):
 
     @abstractmethod
     def _write(self, position: str, step: NewStep) -> NewStep: ...
-
-    def _prepare(self, skill: SkillSpec, arguments: dict[str, Any]) -> Reply:
-        with self._skills.host_for(skill) as host:
-            return host.prepare(skill, arguments, self._claim.allow(skill.timeout))
 
 
 def stop(reason: str, headline: str) -> NoReturn:

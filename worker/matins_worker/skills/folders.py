@@ -15,11 +15,13 @@ from matins.errors import Problem
 from matins_worker.skills.builtins import BUILTINS
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.hosted.folder_tools import folder_skills
+from matins_worker.skills.hosted.scripts import scripts_in
 from matins_worker.skills.signature import Signature
 
 _FRONT_MATTER = re.compile(
-    r"\A\s*(?:<!--.*?-->\s*)?---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL
+    r"\A\s*(?>(?:<!--.*?-->\s*)?---[ \t]*\n)(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL
 )
+_MOST_HEADER_CHARS = 32_000  # YAML is slow to read.
 _SCRIPT_SUFFIX = "_script"
 _NAME_CHARS = 64 - len(_SCRIPT_SUFFIX)
 _DESCRIPTION_CHARS = 1024
@@ -59,7 +61,7 @@ def load_folders(root: Path, manifests: list[Path], max_bytes: int) -> Catalogue
         if slug != name:
             notes.append(f"it is listed as {slug!r}, since its `name` is absent, taken or no slug")
         specs: list[SkillSpec] = [replace(read, name=slug, description=description)]
-        if (manifest.parent / "scripts").is_dir():
+        if (manifest.parent / "scripts").is_dir() or any(scripts_in(manifest.parent)):
             about = f"Run one of the scripts of the skill {slug}. Read that skill first."
             specs.append(
                 replace(run, name=slug + _SCRIPT_SUFFIX, description=about, by_name_only=True)
@@ -86,7 +88,7 @@ def _read_header(text: str) -> tuple[str, str, list[str]]:
         text = text[match.end() :]
         try:
             with warnings.catch_warnings(action="ignore"):
-                fields = dict(YAML(typ="base", pure=True).load(match[1]))
+                fields = dict(YAML(typ="base", pure=True).load(match[1][:_MOST_HEADER_CHARS]))
         except Exception:  # Most often a description with a colon in it and no quotes.
             notes.append("its front matter is not valid YAML, so it was read line by line")
             lines = re.findall(

@@ -3,35 +3,38 @@
 import json
 import math
 import os
-import select
+import secrets
 import selectors
 import signal
-import socket
-import subprocess
-import sys
 import time
-from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 import structlog
 
+from matins.credentials import credentials, environment_without
 from matins.db.execution.logs import MOST_LINES, Line
+from matins.db.registry.jobs import Version
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.lanes import Lane
 from matins.durations import format_duration
-from matins.processes import Child, signal_on_close
+from matins.errors import one_line
 from matins.redaction import redact, redact_data
 from matins.settings import Settings
-from matins_worker.skills.protocol import Reply
+from matins_worker.skills.forking import Forked, ForkServer, is_readable
+from matins_worker.skills.protocol import MOST_LOG_BYTES, Reply
 
 log = structlog.get_logger()
 
 _START_SECONDS = 60
 _MOST_OUTPUT = 64 * 1024
+_LAST_WORDS = 500
+_LONGEST_REFUSAL = 10_000
 _CHUNK = 1 << 16
 _QUICK_SECONDS = 0.02
 _NICER_BY = 10  # About a tenth of the CPU, beside an ordinary process that wants all of it.
+_LEVELS = ("debug", "info", "warning", "error", "critical")
 # A skill's log field of one of these names gets an underscore.
 _RESERVED = ("self", "event", "level", "timestamp", "method_name", "run", "job", "trace_id")
 
@@ -40,80 +43,80 @@ class HostError(Exception):
     """A host could not be made ready, so the skill was certainly not called."""
 
 
+@dataclass(frozen=True)
+class Tenant:
+    """Whom a host works for. It serves no other, in all its life."""
+
+    lane: str | None = None
+    job: str | None = None
+    withheld: frozenset[str] = frozenset()  # Of the worker's environment variables.
+    server: str | None = None  # Each MCP server has hosts of its own.
+
+    @classmethod
+    def of(cls, version: Version, lane: str | None = None) -> Self:
+        allowed = version.job.secrets
+        return cls(lane, version.name, frozenset() if allowed is None else credentials(allowed))
+
+
 class Host:
-    def __init__(self, settings: Settings, lane: Lane) -> None:
+    def __init__(self, server: ForkServer, settings: Settings, lane: Lane, tenant: Tenant) -> None:
         self.requests = 0
-        self.logged: list[Line] = []  # During the last request.
+        self.is_loading = False
+        # Of the last request.
+        self.logged: list[Line] = []
+        self.last_words = ""
+        self._spoilt = False
         self._asked_at = math.inf
         self._loaded: dict[str, Reply] = {}
-        self._socket, theirs = socket.socketpair()
-        # The host holds the write end. When it dies at a deadline, the kernel kills whatever it
-        # started, even if this worker is frozen.
-        watched, held = os.pipe()
-        self._tether = os.fdopen(watched, "rb")
-        options = {
-            "tether": held,
-            "channel": theirs.fileno(),
-            "folder": str(settings.root / "skills"),
-            "memory": lane.skill_memory or settings.skill_memory,
-            "limits": {"max_bytes": settings.max_result_bytes, "max_depth": settings.max_depth},
-        }
+        # JSON may write one character as six.
+        self._most_bytes = 6 * settings.max_result_bytes + 2 * MOST_LOG_BYTES
         try:
-            with theirs, os.fdopen(held, "wb"):
-                self._child = Child(
-                    [
-                        sys.executable,
-                        "-Pu",
-                        "-m",
-                        f"{__package__}.hosted.main",
-                        json.dumps(options),
-                    ],
-                    pass_fds=[theirs.fileno(), held],
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    cwd=settings.root,
-                    own_session=False,
-                )
+            self._process = Forked(server)
         except OSError as error:
-            self._socket.close()
-            self._tether.close()
             raise HostError(f"cannot start a skill host: {error}") from error
-        signal_on_close(watched, self._child.pid, signal.SIGKILL)
+        self._channel = self._process.channel.fileno()
         if lane.background:
-            _put_in_background(self._child.pid)
-        assert self._child.process.stdout
-        self._output = self._child.process.stdout
-        hello = self._await_reply(_START_SECONDS, time.monotonic() + _START_SECONDS)
-        if not hello.succeeded:
-            raise HostError(f"cannot start a skill host: {hello.message}")
+            _put_in_background(self._process.pid)
+        started = self._request(
+            "start",
+            _START_SECONDS,
+            environment=environment_without(tenant.withheld),
+            folder=str(settings.root / "skills"),
+            memory=lane.skill_memory or settings.skill_memory,
+            limits={"max_bytes": settings.max_result_bytes, "max_depth": settings.max_depth},
+        )
+        if not started.succeeded:
+            self.kill()
+            raise HostError(f"cannot start a skill host: {started.message}")
 
     @property
-    def alive(self) -> bool:
-        return self._child.alive
+    def is_trusted(self) -> bool:
+        """Between requests: it is alive, it is as it was, and it has said nothing unasked."""
+        return self._process.alive and not self._spoilt and not is_readable(self._channel)
 
     @property
     def is_hard_at_work(self) -> bool:
         """It has had a request for a while, and has not answered. Any thread may ask."""
-        if time.monotonic() - self._asked_at < _QUICK_SECONDS:
-            return False
-        poller = select.poll()
-        with suppress(ValueError):  # It has just been killed.
-            poller.register(self._socket, select.POLLIN)
-        return not poller.poll(0)
+        return time.monotonic() - self._asked_at > _QUICK_SECONDS and not is_readable(self._channel)
 
     def load(self, file: str, timeout: float, server: dict[str, Any] | None) -> Reply:
         """Import a file or connect to a server. This uses none of a call's timeout."""
         if file not in self._loaded:
-            reply = self._loaded[file] = self._request("load", timeout, file=file, server=server)
-            if not reply.succeeded:
+            self.is_loading = True
+            self._loaded[file] = self._request("load", timeout, file=file, server=server)
+            self.is_loading = False
+            if not self._loaded[file].succeeded:
                 self.kill()  # Who knows what half an import left behind.
         return self._loaded[file]
 
-    def prepare(self, skill: SkillSpec, arguments: dict[str, Any], timeout: float) -> Reply:
-        """Check a write's arguments, and work out its key, before there is any intent."""
-        return self._request(
-            "prepare", timeout, file=skill.file, name=skill.tool, arguments=arguments
-        )
+    def prepare(
+        self, skill: SkillSpec, arguments: dict[str, Any], timeout: float, earlier: Any = None
+    ) -> Reply:
+        """Before there is any intent: a write's `arguments` in full, its `key`, and whether it
+        `repeats` a call with the `earlier` arguments.
+        """
+        fields = {"arguments": arguments, "earlier": earlier}
+        return self._request("prepare", timeout, file=skill.file, name=skill.tool, **fields)
 
     def call(
         self,
@@ -128,88 +131,119 @@ class Host:
         fields = {"arguments": arguments, "context": context, "reconcile": reconcile}
         return self._request("call", timeout, since, file=skill.file, name=skill.tool, **fields)
 
+    def kill(self) -> int | None:
+        return self._process.kill()
+
     def _request(self, op: str, timeout: float, since: float | None = None, **fields: Any) -> Reply:
         """Returns within `timeout` of `since`, whatever the skill does."""
         self.requests += 1
         self.logged = []
-        deadline = (since or time.monotonic()) + timeout
+        id, deadline = secrets.token_hex(8), (since or time.monotonic()) + timeout
+        message = json.dumps({"op": op, "id": id, "deadline": deadline, **fields})
+        printed = _Printed()
         try:
-            self._socket.settimeout(timeout)
-            message = json.dumps({"op": op, "deadline": deadline, **fields})
-            self._socket.sendall(message.encode() + b"\n")
+            self._process.channel.settimeout(timeout)
+            self._process.channel.sendall(message.encode() + b"\n")
+            self._asked_at = time.monotonic()
+            return self._await_reply(id, deadline, printed) or self._lost(timeout, deadline)
         except OSError:
             return self._lost(timeout, deadline)
-        self._asked_at = time.monotonic()
-        return self._await_reply(timeout, deadline)
+        except Exception as error:
+            log.warning("skill host dropped", error=repr(error)[:200])
+            self.kill()
+            return Reply("error", message="It sent something that is no reply to this call.")
+        except BaseException:
+            self.kill()
+            raise
+        finally:
+            self._asked_at = math.inf
+            self._note_output(printed)
 
-    def kill(self) -> int:
-        status = self._child.kill()
-        self._socket.close()
-        self._output.close()
-        self._tether.close()
-        return status
-
-    def _await_reply(self, timeout: float, deadline: float) -> Reply:
-        printed, received = bytearray(), bytearray()
+    def _await_reply(self, id: str, deadline: float, printed: "_Printed") -> Reply | None:
+        """None if it has ended, or is late. Raises any other exception if it breaks the rules."""
+        output, received, room = self._process.output, bytearray(), self._most_bytes
         with selectors.PollSelector() as selector:
-            selector.register(self._output, selectors.EVENT_READ)
-            selector.register(self._socket, selectors.EVENT_READ)
-            try:
-                while True:
-                    # Read before giving up: after a freeze, the reply may be waiting.
-                    late = time.monotonic() > deadline
-                    ready = [key.fileobj for key, _ in selector.select(deadline - time.monotonic())]
-                    if self._output in ready:
-                        if not (chunk := os.read(self._output.fileno(), _CHUNK)):
-                            selector.unregister(self._output)
-                        printed += chunk[: max(0, _MOST_OUTPUT - len(printed))]
-                    if self._socket in ready:
-                        asked_at, self._asked_at = self._asked_at, math.inf
-                        if not (chunk := self._socket.recv(_CHUNK)):
-                            break
-                        received += chunk
-                        if b"\n" in chunk and (reply := self._consume(received)):
-                            return reply
-                        self._asked_at = asked_at
-                    if late:
-                        break
-            except ConnectionResetError:
-                pass  # It died with the request unread.
-            except Exception:
-                # Whatever went wrong, this host must go: its reply would answer the next request.
-                log.exception("skill host dropped")
-            finally:
-                if text := printed.decode(errors="replace").strip():
-                    log.info("skill output", text=text, cut=len(printed) >= _MOST_OUTPUT)
-                    self.logged.append(Line("output", redact(text)))
-        return self._lost(timeout, deadline)
+            selector.register(output, selectors.EVENT_READ)
+            selector.register(self._channel, selectors.EVENT_READ)
+            while True:
+                # Read before giving up: after a freeze, the reply may be waiting.
+                late = time.monotonic() > deadline
+                ready = [key.fd for key, _ in selector.select(deadline - time.monotonic())]
+                if output in ready and not printed.add(os.read(output, _CHUNK)):
+                    selector.unregister(output)
+                if self._channel in ready:
+                    asked_at, self._asked_at = self._asked_at, math.inf
+                    if not (chunk := self._process.channel.recv(_CHUNK)):
+                        return None
+                    received += chunk
+                    if (room := room - len(chunk)) < 0:
+                        raise ValueError("it has sent more than any reply needs")
+                    if b"\n" in chunk and (reply := self._consume(id, received)):
+                        return reply
+                    self._asked_at = asked_at
+                if late:
+                    return None
 
-    def _consume(self, received: bytearray) -> Reply | None:
+    def _consume(self, id: str, received: bytearray) -> Reply | None:
         *lines, rest = received.split(b"\n")
         received[:] = rest
         reply = None
         for message in map(json.loads, lines):
+            if reply or message["id"] != id:
+                raise ValueError("it has answered a request that is not open")
             if "log" in message:
-                level, event, fields = message["log"]
-                if len(self.logged) < MOST_LINES:
-                    self.logged.append(Line.of(level, redact(event), redact_data(fields)))
-                fields = {f"{k}_" if k in _RESERVED else k: v for k, v in fields.items()}
-                getattr(log, level)(event, **fields)
+                self._log(*message["log"])
             else:
-                reply = Reply(**message["reply"])
-        return reply and Reply(
-            reply.status, redact_data(reply.value), redact(reply.message), reply.forget
-        )
+                reply = _masked(Reply(**message["reply"]))
+                self._spoilt |= reply.spoilt or bool(rest)
+        return reply
+
+    def _log(self, level: str, event: str, fields: dict[str, Any]) -> None:
+        if level not in _LEVELS:
+            raise ValueError("it has logged at an unknown level")
+        if len(self.logged) < MOST_LINES:
+            self.logged.append(Line.of(level, redact(event), redact_data(fields)))
+        fields = {f"{k}_" if k in _RESERVED else k: v for k, v in fields.items()}
+        getattr(log, level)(event, **fields)
+
+    def _note_output(self, printed: "_Printed") -> None:
+        text = redact(printed.start.decode(errors="replace")).strip()
+        self.last_words = redact(printed.end.decode(errors="replace")).strip()[-_LAST_WORDS:]
+        if text:
+            log.info("skill output", text=text[:_MOST_OUTPUT], cut=len(text) > _MOST_OUTPUT)
+            self.logged.append(Line("output", text[:_MOST_OUTPUT]))
 
     def _lost(self, timeout: float, deadline: float) -> Reply:
-        status = self.kill()
-        if time.monotonic() >= deadline:
+        late, status = time.monotonic() >= deadline, self.kill()
+        if late:
             cause = f"timed out after {format_duration(timedelta(seconds=timeout))}"
+        elif status is None:
+            cause = "ended its process"
         elif status < 0:
             cause = f"crashed its process ({signal.strsignal(-status)})"
         else:
             cause = f"ended its process (exit status {status})"
         return Reply("error", message=f"It {cause}.")
+
+
+class _Printed:
+    """Both ends of a host's output. More than is shown, so that no cut goes through a secret."""
+
+    def __init__(self) -> None:
+        self.start = self.end = b""
+
+    def add(self, chunk: bytes) -> bool:
+        self.start += chunk[: 2 * _MOST_OUTPUT - len(self.start)]
+        self.end = (self.end + chunk)[-16 * _LAST_WORDS :]
+        return bool(chunk)
+
+
+def _masked(reply: Reply) -> Reply:
+    if reply.status == "error":
+        message = one_line(reply.message) + reply.suffix
+    else:
+        message = redact(reply.message)[:_LONGEST_REFUSAL]
+    return replace(reply, value=redact_data(reply.value), message=message)
 
 
 def _put_in_background(pid: int) -> None:

@@ -7,22 +7,24 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 import structlog
 
-from matins.definitions.catalogue import Catalogue, SkillSpec
+from matins.definitions.catalogue import MANIFEST, Catalogue, SkillSpec
 from matins.definitions.config import Config, McpServer
 from matins.definitions.lanes import Lane
 from matins.errors import Problem
 from matins.settings import Settings
 from matins_worker.skills.catalogue import combine, source_name
 from matins_worker.skills.folders import load_folders
-from matins_worker.skills.host import Host, HostError
+from matins_worker.skills.forking import ForkServer
+from matins_worker.skills.host import Host, HostError, Tenant
 from matins_worker.skills.pool import HostPool
-from matins_worker.skills.protocol import MANIFEST, MCP, Reply
+from matins_worker.skills.protocol import MCP, Reply
 
 log = structlog.get_logger()
 
@@ -44,7 +46,10 @@ class Library:
         self._config = config
         self._servers: Mapping[str, McpServer] = {}
         self._home_lane = home_lane
-        self._pools: dict[str, HostPool] = {}
+        preload = settings.skill_preload.replace(",", " ").split()
+        self._for_files = ForkServer(settings.root, preload)
+        self._for_servers = ForkServer(settings.root, [f"{__package__}.hosted.mcp_tools"])
+        self._hosts = HostPool(self._start_host, settings.max_idle_hosts)
         self._loaders = ThreadPoolExecutor(4, thread_name_prefix="skill-loader")
         self._lock = threading.Lock()
         self._stamps: dict[Path, tuple[int, ...]] | None = None
@@ -83,7 +88,7 @@ class Library:
                 self._look_again_at = now + 20 * took if len(stamps) > _MANY_FILES else now
             if (stamps, servers) != (self._stamps, self._servers):
                 # Any file may be another's helper, so everything is loaded afresh.
-                self._retire_hosts()
+                self._hosts.retire_all()
                 self._stamps, self._servers = stamps, servers
                 self._scanned_at = self._retried_at = now
                 self._files = self._start_loading(list(stamps))
@@ -97,15 +102,15 @@ class Library:
 
     @contextmanager
     def host_for(
-        self, skill: SkillSpec, timeout: float = math.inf, lane: str | None = None
+        self, skill: SkillSpec, tenant: Tenant, timeout: float = math.inf
     ) -> Iterator[Host]:
-        """A host with this very skill loaded. Raises HostError."""
-        with self._hosts(lane).borrow() as host:
+        """One of the tenant's own hosts, with this very skill loaded. Raises HostError."""
+        with self._hosts.borrow(_for_file(tenant, str(skill.file))) as host:
             loaded = self._load_into(host, str(skill.file), timeout)
             if not loaded.succeeded:
-                raise HostError(f"{source_name(skill.file)} no longer loads: {loaded.message}")
+                raise HostError(_why_not_loaded(skill, loaded.message, tenant))
             # The catalogue that the run began with may be out of date, and a read now a write.
-            rules = ("tool", "kind", "policy")
+            rules = ("tool",) if skill.is_script else ("tool", "kind", "policy")
             now_offered = ([spec[rule] for rule in rules] for spec in loaded.value["skills"])
             if [getattr(skill, rule) for rule in rules] not in now_offered:
                 raise HostError(f"the skill {skill.name} changed during the run")
@@ -113,7 +118,9 @@ class Library:
 
     def close(self) -> None:
         self._loaders.shutdown(cancel_futures=True)
-        self._retire_hosts()
+        self._hosts.retire_all()
+        self._for_files.close()
+        self._for_servers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -121,16 +128,10 @@ class Library:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _hosts(self, lane: str | None = None) -> HostPool:
-        """Lanes share none, so that a flood in one never leaves another to start its own cold."""
-        if (name := lane or self._home_lane) not in self._pools:
-            rules = self._config().lanes.get(name, Lane())
-            self._pools.setdefault(name, HostPool(self._settings, rules))
-        return self._pools[name]
-
-    def _retire_hosts(self) -> None:
-        for pool in list(self._pools.values()):
-            pool.retire_all()
+    def _start_host(self, tenant: Tenant) -> Host:
+        lane = self._config().lanes.get(tenant.lane or self._home_lane, Lane())
+        server = self._for_servers if tenant.server else self._for_files
+        return Host(server, self._settings, lane, tenant)
 
     def _start_loading(self, paths: list[Path]) -> dict[str, Future[Catalogue]]:
         manifests = [path for path in paths if path.name.lower() == MANIFEST]
@@ -149,29 +150,51 @@ class Library:
                 "timeout": server.timeout.total_seconds(),
             }
             patience += server.timeout.total_seconds()
-        return host.load(file, min(patience, timeout), options)
+        reply = host.load(file, min(patience, timeout), options)
+        if options and not reply.succeeded and host.last_words:
+            said = " ".join(host.last_words.split())
+            return replace(reply, message=f"{reply.message.rstrip('.')}. It last printed: {said}")
+        return reply
 
     def _load(self, name: str) -> Catalogue:
-        file, verb = source_name(name), "connect" if name.startswith(MCP) else "import"
+        """In a host that does nothing else, so that no import can spoil another."""
         try:
-            with self._hosts().borrow() as host:
-                reply = self._load_into(host, name)
+            host = self._start_host(_for_file(Tenant(), name))
         except HostError as error:
-            found = Catalogue(problems=[Problem(file, None, str(error))])
+            found = Catalogue(problems=[Problem(source_name(name), None, str(error))])
         else:
-            if reply.succeeded:
-                specs = [SkillSpec(**spec) for spec in reply.value["skills"]]
-                faults = [Problem(file, line, message) for line, message in reply.value["problems"]]
-                # Two of a server's tools can come to have one name.
-                clashes = combine(Catalogue({spec.name: spec}) for spec in specs)
-                usable = {s.name: s for s in specs if s.name in clashes.skills}
-                found = Catalogue(usable, faults + clashes.problems)
-            else:
-                line = reply.value and reply.value["line"]
-                found = Catalogue(problems=[Problem(file, line, f"cannot {verb}: {reply.message}")])
+            found = _offered_by(name, self._load_into(host, name))
+            host.kill()
         for problem in found.problems:
             log.error("skill not loaded", problem=str(problem))
         return found
+
+
+def _for_file(tenant: Tenant, file: str) -> Tenant:
+    return replace(tenant, server=file) if file.startswith(MCP) else tenant
+
+
+def _why_not_loaded(skill: SkillSpec, cause: str, tenant: Tenant) -> str:
+    for name in sorted(tenant.withheld):
+        if name in cause:
+            return f"{source_name(skill.file)} needs {name}: add it to the job's `secrets`"
+    return f"{source_name(skill.file)} no longer loads: {cause}"
+
+
+def _offered_by(name: str, loaded: Reply) -> Catalogue:
+    file = source_name(name)
+    if not loaded.succeeded:
+        line, verb = loaded.value and loaded.value["line"], "connect" if MCP in name else "import"
+        return Catalogue(problems=[Problem(file, line, f"cannot {verb}: {loaded.message}")])
+    problems, warnings = (
+        [Problem(file, line, message) for line, message in loaded.value[kind]]
+        for kind in ("problems", "warnings")
+    )
+    specs = [SkillSpec(**spec) for spec in loaded.value["skills"]]
+    # Two functions of one name can be imported into a file.
+    clashes = combine(Catalogue({spec.name: spec}) for spec in specs)
+    usable = {spec.name: spec for spec in specs if spec.name in clashes.skills}
+    return Catalogue(usable, problems + clashes.problems, warnings)
 
 
 def _is_broken(file: Catalogue) -> bool:

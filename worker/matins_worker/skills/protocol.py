@@ -1,21 +1,30 @@
-"""What a worker and its skill hosts say to each other, one JSON object to a line."""
+"""What a worker and its skill hosts say to each other, one JSON object to a line.
+
+Each request has a random `id`. The host repeats it in each log line, and in its one reply.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 # The `file` of an MCP server's tools is this and the server's name.
 MCP = "mcp:"
-MANIFEST = "skill.md"  # In any letter case.
+MOST_LOG_BYTES = 4 << 20  # For one request.
 
 
 @dataclass(frozen=True)
 class Reply:
-    """`refused` means that nothing happened. After `error`, nobody knows."""
+    """`refused` means that nothing happened, and `failed` that a script ran and did not succeed.
 
-    status: Literal["ok", "unchanged", "refused", "error"]
+    After `error`, nobody knows.
+    """
+
+    status: Literal["ok", "unchanged", "refused", "failed", "error"]
     value: Any = None
     message: str = ""
     forget: list[str] = field(default_factory=list)
+    # What follows the message, which only the worker can mask, and so only the worker may cut.
+    suffix: str = ""
+    spoilt: bool = False  # The process is no longer as the skills' imports left it.
 
     @property
     def succeeded(self) -> bool:

@@ -4,6 +4,9 @@ import inspect
 import json
 import re
 import string
+from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
@@ -13,6 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from matins import Context, SkillError
 from matins.definitions.catalogue import SkillSpec
 from matins.skills import Skill
+from matins_worker.skills.sameness import same_value
 
 
 class _NoTitles(GenerateJsonSchema):
@@ -23,11 +27,15 @@ class _NoTitles(GenerateJsonSchema):
 
 
 class Signature:
-    def __init__(self, skill: Skill[..., Any]) -> None:
-        """Raises an exception that says why, if the skill cannot be offered to a model."""
+    def __init__(self, skill: Skill[..., Any], entry: Callable[..., Any] | None = None) -> None:
+        """Raises an exception that says why, if the skill cannot be offered to a model.
+
+        `entry` is the skill with any decorators that stand above it.
+        """
         self.skill = skill
         self.kind = skill.kind
-        hints = get_type_hints(skill.function, include_extras=True)
+        self._entry = entry or skill
+        hints = _hints_of_arguments(skill.function)
         fields: dict[str, Any] = {}
         self._names: list[str] = []
         for name, parameter in inspect.signature(skill.function).parameters.items():
@@ -64,12 +72,16 @@ class Signature:
             origin=inspect.unwrap(skill.function).__code__.co_filename,
         )
 
-    def prepare(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """A write's arguments with their defaults filled in, and its key."""
+    def prepare(self, arguments: dict[str, Any], earlier: Any) -> dict[str, Any]:
+        """A write's arguments with their defaults filled in, its key, and if it repeats a call."""
         model = self._validate(arguments)
         filled = model.model_dump(mode="json", by_alias=True)
         key = self.skill.key and self.skill.key.format_map(self._values(model))
-        return {"arguments": filled, "key": key}
+        repeats = same_value(arguments, earlier)
+        if earlier is not None and not repeats:
+            with suppress(SkillError):
+                repeats = same_value(self._values(model), self._values(self._validate(earlier)))
+        return {"arguments": filled, "key": key, "repeats": repeats}
 
     def call(self, arguments: dict[str, Any], ctx: Context, reconcile: bool) -> Any:
         """A reconcile function may take just the arguments it needs."""
@@ -84,7 +96,7 @@ class Signature:
                 wanted[name] = ctx
             elif name in values:
                 wanted[name] = values[name]
-        return function(**wanted)
+        return (function if reconcile else self._entry)(**wanted)
 
     def _validate(self, arguments: dict[str, Any]) -> Any:
         try:
@@ -120,6 +132,15 @@ def schema_of(model: type[BaseModel]) -> dict[str, Any]:
 def explain_arguments(error: ValidationError) -> str:
     faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
     return f"Bad arguments, so nothing was done. {'; '.join(faults)}"
+
+
+def _hints_of_arguments(function: Callable[..., Any]) -> dict[str, Any]:
+    """Not of `ctx` or the result, whose types may be imported only under TYPE_CHECKING."""
+    parameters = inspect.signature(function).parameters.values()
+    hinted = (p for p in parameters if p.annotation is not p.empty and not _is_context(p))
+    holder = SimpleNamespace(__annotations__={p.name: p.annotation for p in hinted})
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    return get_type_hints(holder, names, include_extras=True)
 
 
 def _is_context(parameter: inspect.Parameter) -> bool:

@@ -18,7 +18,7 @@ from matins_worker.journal import Journal
 from matins_worker.model.gateway import Gateway
 from matins_worker.skills import builtins
 from matins_worker.skills.signature import explain_arguments
-from matins_worker.tools.guards import as_repeat, reserve_write
+from matins_worker.tools.guards import last_write, reserve_write
 from matins_worker.tools.recall import recall
 
 
@@ -70,8 +70,9 @@ class Builtins:
         lists_writes: bool = False,
     ) -> NewStep:
         claim = self.claim
-        if repeat := as_repeat(claim, self.journal, position, step):
-            return repeat
+        last = last_write(claim, self.journal, position, step.name)
+        if last and last.arguments == step.arguments:
+            return replace(step, status="duplicate", result=last.result)
 
         def queue(tx: Transaction) -> None:
             reserve_write(tx, claim, step.name)

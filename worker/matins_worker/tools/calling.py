@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import structlog
@@ -16,7 +17,7 @@ from matins.definitions.steps import StepSpec
 from matins.outcome import Outcome
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
-from matins_worker.skills.host import Host, HostError
+from matins_worker.skills.host import Host, HostError, Tenant
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import MCP, Reply
 
@@ -43,12 +44,16 @@ class SkillCaller:
             if lack := catalogue.lacks(pattern):
                 broken = "".join(f" ({problem})" for problem in catalogue.problems[:3])
                 raise HostError(lack + broken)
-        return catalogue.allowed(patterns)
+        return catalogue.with_reads(self.claim.version.job.read_only).allowed(patterns)
 
     def host_for(self, skill: SkillSpec) -> AbstractContextManager[Host]:
-        if wait := self.breakers.closed_in(f"skill:{skill.name}", skill.timeout):
+        if wait := self.breakers.closed_in(f"skill:{skill.name}", skill.timeout, self._tenant.job):
             raise Stop(Outcome.later(f"Waiting for the breaker of the skill {skill.name}.", wait))
-        return self.library.host_for(skill, self.claim.allow(math.inf), self.claim.run.lane)
+        return self.library.host_for(skill, self._tenant, self.claim.allow(math.inf))
+
+    @cached_property
+    def _tenant(self) -> Tenant:
+        return Tenant.of(self.claim.version, self.claim.run.lane)
 
     def read(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
         self.journal.checkpoint()
@@ -99,7 +104,8 @@ class SkillCaller:
         return reply
 
     def note_health(self, skill: SkillSpec, *, failed: bool) -> None:
-        self.breakers.record(f"skill:{skill.name}", self.claim.app.config().breaker, failed=failed)
+        rule, job = self.claim.app.config().breaker, self._tenant.job
+        self.breakers.record(f"skill:{skill.name}", rule, failed=failed, caller=job)
 
 
 def sequence_of_read(position: str, skill: SkillSpec) -> str | None:

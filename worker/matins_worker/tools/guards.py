@@ -1,22 +1,61 @@
 """The rules that every write obeys, whoever carries it out."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Any
 
 from matins.db.database import Transaction
 from matins.db.execution import spend
-from matins.db.execution.steps import NewStep
+from matins.db.execution.steps import NewStep, Step
+from matins.definitions.catalogue import SkillSpec
 from matins.outcome import Outcome
 from matins.redaction import MASK
 from matins.runs.firing import MAX_KEY_CHARS
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
+from matins_worker.skills.host import Host
 
 _WAIT_FOR_HOLDERS = timedelta(milliseconds=500)
 
 
-def as_unsendable(step: NewStep) -> NewStep | None:
-    """The step as an error, if its call must not be made as it stands."""
+@dataclass(frozen=True)
+class Checked:
+    """A call to a write skill, and the step that stands in for it if it must not be made."""
+
+    step: NewStep
+    instead: NewStep | None = None
+    crashed: bool = False
+
+
+def check_write(
+    claim: Claim, journal: Journal, host: Host, position: str, skill: SkillSpec, arguments: Any
+) -> Checked:
+    step = NewStep(kind="write", name=skill.name, arguments=arguments)
+    last = last_write(claim, journal, position, skill.name)
+    earlier = last and journal.given.get(last.position, last.arguments)
+    journal.given[position] = arguments
+    prepared = host.prepare(skill, arguments, claim.allow(skill.timeout), earlier)
+    if not prepared.succeeded:
+        refusal = replace(step, status="error", error=prepared.message)
+        return Checked(step, refusal, crashed=prepared.status == "error")
+    step = replace(step, arguments=prepared.value["arguments"], key=prepared.value["key"])
+    if instead := _as_unsendable(step) or _as_failed_before(claim, journal, position, step):
+        return Checked(step, instead)
+    if last and prepared.value["repeats"]:
+        return Checked(step, replace(step, status="duplicate", result=last.result))
+    return Checked(step)
+
+
+def last_write(claim: Claim, journal: Journal, position: str, skill: str) -> Step | None:
+    """The one that this call would be a duplicate of, if their arguments are the same."""
+    for made in reversed(journal.steps()):
+        if made.kind == "write" and made.status in ("ok", "unchanged"):
+            follows = made.name == skill and _follows_directly(claim, made.position, position)
+            return made if follows else None
+    return None
+
+
+def _as_unsendable(step: NewStep) -> NewStep | None:
     if MASK in str(step.arguments):
         error = f"Nothing was done: the arguments hold {MASK}, which would be written as it is."
         return replace(step, status="error", error=error)
@@ -26,14 +65,19 @@ def as_unsendable(step: NewStep) -> NewStep | None:
     return None
 
 
-def as_repeat(claim: Claim, journal: Journal, position: str, step: NewStep) -> NewStep | None:
-    """The step as a duplicate, if the run has made this very call with no other write since."""
-    for made in reversed(journal.steps()):
-        if made.kind == "write" and made.status in ("ok", "unchanged"):
-            same = (made.name, made.arguments) == (step.name, step.arguments)
-            if same and _follows_directly(claim, made.position, position):
-                return replace(step, status="duplicate", result=made.result)
-            return None
+def _as_failed_before(
+    claim: Claim, journal: Journal, position: str, step: NewStep
+) -> NewStep | None:
+    """Until an operator retries the run."""
+    for made in journal.steps():
+        same = made.failed_partway and (made.name, made.arguments) == (step.name, step.arguments)
+        if (
+            same
+            and made.retry == claim.run.retry
+            and _follows_directly(claim, made.position, position)
+        ):
+            why = "Not run again: this very call has failed, and may have done part of its work."
+            return replace(step, status="error", error=f"{why} {made.error}")
     return None
 
 

@@ -23,7 +23,7 @@ from matins_worker.claim import Stop
 from matins_worker.skills.host import Host
 from matins_worker.skills.protocol import Reply
 from matins_worker.tools.calling import SkillCaller
-from matins_worker.tools.guards import as_repeat, as_unsendable, reserve_write
+from matins_worker.tools.guards import check_write, reserve_write
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -35,6 +35,7 @@ _STATES: dict[str, writes.State] = {
     "ok": "done",
     "unchanged": "unchanged",
     "refused": "refused",
+    "failed": "failed",
     "error": "pending",
 }
 
@@ -49,30 +50,25 @@ class Writer:
         self._skill = skill
 
     def write(self, position: str, arguments: dict[str, Any]) -> NewStep:
-        prepared = self._host.prepare(
-            self._skill, arguments, self._claim.allow(self._skill.timeout)
+        checked = check_write(
+            self._claim, self._journal, self._host, position, self._skill, arguments
         )
-        filled = prepared.value["arguments"] if prepared.succeeded else arguments
-        key = prepared.value["key"] if prepared.succeeded else None
-        step = NewStep(kind="write", name=self._skill.name, arguments=filled, key=key)
+        step = checked.step
 
         # What an earlier claim began comes before any reason to refuse the call now.
         if earlier := self._journal.intents.get(position):
             earlier = self._settled(earlier)
             if earlier.state != "void":
                 return _own(step, earlier)
-        if not prepared.succeeded:
-            if prepared.status == "error":
-                self._caller.note_health(self._skill, failed=True)
-            return replace(step, status="error", error=prepared.message)
-        if refusal := as_unsendable(step):
-            return refusal
-        repeat = as_repeat(self._claim, self._journal, position, step)
-        if repeat := repeat or self._as_made_before_fresh_start(step):
-            return repeat
+        if checked.crashed:
+            self._caller.note_health(self._skill, failed=True)
+        if instead := checked.instead or self._as_made_before_fresh_start(step):
+            return instead
 
         ttl = timedelta(seconds=self._skill.key_ttl)
-        new = NewWrite(position, self._skill.name, arguments, self._skill.policy, key or None, ttl)
+        new = NewWrite(
+            position, self._skill.name, arguments, self._skill.policy, step.key or None, ttl
+        )
         return self._make(new, step)
 
     def _make(self, new: NewWrite, step: NewStep) -> NewStep:
@@ -189,8 +185,8 @@ class Writer:
 
 
 def _own(step: NewStep, write: Write) -> NewStep:
-    if write.state == "refused":
-        return replace(step, status="error", error=write.error)
+    if write.state in ("refused", "failed"):
+        return replace(step, status="error", error=write.error, result=write.result)
     return replace(step, status="ok" if write.state == "done" else "unchanged", result=write.result)
 
 

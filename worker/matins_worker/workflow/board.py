@@ -35,6 +35,16 @@ class Board:
         """The steps to start, or to go on with, here."""
         return [step for id, step in self._graph.steps.items() if self._is_ready(id)]
 
+    def to_take_up(self, retry: int) -> Stage | None:
+        """What an earlier retry left unfinished, once all the steps before it have ended again."""
+        for stage in self.current.values():
+            unhandled = stage.state == "failed" and self.remedy(stage) != "continue"
+            if stage.retry < retry and (unhandled or stage.state == "stopped"):
+                before = (self.current.get(id) for id in self._graph.before(stage.step))
+                if unhandled or all(each and each.has_ended for each in before):
+                    return stage
+        return None
+
     def failure(self) -> tuple[Stage, Remedy] | None:
         """The one to deal with first."""
         failed = (s for s in self.current.values() if s.state == "failed")
@@ -67,7 +77,7 @@ class Board:
         if stage := self.current.get(id):
             return stage.state == "running" and stage.total is None
         needed = (self.current.get(need) for need in self._graph.needs[id])
-        return all(stage and stage.state in ("done", "skipped", "failed") for stage in needed)
+        return all(stage and stage.has_ended for stage in needed)
 
     def _iterations(self, step: str) -> list[Stage]:
         return [stage for stage in self._all.values() if stage.step == step]

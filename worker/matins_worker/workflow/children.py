@@ -21,11 +21,13 @@ class Child:
 
 def load_child(db: Database, run: Run) -> Child:
     item = items.of_child(db, run.id)
-    return Child(item, *_shared(db, run.root_id, item.stage_id))
+    return Child(item, *_shared(db, run.root_id, item.stage_id, item.parent_retry))
 
 
 @lru_cache(maxsize=16)
-def _shared(db: Database, parent_id: str, stage_id: str) -> tuple[Run, Stage, list[Stage]]:
-    """What items read of these never changes. It holds their list, so it is loaded once for all."""
+def _shared(
+    db: Database, parent_id: str, stage_id: str, retry: int
+) -> tuple[Run, Stage, list[Stage]]:
+    """What items read of these changes only with a retry. It holds their list, so all share it."""
     (stage,) = stages.get(db, [stage_id])
     return runs.get(db, parent_id), stage, stages.get(db, stage.sees or [])

@@ -51,10 +51,11 @@ class Coordinator:
     def run(self) -> Outcome:
         """Raises Stop wherever the run has to wait."""
         board = self._board
-        self._take_up_after_retry()
         for stage in board.spread:
             self._gather(stage)
         while True:
+            while left := board.to_take_up(self._run.retry):
+                self._take_up(left)
             match board.failure():
                 case failed, "stop":
                     self._wind_down(board.spread)
@@ -68,9 +69,17 @@ class Coordinator:
                 case None if board.spread:
                     raise Stop(self._change(self._keep_going))
                 case None:
-                    ended = [board.current[id] for id in self._graph.steps]
-                    self._names["steps"].update(outputs_of(ended))
-                    return endings.success(self._graph, ended, successful_calls(self._runtime))
+                    return self._success([board.current[id] for id in self._graph.steps])
+
+    def _success(self, ended: list[Stage]) -> Outcome:
+        self._names["steps"].update(outputs_of(ended))
+        lists = (
+            s for s in ended if s.fell_short and s.total and self._graph.steps[s.step].for_each
+        )
+        in_vain = any(
+            not self._claim.query(partial(items.tally, stage_id=s.id)).done for s in lists
+        )
+        return endings.success(self._graph, ended, successful_calls(self._runtime), in_vain=in_vain)
 
     def _advance(self, ready: list[StepSpec]) -> None:
         """Whatever takes no time goes first, so that a step left on its own need not be spread."""
@@ -220,10 +229,10 @@ class Coordinator:
         if spread and (wait := self._change(wind_down)):
             raise Stop(wait)
 
-    def _take_up_after_retry(self) -> None:
-        """Steps and items that are done stay done."""
+    def _take_up(self, old: Stage) -> None:
+        """After `matins retry`. Steps and items that are done stay done."""
 
-        def take_up(tx: Transaction, old: Stage) -> Stage:
+        def take_up(tx: Transaction) -> Stage:
             stage = stages.begin(
                 tx, self._run, old.id, old.step, old.iteration, old.kind, old.feedback
             )
@@ -233,10 +242,8 @@ class Coordinator:
             items.put_back_failed(tx, stage.id)
             return self._open(tx, stage, stage.total)
 
-        for stage in list(self._board.current.values()):
-            unhandled = stage.state == "failed" and self._board.remedy(stage) != "continue"
-            if stage.retry < self._run.retry and (unhandled or stage.state == "stopped"):
-                self._board.note(self._change(partial(take_up, old=stage)))
+        if (stage := self._board.note(self._change(take_up))).total is not None:
+            self._gather(stage)
 
     def _keep_going(self, tx: Transaction) -> Outcome:
         """A stage may have been wound down for a failure that going back has since undone."""

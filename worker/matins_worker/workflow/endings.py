@@ -7,7 +7,7 @@ from matins.db.execution.runs import Run
 from matins.db.execution.steps import Step
 from matins.db.workflow.stages import Stage
 from matins.definitions.graph import Graph
-from matins.outcome import Outcome
+from matins.outcome import PARTIAL, Outcome
 
 # A parent shows the first of these that any child waits for.
 _WAITS = ("halted", "unknown_write", "approval", "daily_limit")
@@ -29,18 +29,31 @@ def failure(stage: Stage) -> Outcome:
     return replace(Outcome.failed(str(stage.reason), headline), details=stage.details)
 
 
-def success(graph: Graph, ended: Sequence[Stage], calls: Sequence[Step]) -> Outcome:
-    """`ended` has each step's last stage, in the file's order."""
+def success(
+    graph: Graph, ended: Sequence[Stage], calls: Sequence[Step], *, in_vain: bool
+) -> Outcome:
+    """`ended` has each step's last stage, in the file's order. `in_vain` is for a `for_each` of
+    which no item succeeded.
+    """
     wrote = [step.name for step in calls if step.is_fresh_write]
-    headline = f"Called {', '.join(dict.fromkeys(wrote))}." if wrote else "Nothing needed changing."
+    short = [stage for stage in ended if stage.fell_short]
+    idle = "Nothing was changed." if short else "Nothing needed changing."
+    headline = f"Called {', '.join(dict.fromkeys(wrote))}." if wrote else idle
     done = [stage for stage in ended if stage.state == "done"]
     details = None
     if done and done[-1].kind in ("agent", "ask") and not graph.steps[done[-1].step].for_each:
         headline, details = str(done[-1].summary), done[-1].details
-    if short := [s for s in ended if s.state == "failed" or s.reason == "partial"]:
-        headline += f" It went on past failures in {', '.join(stage.step for stage in short)}."
-        notes = (f"{stage.step}: {stage.summary}\n{stage.details or ''}".strip() for stage in short)
-        details = "\n\n".join(filter(None, (details, *notes)))
     last = ended[-1]
     outcome = Outcome.done(headline, last.output if last in done else None, acted=bool(wrote))
-    return replace(outcome, details=details, fell_short=[stage.step for stage in short])
+    if not short:
+        return replace(outcome, details=details)
+    steps = [stage.step for stage in short]
+    notes = (f"{stage.step}: {stage.summary}\n{stage.details or ''}".strip() for stage in short)
+    return replace(
+        outcome,
+        verdict="blocked" if in_vain and not wrote else outcome.verdict,
+        reason=PARTIAL,
+        headline=f"{headline} It went on past failures in {', '.join(steps)}.",
+        details="\n\n".join(filter(None, (details, *notes))),
+        fell_short=steps,
+    )

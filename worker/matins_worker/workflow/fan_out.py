@@ -12,7 +12,7 @@ from matins.db.workflow.items import Child, NewItem
 from matins.db.workflow.stages import Stage
 from matins.definitions.steps import ForEach, StepSpec
 from matins.errors import suggest
-from matins.outcome import SUCCESSES, Outcome
+from matins.outcome import PARTIAL, SUCCESSES, Outcome
 from matins.payloads import format_bytes
 from matins_worker.claim import Stop
 from matins_worker.workflow.context import StepContext
@@ -31,10 +31,15 @@ def plan_items(ctx: StepContext, spec: ForEach) -> list[NewItem]:
         return [NewItem(value) for value in values]
 
     def of_each(field: str, expression: str) -> list[Any]:
-        return [
-            ctx.compute(f"for_each.{field}", expression, item=value, index=n, total=len(values))
-            for n, value in enumerate(values)
-        ]
+        found, room = [], int(ctx.settings.max_result_bytes)
+        for n, value in enumerate(values):
+            ctx.journal.stop_unless_free()  # Each is bounded, but there are thousands.
+            item = {"item": value, "index": n, "total": len(values)}
+            found.append(ctx.compute(f"for_each.{field}", expression, **item))
+            if (room := room - len(str(found[-1]))) < 0:
+                limit = format_bytes(ctx.settings.max_result_bytes)
+                _refuse(f"`for_each.{field}` of all the items is over the limit of {limit}.")
+        return found
 
     names = [str(name) for name in of_each("id", spec.id)]
     wanted = of_each("needs", spec.needs) if spec.needs else [None] * len(names)
@@ -95,7 +100,8 @@ def add_up(sql: Sql, step: StepSpec, stage: Stage, max_bytes: int) -> Outcome:
         headline += f", {unstarted:,} not started"
     acted = any(child.verdict == "acted" for child in children)
     outcome = Outcome.done(f"{headline}.", outputs, acted=acted)
-    return replace(outcome, details=_listed(failed), reason="partial") if failed else outcome
+    short = failed + [c for c in children if c.verdict in SUCCESSES and c.reason == PARTIAL]
+    return replace(outcome, details=_listed(short), reason=PARTIAL) if short else outcome
 
 
 def _outcome_of(sql: Sql, child: Child) -> Outcome:

@@ -17,6 +17,8 @@ from matins.db.tables import job_status, memories, run_events, runs
 
 # A run that reaches its time limit needs a moment to say so.
 TIME_TO_FINISH = timedelta(seconds=1)
+# After this many lost workers in a row, a run executes in a process of its own.
+LOSSES_TO_SET_ASIDE = 2
 
 # The fence: a statement with this changes nothing once the claim is over.
 STILL_CLAIMED = THE_RUN & (runs.c.epoch == param("claim_epoch"))
@@ -218,6 +220,39 @@ def end(tx: Transaction, run: Run, *, expired: bool) -> Run | None:
     of a model call in flight.
     """
     return tx.row(partial(replace, run), _END, **fence(run), expired=expired)
+
+
+@dataclass(frozen=True)
+class Loss:
+    in_a_row: int
+    in_company: bool  # Its worker had other runs, any of which may be to blame.
+
+
+def note_company(db: Database, run: Run) -> None:
+    """On all of a lost worker's runs, since they are not all taken back at once."""
+    db.execute(
+        """UPDATE runs SET lost_in_company = epoch WHERE id = ANY(ARRAY(
+               SELECT id FROM runs WHERE worker = :worker AND lost_in_company IS DISTINCT FROM epoch
+               AND (SELECT count(*) > 1 FROM runs WHERE worker = :worker)
+               FOR NO KEY UPDATE SKIP LOCKED))""",
+        worker=run.worker,
+    )
+
+
+def count_loss(tx: Transaction, run: Run) -> Loss | None:
+    """None if the claim is over. A run that has got further since its last loss starts at one."""
+    return tx.row(
+        Loss,
+        """UPDATE runs SET lost_at = clock_timestamp(), losses = CASE
+               WHEN losses < :most AND EXISTS (
+                   SELECT FROM steps WHERE run_id = runs.id AND finished_at > lost_at) THEN 1
+               ELSE losses + 1 END
+           WHERE id = :run_id AND epoch = :claim_epoch
+           RETURNING losses AS in_a_row,
+                     lost_in_company IS NOT DISTINCT FROM epoch AS in_company""",
+        **fence(run),
+        most=LOSSES_TO_SET_ASIDE,
+    )
 
 
 # `lease_until` has no index, so that a renewal is a cheap in-page update.

@@ -58,9 +58,9 @@ def _in_any_state(
 def stopped(
     sql: Sql, job: str | None, reason: str | None, since: datetime | None, until: datetime | None
 ) -> list[Run]:
-    """Failed and blocked runs, oldest first. Cancelled ones only where the reason asks for them."""
+    """Failed and blocked runs, oldest first. Any other only where the reason asks for it."""
     from_an_event = sa.exists().where(seen_events.c.run_id == runs.c.id)
-    states = ["failed", "cancelled"] if reason else ["failed"]
+    states = ["failed", "cancelled", "done"] if reason else ["failed"]
     query = _RUNS.where(
         _LISTED,
         runs.c.lock_name.is_not(None) | ((runs.c.reason != "bad_event") & from_an_event),

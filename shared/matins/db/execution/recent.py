@@ -41,6 +41,18 @@ def by_job(
     return found
 
 
+def partial(sql: Sql, since: datetime, most: int) -> list[Ending]:
+    """The successes that went on past failures, newest first."""
+    return sql.rows(
+        Ending,
+        """SELECT id, job, verdict AS outcome, reason, left(headline, 300) AS headline, finished_at
+           FROM runs WHERE reason = 'partial' AND parent_id IS NULL AND finished_at > :since
+           AND verdict <> 'blocked' ORDER BY finished_at DESC LIMIT :most""",
+        since=since,
+        most=most,
+    )
+
+
 def tallies(sql: Sql, within: timedelta, most: int) -> dict[str, int]:
     """How many ended in each way, counting no further than `most`."""
     return dict(

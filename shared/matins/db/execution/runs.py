@@ -61,6 +61,7 @@ class Run(NewRun):
     wake_pending: bool
     pinned: bool
     errors: int
+    losses: int
     spent_tokens: int
     spent_cost: float
     firings: int
@@ -272,6 +273,10 @@ def start_afresh(tx: Transaction, run_id: str, version: Version) -> None:
             write_held=False,
         )
     )
+
+
+def set_output(tx: Transaction, run_id: str, output: Any) -> None:
+    tx.execute(_update(run_id, output=output))
 
 
 def set_pinned(tx: Transaction, run_id: str, pinned: bool) -> None:

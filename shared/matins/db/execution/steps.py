@@ -44,6 +44,11 @@ class NewStep:
         """It changed something: it was no duplicate, no error and not `Unchanged`."""
         return (self.kind, self.status) == ("write", "ok")
 
+    @property
+    def failed_partway(self) -> bool:
+        """A write that ran, and may have done part of its work. No other error has a result."""
+        return (self.kind, self.status) == ("write", "error") and self.result is not None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Step(NewStep):
@@ -88,7 +93,8 @@ def _save_account_and_step() -> sa.Update:
         "finished_at": CLOCK,
     }
     fenced = sa.select(*row.values()).where(STILL_CLAIMED).with_for_update(key_share=True)
-    wrote = (steps.c.kind == const("write")) & (steps.c.status == const("ok"))
+    partway = (steps.c.status == const("error")) & steps.c.result.is_not(None)
+    wrote = (steps.c.kind == const("write")) & ((steps.c.status == const("ok")) | partway)
     added = (
         upsert(steps)
         .from_select(list(row), fenced)
@@ -127,6 +133,11 @@ _OF_RUN = sa.select(*_COLUMNS).where(steps.c.run_id == param("id")).order_by(ste
 
 def of_run(sql: Sql, run_id: str) -> list[Step]:
     return in_call_order(sql.rows(Step, _OF_RUN, id=run_id))
+
+
+def set_result(sql: Sql, run_id: str, position: str, result: Any) -> None:
+    step = sa.update(steps).where(steps.c.run_id == run_id, steps.c.position == position)
+    sql.execute(step.values(result=result))
 
 
 def in_call_order(journal: Iterable[Step]) -> list[Step]:

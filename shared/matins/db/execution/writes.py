@@ -25,8 +25,8 @@ from matins.db.tables import runs, writes
 
 Policy = Literal["resend", "reconcile", "ask"]
 # `refused` is the skill's own word that it did not happen. `void` is a read-back's or a person's,
-# and leaves the run free to make the call again.
-State = Literal["pending", "done", "unchanged", "refused", "void"]
+# and leaves the run free to make the call again. `failed` is a script that may have done a part.
+State = Literal["pending", "done", "unchanged", "refused", "failed", "void"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Write(NewWrite):
     in_flight: bool
     until_deadline: timedelta
     created_at: datetime
+    by_hand: bool  # An operator has said that it happened, and what its result is.
 
     def sent_by(self, run: Run) -> bool:
         return (self.sender_run, self.sender_epoch) == (run.id, run.epoch)
@@ -100,6 +101,12 @@ _FREE_EXPIRED_KEY = sa.update(writes).where(_SAME_KEY, _KEY_EXPIRED).values(rese
 
 def holding_key(sql: Sql, job: str, skill: str, key: str) -> Write | None:
     return sql.row(Write, _HOLDER, its_job=job, its_skill=skill, its_key=key)
+
+
+def by_hand_in_family(sql: Sql, run_id: str) -> list[Write]:
+    family = sa.select(runs.c.id).where((runs.c.id == run_id) | (runs.c.parent_id == run_id))
+    query = _WRITES.where(writes.c.by_hand, writes.c.run_id.in_(family))
+    return sql.rows(Write, query.order_by(writes.c.created_at))
 
 
 def unknown_in_family(sql: Sql, run_id: str) -> list[Write]:
@@ -205,6 +212,12 @@ def report(sql: Sql, write: Write, state: State, result: Any, error: str | None)
         state=state,
         result=result,
         error=error,
+    )
+
+
+def give_result(sql: Sql, write: Write, result: Any) -> None:
+    sql.execute(
+        sa.update(writes).where(writes.c.id == write.id).values(result=result, by_hand=True)
     )
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from pydantic import ValidationError
 
+from matins import credentials
 from matins.db.database import Sql, Transaction
 from matins.db.expressions import (
     as_json,
@@ -73,6 +74,7 @@ class Versions:
                 f"({'.'.join(map(str, first['loc']))}: {first['msg']}). "
                 "Upgrade this process, or change the file and run `matins apply`."
             ) from None
+        credentials.declare(version.job.secret_variables)
         if len(self._parsed) >= self._MOST:
             self._parsed.clear()
         self._parsed[name, number] = version
@@ -99,6 +101,11 @@ class Versions:
 def names(sql: Sql) -> list[str]:
     """The removed ones too."""
     return sql.values("SELECT name FROM jobs ORDER BY name")
+
+
+def secret_variables(sql: Sql) -> list[str]:
+    """The removed jobs' too: their variables may well be set still."""
+    return sql.values("SELECT DISTINCT unnest(secrets) FROM jobs WHERE secrets IS NOT NULL")
 
 
 def is_applied(sql: Sql, name: str) -> bool:
@@ -151,11 +158,12 @@ def add_version(
 ) -> int:
     number: int = tx.value(
         """WITH job AS (
-               INSERT INTO jobs (name, version, owner, review_by)
-               VALUES (:name, 1, :owner, :review_by)
+               INSERT INTO jobs (name, version, owner, review_by, secrets)
+               VALUES (:name, 1, :owner, :review_by, CAST(:secrets AS text[]))
                ON CONFLICT (name) DO UPDATE
                SET version = jobs.version + 1, applied_at = now(), removed_at = NULL,
-                   owner = excluded.owner, review_by = excluded.review_by
+                   owner = excluded.owner, review_by = excluded.review_by,
+                   secrets = excluded.secrets
                RETURNING version)
            INSERT INTO job_versions (job, version, source, includes, spec, actor, restores, edited)
            SELECT :name, version, :source, :includes, :spec, :actor, :restores,
@@ -164,6 +172,7 @@ def add_version(
         name=name,
         owner=job.owner,
         review_by=job.review_by,
+        secrets=sorted(job.secret_variables) or None,
         source=source,
         actor=actor,
         restores=restores,

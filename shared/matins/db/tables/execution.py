@@ -75,6 +75,9 @@ runs = table(
     required("input_tokens", BigInteger),
     required("cached_tokens", BigInteger),
     required("output_tokens", BigInteger),
+    required("losses", Integer),
+    optional("lost_at", Time),
+    optional("lost_in_company", Integer),
 )
 
 run_events = table(
@@ -132,6 +135,7 @@ writes = table(
     required("deadline", Time),
     required("created_at", Time),
     optional("settled_at", Time),
+    required("by_hand", Boolean),
 )
 
 spend = table(

@@ -13,6 +13,7 @@ jobs = table(
     optional("removed_at", Time),
     optional("owner", Text),
     optional("review_by", Date),
+    optional("secrets", ARRAY(Text)),
 )
 
 job_versions = table(

@@ -44,12 +44,14 @@ class Item:
     number: int
     value: Any
     earlier: dict[str, Any]  # The outputs of the items that it needs, by name.
+    parent_retry: int
 
 
 @dataclass(frozen=True)
 class Tally:
     open: int
     ready: int
+    done: int
     failed: int
     fatal: bool
 
@@ -153,7 +155,9 @@ def of_child(sql: Sql, run_id: str) -> Item:
         """SELECT stage_id, number, value, (
                SELECT coalesce(json_object_agg(e.name, output ORDER BY e.number), '{}')
                FROM items e JOIN runs ON id = e.run_id
-               WHERE e.stage_id = i.stage_id AND e.number = ANY(i.needs)) AS earlier
+               WHERE e.stage_id = i.stage_id AND e.number = ANY(i.needs)) AS earlier,
+               (SELECT round FROM runs WHERE id = (
+                   SELECT run_id FROM stages WHERE id = i.stage_id)) AS parent_retry
            FROM items i WHERE run_id = :id""",
         id=run_id,
     )
@@ -199,6 +203,7 @@ def tally(sql: Sql, stage_id: str) -> Tally:
         Tally,
         """SELECT count(*) FILTER (WHERE state = 'open') AS open,
                   count(*) FILTER (WHERE state = 'pending' AND blockers = 0) AS ready,
+                  count(*) FILTER (WHERE state = 'done') AS done,
                   count(*) FILTER (WHERE state = 'failed') AS failed,
                   coalesce(bool_or(fatal), false) AS fatal
            FROM items WHERE stage_id = :id""",
@@ -231,9 +236,12 @@ def cancel(
 
 
 def put_back_failed(tx: Transaction, stage_id: str) -> None:
+    """And the agents that went on past a failed write, which have freed other items already."""
     tx.execute(
-        """UPDATE items SET state = 'pending', fatal = false
-           WHERE stage_id = :id AND state = 'failed'""",
+        """UPDATE items SET state = 'pending', fatal = false,
+                            unblocks = CASE state WHEN 'done' THEN '{}' ELSE unblocks END
+           WHERE stage_id = :id AND (state = 'failed' OR state = 'done'
+               AND (SELECT reason = 'partial' FROM runs WHERE runs.id = run_id))""",
         id=stage_id,
     )
 

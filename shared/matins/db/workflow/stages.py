@@ -16,9 +16,9 @@ from matins.db.expressions import (
     params_for,
 )
 from matins.db.tables import stages
-from matins.outcome import Outcome
+from matins.outcome import PARTIAL, Outcome
 
-# `stopped` means that the run ended first.
+# `stopped` means that the run ended first, or that it waits to be tried again.
 State = Literal["running", "done", "skipped", "failed", "stopped"]
 
 
@@ -52,6 +52,18 @@ class Stage:
     def scope(self) -> str:
         """Where its calls go in the journal. So each iteration has write keys of its own."""
         return self.step if self.iteration == 1 else f"{self.step}@{self.iteration}"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("done", "skipped", "failed")
+
+    @property
+    def fell_short(self) -> bool:
+        return self.state == "failed" or self.reason == PARTIAL
+
+    def made_call(self, position: str) -> bool:
+        fresh_start = f"round{self.first_retry}:" if self.first_retry else ""
+        return position.startswith(f"{fresh_start}{self.scope}/")
 
     @property
     def seconds(self) -> float | None:
@@ -122,6 +134,17 @@ def finish(tx: Transaction, stage: Stage, state: State, outcome: Outcome) -> Sta
         **ending, state=state, summary=outcome.headline, cap=0, finished_at=CLOCK
     )
     return tx.one(Stage, change.where(stages.c.id == stage.id))
+
+
+def set_output(tx: Transaction, stage: Stage, output: Any) -> None:
+    tx.execute(sa.update(stages).where(stages.c.id == stage.id).values(output=output))
+
+
+def reopen_short(tx: Transaction, run: Run) -> None:
+    """So that a retry takes up the failures that the run went on past."""
+    current = (s for s in of_run(tx, run.id) if s.first_retry == run.first_retry)
+    ids = [stage.id for stage in current if stage.fell_short and not stage.superseded]
+    tx.execute(sa.update(stages).where(stages.c.id.in_(ids)).values(state="stopped"))
 
 
 def supersede(tx: Transaction, ids: Sequence[str], sent_back: str | None) -> list[Stage]:

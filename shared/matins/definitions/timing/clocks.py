@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import takewhile, tee
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from matins.definitions.timing.calendars import Calendar
 from matins.definitions.timing.cron import Rule
 from matins.durations import format_duration
-from matins.errors import MatinsError, suggest
+from matins.errors import MatinsError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TICK = timedelta(microseconds=1)
@@ -233,13 +233,3 @@ def read_time(name: str, text: str, zone: ZoneInfo) -> datetime:
         return in_zone(parse_time(text), zone)
     except ValueError as error:
         raise MatinsError(f"{name}: {error}") from None
-
-
-def check_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        hint = suggest(name, available_timezones())
-        hint = hint if hint.startswith("did") else "use a name such as Europe/Berlin"
-        raise ValueError(f"unknown time zone {name!r}; {hint}") from None
-    return name

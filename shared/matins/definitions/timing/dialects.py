@@ -63,6 +63,20 @@ def read_cron(expression: str, dialect: Dialect | None = None) -> Rule:
     return rules[0]
 
 
+def step_doubt(expression: str) -> str | None:
+    """A step never carries over into the next field, so `*/90` is not every 90 minutes."""
+    fields = expression.split()
+    spans = {"minute": 60, "hour": 24, "day": 31, "month": 12}
+    spans = {"second": 60, **spans} if len(fields) > 5 else spans
+    for field, (unit, span) in zip(fields, spans.items(), strict=False):
+        if (found := re.search(r"/([0-9]+)$", field)) and int(found[1]) > span:
+            return (
+                f"{field} does not mean every {found[1]} {unit}s, since cron starts again after "
+                f"{span}; for a fixed gap, use `every`"
+            )
+    return None
+
+
 def _lower(sentence: str) -> str:
     """cronsim's sentences start with a capital, and go in the middle of ours."""
     return re.sub(r"^(At|Bad|Every) ", lambda match: match[0].lower(), sentence)

@@ -14,7 +14,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 from ruamel.yaml.scalarstring import walk_tree
 
-from matins.definitions.documents import parser
+from matins.definitions.yaml_tree import parser
 from matins.errors import MatinsError
 
 

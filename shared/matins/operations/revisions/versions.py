@@ -10,8 +10,8 @@ from matins.db.registry import job_status, jobs
 from matins.db.registry.jobs import Stored
 from matins.db.system import audit
 from matins.definitions.chains import chain_faults
-from matins.definitions.documents import Location
 from matins.definitions.job import Job
+from matins.definitions.yaml_tree import Location
 from matins.errors import MatinsError, NotFound
 from matins.operations.revisions.apply import Change, set_triggers
 

@@ -1,33 +1,29 @@
 """The two things that a model can do with a SKILL.md folder: read in it, and run its scripts."""
 
-import subprocess
-import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from matins import SkillError, skill
 from matins.skills import Skill
+from matins_worker.skills.hosted.scripts import is_run_from_outside, run_script
 
 _PAGE_CHARS = 20_000
 _MOST_LISTED = 100
-_MOST_OUTPUT_BYTES = 1 << 20
-_INTERPRETERS = {".py": sys.executable, ".sh": "bash", ".js": "node", ".mjs": "node"}
 
 
 def folder_skills(manifest: Path) -> tuple[Skill[..., Any], Skill[..., Any]]:
-    folder = manifest.parent.resolve()
+    folder, workspace = manifest.parent.resolve(), Path.cwd()
 
-    def inside(root: Path, name: str) -> Path:
-        """Links are followed first, so none leads out."""
-        try:
-            path = (folder / name).resolve()
-            if path.is_relative_to(root) and path.is_file():
-                return path
-        except (OSError, ValueError, RuntimeError):
-            pass
-        raise SkillError(f"There is no file {name!r} in this skill's {root.name}/ folder.")
+    def inside(*names: str) -> Path:
+        """The first that is a file. Links are followed first, so none leads out."""
+        for name in names:
+            with suppress(OSError, ValueError, RuntimeError):
+                if (path := (folder / name).resolve()).is_relative_to(folder) and path.is_file():
+                    return path
+        raise SkillError(f"There is no file {names[0]!r} in this skill's folder.")
 
     @skill.read
     def read(file: str = "", offset: Annotated[int, Field(ge=0)] = 0) -> dict[str, Any]:
@@ -37,7 +33,7 @@ def folder_skills(manifest: Path) -> tuple[Skill[..., Any], Skill[..., Any]]:
             file: Leave this out to get the instructions. Then, a file that they refer to.
             offset: Where to go on from, in a long file.
         """
-        text = inside(folder, file or manifest.name).read_text("utf-8-sig", errors="replace")
+        text = inside(file or manifest.name).read_text("utf-8-sig", errors="replace")
         if "\0" in text:
             raise SkillError(f"{file} is not text.")
         page: dict[str, Any] = {"text": text[offset : offset + _PAGE_CHARS]}
@@ -50,30 +46,23 @@ def folder_skills(manifest: Path) -> tuple[Skill[..., Any], Skill[..., Any]]:
         return page
 
     @skill.write(timeout="2m")
-    def run(script: str, args: tuple[str, ...] = ()) -> dict[str, Any]:
+    def run(
+        script: str, args: tuple[str, ...] = (), cwd: Literal["skill", "workspace"] | None = None
+    ) -> dict[str, Any]:
         """Run a script.
 
         Args:
             script: Its path, such as scripts/check.py.
             args: Its arguments. No shell reads them.
+            cwd: The folder to run it in. Give `workspace` for a script that works on the project.
         """
-        path = inside((folder / "scripts").resolve(), script)
-        if not path.is_relative_to(folder):
-            raise SkillError("This skill's scripts/ leads outside its folder.")
-        program = [_INTERPRETERS[path.suffix], path] if path.suffix in _INTERPRETERS else [path]
-        try:
-            done = subprocess.run([*map(str, program), *args], cwd=folder, capture_output=True)
-        except (OSError, ValueError) as error:
-            raise SkillError(f"It could not be started: {error}") from None
-        return {
-            "exit_status": done.returncode,
-            "stdout": _text(done.stdout),
-            "stderr": _text(done.stderr),
-        }
+        # Instructions often put the skill's own folder in front, wherever its author had it.
+        parts = script.split("/")
+        path = inside(*("/".join(parts[n:]) for n in range(min(len(parts), 20))))
+        if cwd is None:
+            instructions = manifest.read_text("utf-8-sig", errors="replace")
+            outside = is_run_from_outside(str(path.relative_to(folder)), instructions)
+            cwd = "workspace" if outside else "skill"
+        return run_script(path, args, folder, workspace if cwd == "workspace" else folder)
 
     return read, run
-
-
-def _text(output: bytes) -> str:
-    cut = "\n[cut]" if len(output) > _MOST_OUTPUT_BYTES else ""
-    return output[:_MOST_OUTPUT_BYTES].decode(errors="replace") + cut

@@ -1,119 +1,108 @@
-"""The program that a skill host runs: it loads skill files and answers one request at a time."""
+"""What a skill host does: it loads skill files, and answers one request at a time."""
 
-import functools
-import importlib
-import importlib.util
-import inspect
 import json
 import os
 import resource
 import signal
-import socket
 import sys
-import threading
 import time
 import traceback
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import pydantic_core
 
 from matins import Context, SkillError, Unchanged
-from matins.definitions.catalogue import SkillSpec
-from matins.errors import describe
+from matins.definitions.catalogue import MANIFEST, SkillSpec
 from matins.payloads import check_payload
-from matins.skills import Skill
+from matins.processes import kill_first_when_short_of_memory
+from matins_worker.skills.hosted import modules
+from matins_worker.skills.hosted.channel import Channel, Log
 from matins_worker.skills.hosted.folder_tools import folder_skills
-from matins_worker.skills.protocol import MANIFEST, Reply
+from matins_worker.skills.hosted.results import ScriptFailed, finished
+from matins_worker.skills.protocol import Reply
 from matins_worker.skills.signature import Signature
 
-_PACKAGE = "skills"
-
-
-class Channel:
-    def __init__(self, descriptor: int) -> None:
-        connection = socket.socket(fileno=descriptor)
-        connection.set_inheritable(False)
-        connection.setblocking(True)  # Celery sets a default timeout while it reconnects.
-        self.file = connection.makefile("rwb")
-        self._lock = threading.Lock()  # A skill may log from several threads.
-
-    def send(self, message: dict[str, Any]) -> None:
-        line = json.dumps(message, default=str).encode() + b"\n"
-        with self._lock:
-            self.file.write(line)
-            self.file.flush()
+_LONGEST_MESSAGE = 100_000
 
 
 class Tool(Protocol):
     @property
     def kind(self) -> str: ...
     def describe(self, file: str) -> SkillSpec: ...
-    def prepare(self, arguments: dict[str, Any]) -> dict[str, Any]: ...
+    def prepare(self, arguments: dict[str, Any], earlier: Any) -> dict[str, Any]: ...
     def call(self, arguments: dict[str, Any], ctx: Context, reconcile: bool) -> Any: ...
 
 
 class Host:
-    def __init__(self, channel: Channel, folder: Path, limits: dict[str, int], tether: str) -> None:
+    """Each public method but `serve` answers the request of its name."""
+
+    def __init__(self, channel: Channel, tether: str) -> None:
         self._channel = channel
-        self._folder = folder
-        self._limits = limits
         self._tether = tether
+        self._folder = Path()
+        self._limits: dict[str, int] = {}
         self._tools: dict[tuple[str, str], Tool] = {}
         self._forgotten: list[str] = []
 
     def serve(self) -> None:
-        self._channel.send({"reply": {"status": "ok"}})
-        for line in self._channel.file:
-            request = json.loads(line)
+        for request in self._channel.requests():
             # The worker enforces the deadline too, but it may be frozen. A write must not land
             # after its deadline, when another worker may have read it back as not having happened.
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
             signal.setitimer(
                 signal.ITIMER_REAL, max(request.pop("deadline") - time.monotonic(), 1e-6)
             )
-            self._forgotten = []
-            reply = self._answer(getattr(self, request.pop("op")), request)
+            self._forgotten, op, before = [], request.pop("op"), _surroundings()
+            reply = self._answer(getattr(self, op), request)
             signal.setitimer(signal.ITIMER_REAL, 0)
-            self._channel.send({"reply": vars(reply) | {"forget": self._forgotten}})
+            spoilt = reply.spoilt or (op in ("prepare", "call") and _surroundings() != before)
+            self._channel.reply(replace(reply, forget=self._forgotten, spoilt=spoilt))
+
+    def start(
+        self, environment: dict[str, str], folder: str, memory: int, limits: dict[str, int]
+    ) -> Reply:
+        os.environ.clear()
+        os.environ.update(environment)
+        self._folder, self._limits = Path(folder), limits
+        os.chdir(self._folder.parent)  # The workspace may be a link that has moved on since.
+        modules.import_from(self._folder)
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        kill_first_when_short_of_memory()
+        with suppress(OSError):  # For `ps` and `top`.
+            Path("/proc/self/comm").write_text("matins-host")
+        return Reply("ok")
 
     def load(self, file: str, server: dict[str, Any] | None) -> Reply:
-        problems: list[tuple[int | None, str]] = []
+        found = modules.Found()
+        tools: Sequence[Tool]
         try:
-            tools = self._from_server(server) if server else self._from_file(file, problems)
+            if server:
+                from matins_worker.skills.hosted.mcp_tools import tools_of  # It takes a second.
+
+                tools = tools_of(server, self._tether)
+            elif Path(file).name.lower() == MANIFEST:
+                tools = [*map(Signature, folder_skills(self._folder / file))]
+            else:
+                tools = (found := modules.skills_in(file)).signatures
         except BaseException as error:
+            self._end_if_a_fork(error)
             missing = isinstance(error, ModuleNotFoundError)
             advice = f". Install it with `{sys.executable} -m pip`" if missing else ""
-            return Reply("error", {"line": self._line(error, file)}, describe(error) + advice)
-        specs = [tool.describe(file) for tool in tools]
-        self._tools |= {(file, spec.tool): tool for spec, tool in zip(specs, tools, strict=True)}
-        return Reply("ok", {"skills": [vars(spec) for spec in specs], "problems": problems})
+            return Reply("error", {"line": self._line(error, file)}, _named(error), suffix=advice)
+        specs = []
+        for tool in tools:
+            specs.append(vars(spec := tool.describe(file)))
+            self._tools[file, spec.tool] = tool
+        notes = {"problems": found.problems, "warnings": found.warnings}
+        return Reply("ok", {"skills": specs, **notes})
 
-    def _from_server(self, options: dict[str, Any]) -> list[Tool]:
-        from matins_worker.skills.hosted.mcp_tools import McpTool, Server  # It takes a second.
-
-        server = Server(options["name"], options, self._tether)
-        return [McpTool(server, tool) for tool in server.tools()]
-
-    def _from_file(self, file: str, problems: list[tuple[int | None, str]]) -> list[Tool]:
-        if Path(file).name.lower() == MANIFEST:
-            return list(map(Signature, folder_skills(self._folder / file)))
-        module = importlib.import_module(f"{_PACKAGE}.{Path(file).stem}")
-        tools: list[Tool] = []
-        for skill in dict.fromkeys(v for v in vars(module).values() if isinstance(v, Skill)):
-            try:
-                (signature := Signature(skill)).describe(file)
-                tools.append(signature)
-            except Exception as error:
-                code = getattr(inspect.unwrap(skill.function), "__code__", None)
-                cause = str(error).partition("\n")[0]
-                problems.append((code and code.co_firstlineno, f"{skill.name}: {cause}"))
-        return tools
-
-    def prepare(self, file: str, name: str, arguments: dict[str, Any]) -> Reply:
-        return Reply("ok", self._tools[file, name].prepare(arguments))
+    def prepare(self, file: str, name: str, arguments: dict[str, Any], earlier: Any) -> Reply:
+        return Reply("ok", self._tools[file, name].prepare(arguments, earlier))
 
     def call(
         self,
@@ -123,14 +112,13 @@ class Host:
         context: dict[str, str],
         reconcile: bool,
     ) -> Reply:
-        tool = self._tools[file, name]
-        forgotten = self._forgotten
-        ctx = Context(
-            **context, log=_Log(self._channel), _forget=lambda k: forgotten.append(str(k))
-        )
-        result = tool.call(arguments, ctx, reconcile)
-        if inspect.iscoroutine(result):
-            result = _event_loop().run_until_complete(result)
+        tool, forgotten = self._tools[file, name], self._forgotten
+        log = Log(self._channel, self._channel.open_request)
+        ctx = Context(**context, log=log, _forget=lambda key: forgotten.append(str(key)))
+        result = finished(tool.call(arguments, ctx, reconcile))
+        if reconcile and (result is False or (type(result) is list and not result)):
+            why = f"Its reconcile function returned {result}: for `not found`, it must return None."
+            return Reply("error", message=why)
         unchanged = isinstance(result, Unchanged)
         try:
             value = self._to_json(result.value if unchanged else result)
@@ -144,14 +132,27 @@ class Host:
 
     def _answer(self, operation: Callable[..., Reply], request: dict[str, Any]) -> Reply:
         try:
-            return operation(**request)
-        except SkillError as error:
-            return Reply("refused", message=str(error)[:10_000] or "The skill refused.")
+            reply = operation(**request)
         except BaseException as error:  # Including `sys.exit()`.
-            traceback.print_exc()
-            line = self._line(error, file := request.get("file", ""))
-            place = f" (skills/{file}:{line})" if line else ""
-            return Reply("error", message=describe(error) + place)
+            self._end_if_a_fork(error)
+            return self._failure(error, request.get("file", ""))
+        self._end_if_a_fork(SystemExit())
+        return reply
+
+    def _failure(self, error: BaseException, file: str) -> Reply:
+        if isinstance(error, SkillError):
+            return Reply("refused", message=str(error)[:_LONGEST_MESSAGE] or "The skill refused.")
+        if isinstance(error, ScriptFailed):
+            return Reply("failed", error.result, str(error))
+        traceback.print_exc()
+        line = self._line(error, file)
+        place = f" (skills/{file}:{line})" if line else ""
+        return Reply("error", None, _named(error), suffix=place, spoilt=type(error) is MemoryError)
+
+    def _end_if_a_fork(self, cause: BaseException) -> None:
+        """A skill's child that returns or raises would otherwise carry on as a second host."""
+        if self._channel.is_in_a_fork:
+            _exit_as_python_would(cause)
 
     def _to_json(self, result: Any) -> Any:
         value = json.loads(pydantic_core.to_json(result), parse_constant=lambda _: None)
@@ -166,59 +167,25 @@ class Host:
         return next((frame.lineno for frame in reversed(frames) if frame.filename == path), None)
 
 
-class _Log:
-    """`ctx.log`. The worker writes the lines, so that they carry the run's trace id."""
-
-    def __init__(self, channel: Channel, /, **bound: Any) -> None:
-        self._channel = channel
-        self._bound = bound
-
-    def bind(self, /, **fields: Any) -> "_Log":
-        return _Log(self._channel, **self._bound | fields)
-
-    def _send(self, level: str, event: object, /, *args: object, **fields: Any) -> None:
-        if fields.pop("exc_info", None):
-            fields["exception"] = traceback.format_exc()
-        text = str(event) % args if args else str(event)
-        data = pydantic_core.to_jsonable_python(self._bound | fields, fallback=repr)
-        self._channel.send({"log": [level, text, data]})
-
-    debug = functools.partialmethod(_send, "debug")
-    info = functools.partialmethod(_send, "info")
-    warning = functools.partialmethod(_send, "warning")
-    error = functools.partialmethod(_send, "error")
-    critical = functools.partialmethod(_send, "critical")
-    exception = functools.partialmethod(_send, "error", exc_info=True)
+def _surroundings() -> object:
+    folder = Path().stat()
+    return folder.st_dev, folder.st_ino, dict(os.environb)
 
 
-@functools.cache
-def _event_loop() -> Any:
-    """One for the host's life, so that a module's async client works from call to call."""
-    import asyncio
-
-    return asyncio.new_event_loop()
+def _named(error: BaseException) -> str:
+    text = str(error)[:_LONGEST_MESSAGE].strip()
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def main() -> None:
-    options = json.loads(sys.argv.pop())
-    # Only this process may hold the tether: see `Host` on the worker's side.
-    os.set_inheritable(options["tether"], False)
-    tether = os.fdopen(options["tether"], "wb")
-    os.register_at_fork(after_in_child=tether.close)
-    resource.setrlimit(resource.RLIMIT_DATA, (options["memory"], options["memory"]))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # A cached .pyc hides an edit that keeps a file's size and lands within the same second.
-    sys.dont_write_bytecode = True
-    folder = Path(options["folder"])
-    # Skill files load inside a package, and their folder comes last on the path. So `import
-    # helper` and `from . import helper` both work, and a skills/email.py cannot hide Python's.
-    spec = ModuleSpec(_PACKAGE, None, is_package=True)
-    spec.submodule_search_locations = [str(folder)]
-    sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(folder))
-    tether_path = f"/proc/{os.getpid()}/fd/{tether.fileno()}"
-    Host(Channel(options["channel"]), folder, options["limits"], tether_path).serve()
+def _exit_as_python_would(cause: BaseException) -> NoReturn:
+    if isinstance(cause, SystemExit) and isinstance(cause.code, int | None):
+        os._exit(cause.code or 0)
+    traceback.print_exception(cause)
+    os._exit(1)
 
 
-if __name__ == "__main__":
-    main()
+def main(channel: int, tether: int) -> None:
+    # Only this process may hold the tether: see `Forked` on the worker's side.
+    held = os.fdopen(tether, "wb", buffering=0)
+    os.register_at_fork(after_in_child=held.close)
+    Host(Channel(channel), f"/proc/{os.getpid()}/fd/{tether}").serve()

@@ -1,10 +1,13 @@
 """An MCP server's tools, as skills. Each host keeps its own connection, and so its own server."""
 
 import asyncio
+import hashlib
+import json
 import re
 import shutil
 import sys
 import threading
+from collections import Counter
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
@@ -14,13 +17,16 @@ from typing import Any, Literal, TypeVar
 import httpx2
 import mcp
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import CallToolResult, TextContent, Tool
+from mcp.types import CallToolResult, EmbeddedResource, ResourceLink, TextContent, Tool
 
 from matins import Context, SkillError
+from matins.definitions import validation
 from matins.definitions.catalogue import SkillSpec
-from matins.definitions.schemas import faults_against
+from matins_worker.skills.sameness import same_value
 
 T = TypeVar("T")
+
+_NAME_CHARS = 64
 
 
 class Server:
@@ -91,8 +97,23 @@ class Server:
         )
 
 
+def tools_of(options: dict[str, Any], tether: str) -> list["McpTool"]:
+    """Providers take only some names. Tools that would get the same one get a hash in it."""
+    server = Server(options["name"], options, tether)
+    tools = {f"{server.name}_{tool.name}": tool for tool in server.tools()}
+    names = {full: re.sub(r"[^A-Za-z0-9_-]", "_", full)[:_NAME_CHARS] for full in tools}
+    uses = Counter(names.values())
+    for full, name in names.items():
+        if uses[name] > 1 and name != full:
+            names[full] = (
+                f"{name[: _NAME_CHARS - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
+            )
+    return [McpTool(server, tool, names[full]) for full, tool in tools.items()]
+
+
 class McpTool:
-    def __init__(self, server: Server, tool: Tool) -> None:
+    def __init__(self, server: Server, tool: Tool, name: str) -> None:
+        self._name = name
         self._server = server
         self._tool = tool
         hints = tool.annotations
@@ -104,7 +125,7 @@ class McpTool:
     def describe(self, file: str) -> SkillSpec:
         tool = self._tool
         return SkillSpec(
-            name=re.sub(r"[^A-Za-z0-9_-]", "_", f"{self._server.name}_{tool.name}")[:64],
+            name=self._name,
             tool=tool.name,
             kind=self.kind,
             description=tool.description or tool.title or "",
@@ -115,10 +136,10 @@ class McpTool:
             origin=f"{file}/{tool.name}",
         )
 
-    def prepare(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def prepare(self, arguments: dict[str, Any], earlier: Any) -> dict[str, Any]:
         self._validate(arguments)
         self._server.tools()  # A server that is dead now must not make the write unknown.
-        return {"arguments": arguments, "key": None}
+        return {"arguments": arguments, "key": None, "repeats": same_value(arguments, earlier)}
 
     def call(self, arguments: dict[str, Any], ctx: Context, reconcile: bool) -> Any:
         self._validate(arguments)
@@ -130,24 +151,45 @@ class McpTool:
                 raise
             self._server.tools()
             result = self._server.call(self._tool.name, arguments)
-        text = "\n".join(
-            part.text if isinstance(part, TextContent) else _described(part)
-            for part in result.content
-        )
+        texts, data = [*map(_as_text, result.content)], result.structured_content
         if result.is_error:
+            text = "\n".join(texts) or json.dumps(data, ensure_ascii=False)
             # A server reports "no such file" and "crashed half-way" alike.
             certain = self.kind == "read" or self._server.options["errors_change_nothing"]
             raise SkillError(text) if certain else RuntimeError(text)
-        return text if result.structured_content is None else result.structured_content
+        return "\n".join(texts) if data is None else _with_text(data, texts)
 
     def _validate(self, arguments: dict[str, Any]) -> None:
         try:
-            faults = faults_against(self._tool.input_schema, arguments)
+            faults = validation.faults(self._tool.input_schema, arguments)
         except Exception:  # A schema that we cannot read is the server's to enforce.
             return
         if faults:
             raise SkillError(f"Bad arguments, so nothing was done. {faults}")
 
 
-def _described(part: Any) -> str:
-    return getattr(getattr(part, "resource", None), "text", None) or f"[{part.type} left out]"
+def _as_text(part: Any) -> str:
+    if isinstance(part, TextContent):
+        return part.text
+    if isinstance(part, ResourceLink):
+        return f"[{part.title or part.name}]({part.uri}) {part.description or ''}".strip()
+    if isinstance(part, EmbeddedResource):
+        return getattr(part.resource, "text", None) or f"[{part.resource.uri} left out: not text]"
+    return f"[{part.type} left out]"
+
+
+def _with_text(data: Any, texts: list[str]) -> Any:
+    """Most servers send the same data twice, and wrap what is no object in `result`."""
+    inner = data.get("result") if isinstance(data, dict) and len(data) == 1 else None
+    said = [data, inner, *(inner if isinstance(inner, list) else ())]
+    known = {json.dumps(each, sort_keys=True) for each in said}
+    if not (news := [text for text in texts if text and not _readings(text) & known]):
+        return data
+    return (data if isinstance(data, dict) else {"result": data}) | {"_text": "\n".join(news)}
+
+
+def _readings(text: str) -> set[str]:
+    try:
+        return {json.dumps(text), json.dumps(json.loads(text), sort_keys=True)}
+    except ValueError:
+        return {json.dumps(text)}

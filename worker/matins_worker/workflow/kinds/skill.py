@@ -4,6 +4,7 @@ from typing import Any
 
 from matins.db.execution.steps import Step
 from matins.outcome import Outcome
+from matins_worker.claim import Stop
 from matins_worker.failures import SkillFailed
 from matins_worker.workflow.context import StepContext
 
@@ -24,6 +25,10 @@ def call_to_success(ctx: StepContext, scope: str, name: str, arguments: dict[str
         done = ctx.journal.step(position, partial(ctx.tools.call, position, skill, arguments))
         if done.status != "error":
             break
+        if done.failed_partway and done.retry == ctx.run.retry:  # It would only be refused.
+            raise Stop(
+                Outcome.failed("skill_error", f"The step {ctx.step.id} failed: {done.error}")
+            )
         if done.attempt == ctx.run.attempts:
             raise SkillFailed(f"the step {ctx.step.id} failed: {done.error}")
     return done

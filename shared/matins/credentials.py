@@ -1,0 +1,37 @@
+"""Which of this process's environment variables are credentials, to be kept from its children."""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+
+from matins.redaction import conceal_variables, holds_secret, listed_variables
+
+# Wider than what is masked: a wrong guess costs a line in `secrets`, and corrupts no text.
+_CREDENTIAL = re.compile(
+    r"(KEYS?|TOKEN|SECRETS?|PASS(WD|WORD|PHRASE)?|_PWD|CREDS|CREDENTIALS?|COOKIE|AUTH|DSN|WEBHOOK)"
+    r"(_|\d|$)|(^|_)PAT$|DATABASE_URL|^MATINS_",
+    re.I,
+)
+_OWN_SERVERS = ("MATINS_DATABASE_URL", "MATINS_REDIS_URL", "MATINS_BROKER_URL")
+
+_declared = set(listed_variables())
+
+
+def declare(names: Collection[str]) -> None:
+    """These are credentials from now on, and their values are masked."""
+    conceal_variables(names)
+    _declared.update(names)
+
+
+def credentials(besides: Iterable[str] = ()) -> frozenset[str]:
+    """The names of those that are set."""
+    servers = {os.environ[name] for name in _OWN_SERVERS if os.environ.get(name)}
+    return frozenset(
+        name
+        for name, value in os.environ.items()
+        if name in _declared or _CREDENTIAL.search(name) or value in servers or holds_secret(value)
+    ).difference(besides)
+
+
+def environment_without(names: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in names}

@@ -1,0 +1,58 @@
+"""Takes what a skill returns to its end, so that no work is reported that has not been done."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from concurrent.futures import Future
+from contextlib import AsyncContextDecorator, ContextDecorator
+from typing import Any
+
+from matins import Unchanged
+
+_DEPTH = 3  # As in `{"sent": [send(each) for each in people]}`.
+
+
+class ScriptFailed(Exception):
+    """It ran, and may have done part of its work."""
+
+    def __init__(self, message: str, result: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+def finished(value: Any, depth: int = _DEPTH) -> Any:
+    """A coroutine or a future is waited for, and a generator becomes the list of what it yields."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Unchanged):
+        return Unchanged(finished(value.value, depth))
+    if inspect.isawaitable(value):
+        return finished(_event_loop().run_until_complete(_awaited(value)), depth)
+    if isinstance(value, Future):
+        return finished(value.result(), depth)
+    if isinstance(value, AsyncIterator):
+        return finished(_listed(value), depth)
+    if isinstance(value, Iterator):
+        return finished(list(value), depth)
+    if isinstance(value, ContextDecorator | AsyncContextDecorator):
+        raise TypeError("it returned a context manager that was never entered; use it in a `with`")
+    if depth and type(value) is dict:
+        return {key: finished(item, depth - 1) for key, item in value.items()}
+    if depth and type(value) in (list, tuple):
+        return [finished(item, depth - 1) for item in value]
+    return value
+
+
+async def _awaited(value: Awaitable[Any]) -> Any:
+    return await value
+
+
+async def _listed(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
+
+
+@functools.cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One for the host's life, so that a module's async client works from call to call."""
+    return asyncio.new_event_loop()
