@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from matins.embedded.scratch import scratch
+from matins.logs import mask_unconfigured_logs
 from matins.settings import Settings
 from matins.testing import ScriptedModel
 from matins.testing.sandbox import shared_servers
@@ -18,6 +19,7 @@ from tests.support.world import World
 pytest.register_assert_rewrite("tests.support.queues", "tests.support.floods")
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+mask_unconfigured_logs()
 
 # Tests reach no real model, and take only the servers' URLs from the developer's environment.
 SERVER_URLS = {

@@ -11,6 +11,17 @@ from structlog.typing import EventDict, Processor
 
 from matins.redaction import redact
 
+_CONTEXT: list[Processor] = [
+    structlog.contextvars.merge_contextvars,
+    structlog.processors.add_log_level,
+    structlog.processors.TimeStamper(fmt="iso", utc=True),
+    structlog.processors.format_exc_info,
+]
+
+
+def _mask(_logger: Any, _method: str, event: EventDict) -> EventDict:
+    return {redact(key): _masked(value) for key, value in event.items()}
+
 
 def _masked(value: Any) -> Any:
     """A renderer would write out any other object after the masking."""
@@ -30,8 +41,7 @@ class _Sink:
     renderer: Processor
 
     def render(self, _logger: Any, method: str, event: EventDict) -> str:
-        masked = {redact(key): _masked(value) for key, value in event.items()}
-        return str(self.renderer(None, method, masked))
+        return str(self.renderer(None, method, _mask(None, method, event)))
 
     def write(self, line: str) -> None:
         handler = self.handler
@@ -49,15 +59,15 @@ class _Sink:
 _sink = _Sink()
 
 
+def mask_unconfigured_logs() -> None:
+    """For a test's process. By default structlog masks nothing, and prints every local variable."""
+    if not structlog.is_configured():
+        structlog.configure(processors=[*_CONTEXT, _mask, structlog.dev.ConsoleRenderer()])
+
+
 def configure_logs(
     level: str, *, library_level: int | str = logging.WARNING, file: str | None = None
 ) -> None:
-    context: list[Processor] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso", utc=True),
-        structlog.processors.format_exc_info,
-    ]
     _sink.renderer = (
         structlog.dev.ConsoleRenderer(pad_event_to=20, sort_keys=False)
         if not file and sys.stderr.isatty()
@@ -66,12 +76,12 @@ def configure_logs(
     _sink.handler = WatchedFileHandler(file) if file else logging.StreamHandler(sys.__stderr__)
     _sink.handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[*context, structlog.stdlib.add_logger_name],
+            foreign_pre_chain=[*_CONTEXT, structlog.stdlib.add_logger_name],
             processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, _sink.render],
         )
     )
     structlog.configure(
-        processors=[*context, _sink.render],
+        processors=[*_CONTEXT, _sink.render],
         logger_factory=lambda *_: _sink,
         wrapper_class=structlog.make_filtering_bound_logger(level),
         cache_logger_on_first_use=True,

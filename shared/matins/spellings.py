@@ -54,6 +54,7 @@ def _escaped_or_not(piece: str) -> str:
         "".join(f"%(?:25)?{byte:02x}" for byte in utf8),
         "".join(rf"\\{{1,4}}x{byte:02x}" for byte in utf8),
         "".join(rf"\\{{1,4}}u{unit}" for unit in utf16),
+        rf"\\{{1,4}}(?:x{code:02x}|U{code:08x})",
         f"&#0*{code};|&#x0*{code:x};",
     ]
     if name := "apos" if piece == "'" else html.entities.codepoint2name.get(code):

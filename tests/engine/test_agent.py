@@ -271,7 +271,7 @@ def test_retry_carries_on_from_the_journal(site):
     assert retry(finish("acted")).verdict == "acted"
     assert "An operator has reopened" in errors(site)[0]
     assert (len(site.world.effects), site.world.visits["look"]) == (1, 2)
-    with pytest.raises(MatinsError, match="only a failed, blocked or cancelled run"):
+    with pytest.raises(MatinsError, match="only a failed, blocked, partial or cancelled run"):
         retry()
 
 

@@ -5,12 +5,14 @@ import ssl
 import subprocess
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from celery import Celery
 
 import matins.broker  # noqa: F401  (It gives Celery the transport.)
 from matins.definitions.triggers import Queue
+from matins.settings import Settings
 from matins_beat.sources import queue
 
 
@@ -46,7 +48,8 @@ def as_broker(url, _):
 
 def as_trigger(url, monkeypatch):
     monkeypatch.setenv("ORDERS", url)
-    return queue._connection(None, Queue(name="orders", url_env="ORDERS"))
+    poll = SimpleNamespace(app=SimpleNamespace(settings=Settings(broker_url=url)))
+    return queue._connection(poll, Queue(name="orders", url_env="ORDERS"))
 
 
 @pytest.mark.parametrize("connection_to", [as_broker, as_trigger])

@@ -130,7 +130,9 @@ def test_a_partial_run_is_seen_and_its_retry_does_only_what_failed(site, room):
 
     assert (run.verdict, run.reason, texts(site)) == ("acted", "partial", ["a", "c", "report"])
     assert room.said("verdict", "reason") == [("acted", "partial")]
-    assert [(c.kind, c.run) for c in concerns(site.app, list_jobs(site.app))] == [("partial", run.id)]
+    assert [(c.kind, c.run) for c in concerns(site.app, list_jobs(site.app))] == [
+        ("partial", run.id)
+    ]
     assert site.json("retry", "--job", "job") == []
 
     site.json("retry", "--reason", "partial")
@@ -179,7 +181,7 @@ def test_a_result_can_be_given_after_the_write_was_settled_without_one(site, spr
     assert "If it took effect, add --happened" in early.stderr
 
     settled = site.command("matins", "resolve", run.id, "--happened")
-    assert f"matins resolve {run.id[:8]} --result JSON" in settled.stderr
+    assert f"matins resolve {run.id[:8]} --result JSON" in settled.stdout
     assert site.work(run).reason == "template_error"
     for result in ('{"wrong": 1}', '{"number": 7}'):
         site.json("resolve", run.id, "--result", result)

@@ -99,7 +99,7 @@ def test_a_failure_that_is_carried_past_is_null_and_is_never_quiet(site, room):
     site.deliver()
 
     assert (run.verdict, stages(site, run)) == ("no-op", [("a", "failed"), ("b", "done")])
-    assert room.said("headline") == ["Nothing needed changing. It went on past failures in a."]
+    assert room.said("headline") == ["Nothing was changed. It went on past failures in a."]
     assert "refused at a" in run.details
 
 

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from matins.db.execution.past_spend import PastSpend
 from matins.maintenance import recovery
 from matins.testing import HttpError, call, finish
 from matins_worker.check import check_workspace
@@ -113,6 +114,7 @@ def test_the_day_is_a_rolling_one_and_an_event_waits_for_it(site, room):
     script = [using(NOTHING, 600, 400)]
     assert site.run(script).verdict == "no-op"
     site.db.execute("UPDATE spend SET minute = minute - interval '23 hours 50 minutes'")
+    site.app.past_spend = PastSpend()  # So many hours later, it would have counted afresh.
 
     by_hand, event, _ = (site.run(script, trigger=kind) for kind in ("manual", "event", "event"))
 

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from matins.testing import call, finish
+from matins_worker.claim import Stop
+from matins_worker.model.budget import Budget
 from matins_worker.parallel import batches
 from matins_worker.replay.commands import dry_run
 from matins_worker.replay.runner import job_on_disk
@@ -118,17 +120,28 @@ def test_voters_are_asked_at_once_and_each_holds_its_own_room(site, begin):
     assert site.db.value("SELECT sum(tokens) FROM spend") == site.get(run).tokens
 
 
-def test_voters_cannot_overspend_together(site, begin):
+def test_voters_cannot_overspend_together(site, begin, monkeypatch):
     site.config(models={"default": {"name": "m", "max_output_tokens": 1000}})
     site.job(steps=[VOTE], limits={"tokens": 2000})
-    in_flight = []
+    reserve, granted = Budget.reserve, []
+
+    def noting(*arguments):
+        try:
+            hold = reserve(*arguments)
+        except Stop:
+            granted.append(False)
+            raise
+        granted.append(True)
+        return hold
 
     def voter(_):
-        in_flight.append(site.db.value("SELECT held_tokens FROM runs"))
+        wait_for(lambda: len(granted) >= 3, "every voter to ask for room")
         return json.dumps({"yes": True})
 
+    monkeypatch.setattr(Budget, "reserve", noting)
+
     assert site.run(voter).output == {"yes": True}
-    assert (len(in_flight), max(in_flight) <= 2000) == (3, True)
+    assert (sum(granted[:3]), sum(granted)) == (1, 3)
 
 
 def test_a_childs_reads_count_in_the_order_asked(site):

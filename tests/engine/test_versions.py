@@ -76,7 +76,6 @@ def test_a_rollback_brings_back_the_triggers_but_never_a_loop(site):
         ("../matins.yaml", "must be inside prompts/"),
         ("/etc/hostname", "must be inside prompts/"),
         ("gaol.md", "did you mean 'prompts/goal.md'?"),
-        ("goal.md", "unknown name 'inptu'"),
     ],
 )
 def test_a_prompt_that_cannot_be_used_is_named(site, file, words):

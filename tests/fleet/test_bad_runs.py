@@ -68,7 +68,8 @@ def test_a_slow_pattern_or_template_ends_its_own_run_alone(site, start):
     pattern, step = map(site.wait, runs)
     gate.open()
 
-    assert (pattern.state, pattern.attempts, "`pattern`" in pattern.headline) == ("failed", 1, True)
+    assert (pattern.verdict, pattern.reason, pattern.attempts) == ("blocked", "bad_output", 1)
+    assert "`pattern`" in pattern.headline
     assert (step.reason, hooked["reason"]) == ("template_error", "template_error")
     assert ((done := site.wait(neighbour)).verdict, done.attempts) == ("no-op", 1)
     assert worker.events("lease expired") == []

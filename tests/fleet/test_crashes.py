@@ -114,8 +114,8 @@ def test_a_frozen_workers_write_cannot_land_after_its_deadline(site, celery_work
     wait_for((site.root / "started").exists)
     sleeper = holder(site.get(run), celery_worker_cluster)
     sleeper.kill("SIGSTOP")
-    hosts = psutil.Process(sleeper.process.pid).children()
-    (host,) = [host for host in still_running(hosts) if host.children()]
+    family = still_running(psutil.Process(sleeper.process.pid).children(recursive=True))
+    (host,) = [each for each in family if each.name() == "matins-host" and each.children()]
     writers = [host, *host.children(recursive=True)]
 
     assert site.wait(run).verdict == "acted"
@@ -150,12 +150,12 @@ def test_a_run_that_kills_its_worker_stops_at_its_attempts(site, start):
     site.write(
         "skills/poison.py",
         """
-        import os, signal, time
+        import psutil, time
         from matins import skill
 
         @skill.read
         def poison():
-            os.kill(os.getppid(), signal.SIGKILL)
+            psutil.Process().parent().parent().kill()
             time.sleep(60)
         """,
     )

@@ -128,7 +128,8 @@ def test_unpaid_orders_are_closed_once_in_eight_shards_though_a_worker_dies(
     run = site.wait(run, "done")
     assert (run.verdict, run.output, run.tokens) == ("acted", [40] * 8, 0)
     assert Counter(site.db.values("SELECT id FROM ledger")) == {n: 1 for n in range(401) if n % 5}
-    assert {child["id"] for child in children(site, run) if child["attempts"] == 2} == taken
+    assert set(site.db.values("SELECT id FROM runs WHERE losses = 1")) == taken
+    assert {child["attempts"] for child in children(site, run)} == {1}
     assert len(taken) == 2
     assert len({line["child"] for line in second.events("calling skill")}) == 8
 

@@ -5,8 +5,6 @@ import resource
 import subprocess
 import sys
 
-import pytest
-
 from tests.support.site import BIN
 
 EVALUATES = """
@@ -58,17 +56,16 @@ def test_templates_and_schemas(monkeypatch):
     assert [(case, line) for (case, expected), line in said if expected not in line] == []
 
 
-@pytest.fixture
 def merges():
     lines = [f"    m{n}: &m{n} {{<<: [*m{n - 1}, *m{n - 1}]}}\n" for n in range(1, 30)]
     return "memory:\n  initial:\n    m0: &m0 {a: 1}\n" + "".join(lines)
 
 
-def test_job_files(tmp_path, merges):
+def test_job_files(tmp_path):
     aliases = f"memory: {{initial: {{a: &a {'x' * 30_000}, b: [{'*a, ' * 4900}]}}}}"
     cases = {
         "aliases": (aliases, "its aliases expand to too many values"),
-        "merges": (merges, "its aliases expand to too many values"),
+        "merges": (merges(), "its aliases expand to too many values"),
         "parentheses": (f"key: '{{{{ {'(' * 2000}1{')' * 2000} }}}}'", "nested too deeply"),
         "brackets": (f"memory: {{initial: {{a: {'[' * 5000}{']' * 5000}}}}}", "nested deeper"),
         "constant": ("key: '{{ 9 ** (9 ** 9) }}{{ nobody }}'", "unknown name 'nobody'"),

@@ -1,11 +1,14 @@
 """A job file that is valid, and may not mean what its author thinks."""
 
+import re
+
 import pytest
 
 from matins.settings import Settings
 from matins_worker.check import check_workspace
 
 GOOD = "owner: sre@example.com\nagent:\n  goal: Look.\n"
+_ABOUT_SET_UP = re.compile("no channel|no model")
 
 
 @pytest.fixture
@@ -15,7 +18,7 @@ def check(tmp_path):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
         found = check_workspace(Settings(workspace=tmp_path))
-        about_jobs = [warning for warning in found.warnings if "channel" not in warning]
+        about_jobs = [warning for warning in found.warnings if not _ABOUT_SET_UP.search(warning)]
         return [*map(str, found.problems)], about_jobs
 
     return check
@@ -32,7 +35,7 @@ def check(tmp_path):
         ("memory:\n  initial: {version: 1.10}", "5: 1.10 is read as the number 1.1"),
         ("key: \uff5b\uff5b business_date \uff5d\uff5d", "4: \uff5b\uff5b is full-width"),
         ("key: business_date", "4: `key` has no {{ }}"),
-        ("triggers:\n  - cron: '*/90 * * * *'", "every: 90m"),
+        ("triggers:\n  - cron: '*/90 * * * *'", "5: */90 does not mean every 90 minutes"),
         ("timezone: Etc/GMT+8", "4: Etc/GMT+8 is 8 hours behind UTC"),
         ("secrets: [JIRA_TOKNE]", "4: `secrets` names JIRA_TOKNE, which is not set here"),
     ],

@@ -87,7 +87,11 @@ def test_keys_and_url_passwords_are_masked_and_short_values_are_not():
 
 
 def test_every_process_masks_what_its_environment_holds():
-    secrets = {"STRIPE_KEY": "sk_live_0123456789", "A_TOKEN": "token-0123456789\n", "ODD": "odd-1234"}
+    secrets = {
+        "STRIPE_KEY": "sk_live_0123456789",
+        "A_TOKEN": "token-0123456789\n",
+        "ODD": "odd-1234",
+    }
     plain = {"PROJECT_KEY": "PLATFORM-TEAM-1", "SSH_KEY": sys.executable, "REGION": "eu-central-1a"}
     program = "import sys; from matins.redaction import redact; print(*map(redact, sys.argv[1:]))"
     values = [value.strip() for value in (secrets | plain).values()]

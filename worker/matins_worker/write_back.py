@@ -22,7 +22,7 @@ def call_with_progress(app: AppContext, library: Library, name: str, delivery: D
     }
     run = runs.get(app.db, body["run"])
     try:
-        tenant = Tenant.of(app.versions.get(app.db, run.job, run.version))
+        tenant = Tenant.of(app.db, app.versions.get(app.db, run.job, run.version))
         catalogue = library.catalogue([name], _LOAD_SECONDS)
         if lack := catalogue.lacks(name):
             raise SendError(lack)

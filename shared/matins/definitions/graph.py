@@ -1,6 +1,7 @@
 """Which steps wait for which, and what is wrong with a job's graph. Pure."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
 from operator import or_
@@ -36,7 +37,8 @@ class Graph:
         return [each for each in self.steps if each == id or self.precedes(id, each)]
 
     def precedes(self, earlier: str, later: str) -> bool:
-        return earlier in self.steps and bool(self._ancestors[later] >> self._places[earlier] & 1)
+        ancestors = self._ancestors.get(later, -1)  # Behind a cycle, which is a fault of its own.
+        return earlier in self.steps and bool(ancestors >> self._places[earlier] & 1)
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -46,9 +48,14 @@ class Graph:
     def _ancestors(self) -> dict[str, int]:
         """A bit for each step: as sets, those of a long chain would take gigabytes."""
         found: dict[str, int] = {}
-        for id in TopologicalSorter(self.needs).static_order():
-            known = (need for need in self.needs.get(id, ()) if need in self.steps)
-            found[id] = reduce(or_, (found[need] | 1 << self._places[need] for need in known), 0)
+        order = TopologicalSorter(self.needs)
+        with suppress(CycleError):
+            order.prepare()
+        while ready := order.get_ready():
+            for id in ready:
+                known = (need for need in self.needs.get(id, ()) if need in self.steps)
+                found[id] = reduce(or_, (found[n] | 1 << self._places[n] for n in known), 0)
+            order.done(*ready)
         return found
 
 
@@ -66,7 +73,6 @@ def graph_faults(steps: Sequence[StepSpec]) -> Faults:
         cycle = error.args[1]
         index = min(first[id] for id in cycle if graph.steps[id].needs)
         yield ("steps", index, "needs"), f"these steps wait for each other: {' -> '.join(cycle)}"
-        return
     for index, step in enumerate(steps):
         for at, message in _step_faults(step, graph):
             yield ("steps", index, *at), message

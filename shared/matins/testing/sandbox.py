@@ -17,6 +17,7 @@ from matins.db.system import outbox
 from matins.db.workflow import externals, items, stages
 from matins.definitions.config import NEVER_OPENS, Config, Model, Price, Routes
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
+from matins.logs import mask_unconfigured_logs
 from matins.operations.memory import read_memory
 from matins.operations.revisions.apply import apply_jobs
 from matins.runs import approvals, callbacks
@@ -72,6 +73,7 @@ class Sandbox:
         )
 
     def __enter__(self) -> Self:
+        mask_unconfigured_logs()
         with ExitStack() as stack:
             self._model = stack.enter_context(ScriptedModel())
             # matins.yaml is left unread: a test must need no secret, and reach no real service.

@@ -27,12 +27,16 @@ class ForkServer:
         self._root, self._preload = root, preload
         self._lock = threading.Lock()
         self._running: tuple[Child, socket.socket] | None = None
+        self._withheld: frozenset[str] = frozenset()
 
     def fork(self, descriptors: Sequence[int]) -> int:
         """The new process's id, which is also its group's. Raises OSError."""
         with self._lock:
-            if self._running and not self._running[0].alive:
+            # A process keeps the variables that it began with, and so does each of its forks.
+            withheld = credentials()
+            if self._running and not (self._running[0].alive and withheld <= self._withheld):
                 self._stop()
+            self._withheld |= withheld
             self._running = self._running or self._start()
             return int(self._ask(b"fork", descriptors) or 0)
 
@@ -70,7 +74,7 @@ class ForkServer:
                 pass_fds=[theirs.fileno()],
                 stdout=subprocess.DEVNULL,
                 cwd=self._root,
-                env=environment_without(credentials()),
+                env=environment_without(self._withheld),
                 own_session=False,
             ), control
 

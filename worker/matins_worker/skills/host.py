@@ -13,9 +13,10 @@ from typing import Any, Self
 
 import structlog
 
-from matins.credentials import credentials, environment_without
+from matins.credentials import credentials, declare, environment_without
+from matins.db.database import Sql
 from matins.db.execution.logs import MOST_LINES, Line
-from matins.db.registry.jobs import Version
+from matins.db.registry.jobs import Version, secret_variables
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.lanes import Lane
 from matins.durations import format_duration
@@ -53,9 +54,11 @@ class Tenant:
     server: str | None = None  # Each MCP server has hosts of its own.
 
     @classmethod
-    def of(cls, version: Version, lane: str | None = None) -> Self:
-        allowed = version.job.secrets
-        return cls(lane, version.name, frozenset() if allowed is None else credentials(allowed))
+    def of(cls, sql: Sql, version: Version, lane: str | None = None) -> Self:
+        if version.job.secrets is None:
+            return cls(lane, version.name)
+        declare(secret_variables(sql))  # Another job may just have named one.
+        return cls(lane, version.name, credentials(besides=version.job.secrets))
 
 
 class Host:

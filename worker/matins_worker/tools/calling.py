@@ -53,7 +53,7 @@ class SkillCaller:
 
     @cached_property
     def _tenant(self) -> Tenant:
-        return Tenant.of(self.claim.version, self.claim.run.lane)
+        return self.claim.query(lambda db: Tenant.of(db, self.claim.version, self.claim.run.lane))
 
     def read(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
         self.journal.checkpoint()
