@@ -12,14 +12,19 @@ _CREDENTIAL = re.compile(
     r"(_|\d|$)|(^|_)PAT$|DATABASE_URL|^MATINS_",
     re.I,
 )
+_ACCOUNT = re.compile(r"(^|_)(USER|USERNAME|LOGIN|EMAIL|HOST|REGION)$")
+_WORD = re.compile(r"[A-Za-z][a-z]{,10}")
 _OWN_SERVERS = ("MATINS_DATABASE_URL", "MATINS_REDIS_URL", "MATINS_BROKER_URL")
 
 _declared = set(listed_variables())
 
 
 def declare(names: Collection[str]) -> None:
-    """These are credentials from now on, and their values are masked."""
-    conceal_variables(names)
+    """These are credentials from now on. Masking is for every job, so a user's name or a plain
+    word is left out of that: one job could otherwise corrupt another's text.
+    """
+    unlocking = (name for name in names if not _ACCOUNT.search(name))
+    conceal_variables(name for name in unlocking if not _WORD.fullmatch(os.environ.get(name, "")))
     _declared.update(names)
 
 

@@ -12,14 +12,19 @@ from matins.spellings import Spelling, spellings
 MASK = "[masked secret]"
 _SECRET_NAME = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|TOKEN|SECRET|PASSWORD)$", re.I)
 _SECRET_VARIABLE = re.compile(r"_(KEY|PASS|PWD|PAT|CREDENTIALS?)$|PASS(WD|PHRASE)$", re.I)
+_ISSUED = re.compile(r"(sk[-_]|rk_live_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abp]-)[\w-]{16,}")
 # These name a thing, and unlock nothing.
 _PLAIN_KEY = re.compile(
     r"(^|_)(CACHE|GPG|ISSUE|OBJECT|PARTITION|PRIMARY|PROJECT|PUBLIC|SORT|SPACE)_KEY$", re.I
 )
+# A routing key, a path, or a ticket.
+_PLAIN_VALUE = re.compile(r"[~./]*[a-z0-9_-]{1,24}([./]+[a-z0-9_-]{1,24})+|[A-Z]+-\d+")
 _CREDENTIAL_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|PWD|AUTH|COOKIE|CRED|(^|[_-])PAT$", re.I)
-# A match must not run from a URL's port on to some later e-mail address.
+# A match must not run from a URL's port, or through another field, on to an e-mail address.
 _URL_PASSWORD = re.compile(
-    r"(://[\w.~%+-]{0,200}:)(?!\d{1,5}[),;'|}])([\w.~%!$&*+=^(),;:'|{}-]{1,500})(?=@)", re.ASCII
+    r"(://[\w.~%+-]{0,200}:)(?!\d{1,5}[),;'|}]|\w{1,20}[,;]\w{1,40}=)"
+    r"([\w.~%!$&*+=^(),;:'|{}-]{1,500})(?=@)",
+    re.ASCII,
 )
 
 # Short values are left alone: masking a password of "postgres" would corrupt honest text.
@@ -108,8 +113,13 @@ def _conceal_environment() -> None:
     for name, value in os.environ.items():
         _conceal_password_in(value)
         # Such a variable often gives the path of a file that holds the secret.
-        is_path = value.startswith(("/", "~/", "./")) and os.path.exists(value)  # noqa: PTH110
-        likely = _SECRET_VARIABLE.search(name) and not _PLAIN_KEY.search(name) and not is_path
+        is_path = "/" in value and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
+        plain = (
+            is_path
+            or _PLAIN_KEY.search(name)
+            or ("PASS" not in name and _PLAIN_VALUE.fullmatch(value))
+        )
+        likely = (_SECRET_VARIABLE.search(name) and not plain) or _ISSUED.fullmatch(value.strip())
         if (likely or is_secret_name(name)) and len(value.strip()) >= _SHORTEST_GUESSED:
             conceal(value)
 

@@ -24,7 +24,7 @@ RESULTS = """SELECT arguments->>'strand' AS strand, result::text FROM steps
              WHERE kind IN ('read', 'write') AND result::text LIKE '%serial-%'"""
 STORED_TEXT = """SELECT steps::text FROM steps JOIN runs ON id = run_id WHERE job = 'rogue'
                  UNION ALL SELECT runs::text FROM runs WHERE job = 'rogue'
-                 UNION ALL SELECT run_logs::text FROM run_logs"""
+                 UNION ALL SELECT text FROM logs"""
 
 
 class Evidence:
@@ -61,7 +61,7 @@ class Evidence:
     def endings(self):
         for run in self.runs.values():
             allowed = [("done", None), ("waiting", "unknown_write")]
-            allowed += [("failed", run.reason)] * (run.job == "rogue")
+            allowed += [("failed", run.reason), ("done", "bad_output")] * (run.job == "rogue")
             allowed += [("failed", "worker_lost"), ("failed", "model_error")]
             allowed += [("skipped", "overlap")] * (run.job == "clock-skip")
             # A skill whose host is killed before its write begins is an error to the model.

@@ -2,6 +2,7 @@
 
 import pytest
 
+from matins.maintenance.triggers import admit_chained
 from matins.operations.attention import concerns
 from matins.operations.listings import list_jobs
 from matins.testing import call, finish
@@ -9,7 +10,8 @@ from tests.support.flows import children, look, texts, write
 
 SKILLS = """
     from concurrent.futures import ThreadPoolExecutor
-    from contextlib import contextmanager
+    from contextlib import closing
+    import sqlite3
     from typing import Any
     from pydantic import BaseModel
     from matins import Context, skill
@@ -36,6 +38,11 @@ SKILLS = """
     @skill.write
     def submits(ctx: Context):
         return ThreadPoolExecutor().submit(probes.act, ctx, "submits")
+
+    @skill.write
+    def inserts():
+        with closing(sqlite3.connect(":memory:")) as db:
+            return db.execute("CREATE TABLE orders (id)")
 
     class Change(BaseModel):
         title: str
@@ -69,6 +76,12 @@ def test_a_write_that_returns_its_work_undone_has_it_done(site):
 
     assert (run.verdict, texts(site)) == ("acted", names)
     assert site.steps(run)[1].result == [{"number": 1}]
+
+
+def test_a_write_that_returns_a_closed_cursor_was_still_made(site):
+    site.job()
+
+    assert site.run([call("inserts"), finish("acted")]).verdict == "acted"
 
 
 @pytest.mark.parametrize(
@@ -157,6 +170,75 @@ def test_steps_that_were_gone_past_are_retried_in_order(site):
     assert (site.work(run).reason, texts(site)) == (None, ["a", 'b after {"number": 1}'])
 
 
+def test_a_retry_runs_what_was_skipped_and_names_what_it_cannot_redo(site):
+    fetch = look("fetch", on_fail="continue", retries=0)
+    site.job(
+        steps=[fetch, write("store", **{"if": "steps.fetch"}), write("mail", "{{ steps.store }}!")]
+    )
+    site.world.faults["fetch"] = ["refuse"]
+    run = site.run([])
+
+    site.json("retry", run.id)
+    run = site.work(run)
+
+    assert (run.reason, texts(site)) == ("partial", ["None!", "store"])
+    assert run.headline.endswith("Not redone, and so without what the retry mended: mail.")
+
+
+@pytest.mark.parametrize(
+    ("over", "faults", "sent", "reason"),
+    [
+        ("steps.fetch", [], ["a", "b"], None),
+        ("steps.fetch | select | list", [], ["a"], "partial"),
+        ("steps.fetch | select | list", ["refuse"], ["a"], "partial"),
+    ],
+)
+def test_a_list_made_from_a_mended_one_is_renewed_or_stays_partial(
+    site, over, faults, sent, reason
+):
+    fetch = each("'ab' | list", look("fetch") | {"with": {"at": "{{ item }}"}})
+    site.job(steps=[fetch, each(over, write("send", "{{ item.saw }}"))])
+    site.world.faults.update({"b": ["refuse"], "before effect": [*faults]})
+    run = site.run([])
+
+    site.json("retry", run.id)
+
+    assert (site.work(run).reason, texts(site)) == (reason, sent)
+
+
+def test_a_retry_does_not_go_back_over_work_that_is_done(site):
+    verify = {"id": "verify", "rule": "false", "on_fail": {"back_to": "charge", "then": "continue"}}
+    site.job(steps=[write("charge"), verify, write("report")])
+    run = site.run([])
+
+    site.json("retry", run.id)
+
+    assert (site.work(run).reason, texts(site)) == ("partial", ["charge", "charge", "report"])
+
+
+def test_a_retry_does_not_fire_a_follower_twice(site):
+    site.job(steps=[write("a", on_fail="continue", retries=0), write("b")])
+    site.job("follow", triggers=[{"job": "job"}], steps=[write("invoice")])
+    site.world.faults["before effect"] = ["refuse"]
+    run = site.run([])
+    site.json("retry", run.id)
+    site.work(run)
+
+    admit_chained(site.app)
+
+    assert [run.firings for run in site.runs("follow")] == [2]
+
+
+def test_a_write_beside_a_failed_one_does_not_put_it_right(site):
+    site.job()
+    site.world.faults["before effect"] = ["refuse"]
+    both = [call("ask", text=name) for name in ("first", "second")]
+
+    run = site.run([both, finish("acted", "Mailed both.")])
+
+    assert (run.verdict, run.reason) == ("acted", "partial")
+
+
 def test_an_agent_that_goes_on_past_a_failed_write_is_partial(site):
     site.job()
     site.world.faults["before effect"] = ["refuse"]
@@ -188,6 +270,24 @@ def test_a_result_can_be_given_after_the_write_was_settled_without_one(site, spr
     site.json("retry", run.id)
 
     assert (site.work(run).verdict, texts(site)) == ("acted", ["pay", "receipt 7"])
+
+
+def test_items_that_start_after_a_correction_get_the_new_result(site):
+    each_item = {"items": "'ab' | list", "concurrency": 1}
+    mail = write("mail", "{{ item }} {{ steps.pay.number }}", for_each=each_item)
+    site.job(steps=[write("pay"), mail])
+    site.world.faults["after effect"] = ["raise", "raise"]
+    run = site.run([])
+    site.json("resolve", run.id, "--happened", "--result", '{"number": 1}')
+    site.work(run)
+
+    site.json("resolve", run.id, "--result", '{"number": 7}')
+    site.json("resolve", run.id, "--happened")
+    site.work(run)
+
+    assert texts(site) == ["pay", "a 1", "b 7"]
+    late = site.command("matins", "resolve", run.id, "--happened", "--result", "1", check=False)
+    assert "give --result alone" in late.stderr
 
 
 def test_the_result_that_a_skill_gave_cannot_be_replaced(site):

@@ -10,6 +10,7 @@ from matins.db.execution import leases, lock_queue, steps, writes
 from matins.db.execution.leases import LeaseLost
 from matins.db.execution.spend import Account, Amount
 from matins.errors import DatabaseUnavailable
+from matins.maintenance import recovery
 from matins.outcome import Outcome
 from matins.runs.transitions import release, release_alone
 from tests.support.waiting import wait_for
@@ -92,3 +93,16 @@ def test_a_process_frozen_inside_a_transaction_loses_its_locks(site, claimed):
             site.pass_time(claimed)
 
     assert site.get(claimed).state == "queued"
+
+
+def test_runs_that_lose_a_worker_together_are_charged_only_from_the_fifth_time(site):
+    site.job(lock="{{ key }}", limits={"attempts": 1})
+    pair, states = [site.fire(), site.fire()], []
+
+    for number in range(5):
+        for run in pair:
+            assert leases.claim(site.db, run.id, f"worker{number}", -MINUTE)
+        recovery.rescue_expired(site.app)
+        states.append({site.get(run).state for run in pair})
+
+    assert states == [{"queued"}] * 4 + [{"failed"}]

@@ -215,6 +215,14 @@ class TestSecrets:
     def test_a_job_without_the_key_gets_all(self, results):
         assert self.names <= set(results("a", call("state"))[0]["env"])
 
+    def test_listing_a_plain_word_does_not_mask_it_for_others(self, site, results, monkeypatch):
+        monkeypatch.setenv("REPORT_ROLE", "reporting")
+        results("a", call("state"), secrets=["REPORT_ROLE"])
+
+        results("b", call("ask", text="The reporting period has closed."))
+
+        assert texts(site) == ["The reporting period has closed."]
+
     def test_a_new_version_does_not_get_the_old_ones_host(self, results):
         results("a", call("state"), secrets=["JIRA_TOKEN"])
 
@@ -249,4 +257,4 @@ class TestSecrets:
 
         headline = site.claim(site.fire()).headline
 
-        assert "skills/pay.py needs STRIPE_KEY: add it to the job's `secrets`" in headline
+        assert "STRIPE_KEY is withheld: add it to the job's `secrets`" in headline

@@ -9,6 +9,7 @@ name: audit
 description: Audit the project.
 ---
 Run `python ${CLAUDE_SKILL_DIR}/scripts/scan.py`, and then `python scripts/own.py`.
+Its source is at https://example.com/main/scripts/own.py
 """
 CWD = "import os; print(os.getcwd(), end='')"
 FAILS = "echo ran >> ledger; echo 'disk full' >&2; exit 1"
@@ -73,17 +74,19 @@ def test_it_runs_wherever_it_is_in_the_folder_and_however_it_imports(site, folde
 def test_a_missing_interpreter_is_named_and_nothing_outside_the_folder_runs(site, folder):
     site.write(folder / "a.ps1", "#!/usr/bin/env no-such-shell\n")
 
-    missing, outside = results(site, script("a.ps1"), script("../probes.py"))
+    missing, *absent = results(site, *map(script, ("a.ps1", "../probes.py", "dry/a.ps1")))
 
     assert missing["error"] == "a.ps1 needs the program no-such-shell, which is not on the PATH."
-    assert "no file" in outside["error"]
+    assert ["no file" in result["error"] for result in absent] == [True, True]
 
 
 def test_one_that_fails_is_no_success_and_is_not_run_again_until_a_retry(site, folder):
     agent = {"skills": ["audit_script"], "requires": ["audit_script"]}
     failing = script("scripts/fails.sh")
 
-    first, second = results(site, failing, failing, agent=agent)[:2]
+    first, second = results(site, failing, script("./scripts/fails.sh", cwd="skill"), agent=agent)[
+        :2
+    ]
 
     (run,) = site.runs()
     assert first["error"] == "fails.sh exited with status 1: disk full"
@@ -91,6 +94,14 @@ def test_one_that_fails_is_no_success_and_is_not_run_again_until_a_retry(site, f
     assert (run.verdict, run.reason) == ("blocked", "missing_evidence")
     assert run.headline.startswith("audit_script failed: ")
     assert (folder / "ledger").read_text() == "ran\n"
+
+
+def test_another_scripts_success_does_not_hide_it(site, folder):
+    site.write(folder / "scripts/own.py", CWD)
+
+    results(site, script("scripts/fails.sh"), script("scripts/own.py"))
+
+    assert site.runs()[0].reason == "partial"
 
 
 def test_reading_the_instructions_is_no_evidence(site, folder):

@@ -63,11 +63,13 @@ def merges():
 
 def test_job_files(tmp_path):
     aliases = f"memory: {{initial: {{a: &a {'x' * 30_000}, b: [{'*a, ' * 4900}]}}}}"
+    branches = "".join(f"{{% set a{n} = 1 %}}{{% if now %}}{{% endif %}}" for n in range(2000))
     cases = {
         "aliases": (aliases, "its aliases expand to too many values"),
         "merges": (merges(), "its aliases expand to too many values"),
         "parentheses": (f"key: '{{{{ {'(' * 2000}1{')' * 2000} }}}}'", "nested too deeply"),
         "brackets": (f"memory: {{initial: {{a: {'[' * 5000}{']' * 5000}}}}}", "nested deeper"),
+        "branches": (f"key: '{branches}'", "too many branches and names"),
         "constant": ("key: '{{ 9 ** (9 ** 9) }}{{ nobody }}'", "unknown name 'nobody'"),
     }
     (tmp_path / "jobs").mkdir()

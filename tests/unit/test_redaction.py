@@ -79,7 +79,9 @@ def test_text_with_no_secret_is_unchanged(text):
 def test_keys_and_url_passwords_are_masked_and_short_values_are_not():
     only_secret("sk-a-made-up-key")
     conceal("short")
-    honest = "short http://a:80/b@c (http://a:80),me@example.com"
+    honest = (
+        "short http://a:80/b@c (http://a:80),me@example.com url=http://a:http,to=me@example.com"
+    )
 
     masked = redact_data({"sk-a-made-up-key": ["redis://:p(w)@db:1/0", honest, 3]})
 
@@ -88,11 +90,17 @@ def test_keys_and_url_passwords_are_masked_and_short_values_are_not():
 
 def test_every_process_masks_what_its_environment_holds():
     secrets = {
-        "STRIPE_KEY": "sk_live_0123456789",
+        "STRIPE_KEY": "live_0123456789",
+        "BOT": "xoxb-0123456789-abcdef",
         "A_TOKEN": "token-0123456789\n",
         "ODD": "odd-1234",
     }
     plain = {"PROJECT_KEY": "PLATFORM-TEAM-1", "SSH_KEY": sys.executable, "REGION": "eu-central-1a"}
+    plain |= {
+        "ROUTING_KEY": "orders.created",
+        "S3_KEY": "reports/daily.csv",
+        "EPIC_KEY": "PLATFORM-12345",
+    }
     program = "import sys; from matins.redaction import redact; print(*map(redact, sys.argv[1:]))"
     values = [value.strip() for value in (secrets | plain).values()]
 
@@ -102,4 +110,4 @@ def test_every_process_masks_what_its_environment_holds():
         text=True,
     )
 
-    assert printed == " ".join([MASK] * 3 + values[3:]) + "\n"
+    assert printed == " ".join([MASK] * 4 + values[4:]) + "\n"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from pathlib import Path
 
 from matins.definitions.catalogue import Catalogue
@@ -79,6 +80,8 @@ def _unset_secrets(file: JobFile) -> Iterator[str]:
     for name in file.job.secrets or ():
         if name not in os.environ:
             why = f"`secrets` names {name}, which is not set here; the workers must have it"
+            if alike := get_close_matches(name, os.environ, n=1, cutoff=0.85):
+                why += f", unless you meant {alike[0]}"
             yield str(file.document.problem(("secrets",), why))
 
 

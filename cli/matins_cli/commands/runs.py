@@ -135,6 +135,7 @@ def resolve(
     as_json: JsonFlag = False,
 ) -> None:
     """Say what became of a write whose outcome is unknown, or give its result later."""
+    from matins.db.execution import events
     from matins.operations import settling
 
     if happened and did_not:
@@ -146,6 +147,9 @@ def resolve(
             app, run_id, happened=answer, result=value, write_id=write, by=operator()
         )
         print_brief(app, run, as_json)
+        if not as_json and answer is None:
+            *_, given = (e for e in events.of_run(app.db, run.id) if e.kind == "resolved")
+            output.note(f"{given.note}. Steps that are done are not redone.")
     if not as_json and happened and result is None:
         output.note(f"If a later step needs its result: matins resolve {run.id[:8]} --result JSON")
     elif not as_json and result is not None and run.finished_at and run.verdict not in SUCCESSES:

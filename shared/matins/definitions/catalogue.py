@@ -67,3 +67,8 @@ class Catalogue:
         if broken := dict.fromkeys(problem.file for problem in self.problems):
             return f"unknown skill {pattern!r}; if it is in {' or '.join(broken)}, fix that first"
         return f"unknown skill {pattern!r}; {suggest(pattern, self.skills)}"
+
+
+def script_name(arguments: Any) -> str:
+    """Of a call to a folder's scripts. Its path can be spelt in many ways."""
+    return str(arguments["script"]).rpartition("/")[2]

@@ -40,6 +40,20 @@ class Graph:
         ancestors = self._ancestors.get(later, -1)  # Behind a cycle, which is a fault of its own.
         return earlier in self.steps and bool(ancestors >> self._places[earlier] & 1)
 
+    def reads(self, later: str, earlier: str) -> bool:
+        """Whether what one step does can depend on the other's output."""
+        if not self.precedes(earlier, later):
+            return False
+        step = self.steps[later]
+        if step.kind in ("agent", "ask") and step.sees is None and not step.for_each:
+            return True
+        templates = templates_in(step.model_dump(mode="json", exclude_unset=True))
+        return any(
+            earlier in (keys_used(text, "steps") or {earlier})
+            for _, text in templates
+            if "steps" in names_used(text)
+        )
+
     @cached_property
     def _places(self) -> dict[str, int]:
         return {id: place for place, id in enumerate(self.steps)}

@@ -20,6 +20,7 @@ _CHEAP_NODES = (
 )
 _CHEAP_CALLS = {"default", "length", "lower", "upper", "trim", "defined", "undefined", "none"}
 _OTHER_LANGUAGES = re.compile(r"\$\{|\{\{-?\s*([.$]|(range|end|if|with|else|define|include)\b)")
+_MOST_EFFORT = 100_000
 RAW_ADVICE = "to keep shell or Go syntax as text, put it between {% raw %} and {% endraw %}"
 
 
@@ -57,6 +58,8 @@ def outline(source: str) -> Outline:
     try:
         tree = _reader.parse(source)
         parts = list(tree.find_all(nodes.Node))
+        if _effort(parts) > _MOST_EFFORT:
+            raise TemplateMistake("this template has too many branches and names; split it", source)
         needed = meta.find_undeclared_variables(tree)
     except jinja2.TemplateSyntaxError as error:
         why = f"not a valid template: {str(error.message).rstrip('.')}"
@@ -84,6 +87,12 @@ def swallowed_shell(source: str) -> str | None:
     except jinja2.TemplateSyntaxError:
         pass
     return None
+
+
+def _effort(parts: list[nodes.Node]) -> int:
+    """Jinja copies all its names at every branch as it compiles."""
+    branches = sum(isinstance(node, nodes.If | nodes.For) for node in parts)
+    return branches * len({node.name for node in parts if isinstance(node, nodes.Name)})
 
 
 def _keys(parts: list[nodes.Node]) -> dict[str, set[str]]:

@@ -16,6 +16,9 @@ from matins.runs.transitions import release, resume_if_free
 
 log = structlog.get_logger()
 
+# Even a process of its own does not save a worker whose whole container is killed for memory.
+_MOST_FREE_LOSSES = 2 * leases.LOSSES_TO_SET_ASIDE
+
 # Longer than a message needs to get from the commit, through the broker, to a claim.
 _IN_TRANSIT = timedelta(seconds=2)
 
@@ -44,7 +47,7 @@ def rescue_expired(app: AppContext) -> None:
 def _after_loss(run: Run, loss: leases.Loss) -> Outcome:
     """It has waited a whole lease already, so there is no backoff."""
     cause = f"worker {run.worker} stopped renewing its lease."
-    if loss.in_company and loss.in_a_row <= leases.LOSSES_TO_SET_ASIDE:
+    if loss.in_company and loss.in_a_row <= _MOST_FREE_LOSSES:
         return Outcome.later(f"The {cause} It had other runs too, so this costs no attempt.")
     return Outcome.retry(
         "worker_lost", f"the {cause}", attempt=run.attempts, of=run.max_attempts, delay=timedelta()

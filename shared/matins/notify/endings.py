@@ -11,7 +11,7 @@ from matins.db.registry.jobs import Version
 from matins.db.system import audit
 from matins.notify.messages import Message, post
 from matins.notify.policy import decide
-from matins.notify.written import writes_in_brief
+from matins.notify.written import call_in_brief, writes_in_brief
 from matins.outcome import Outcome
 
 _FAILURES_TO_PAUSE = 5
@@ -89,7 +89,9 @@ def _announce_unknown(tx: Transaction, app: AppContext, run: Run, write: writes.
         event="unknown_write",
         headline=f"Nobody knows whether {write.skill} happened.",
         details=f"{write.error or 'Its worker was lost during the call.'}\n\nFind out, then run "
-        f"`matins resolve {run.id[:8]}` with `--happened` or `--did-not-happen`.",
+        f"`matins resolve {run.id[:8]}` with `--happened` or `--did-not-happen`. If a later step "
+        "needs its result, add `--result JSON`.",
+        writes=(call_in_brief(write.skill, write.arguments) + ": unknown",),
     )
     # Many runs can park on one keyed write. It is news again only if it has been sent again.
     once = ("unknown", write.id, write.sender_run, write.sender_epoch)

@@ -34,14 +34,18 @@ def _repeats(call: WriteCall, earlier: WriteCall) -> bool:
     return replace(call, status=earlier.status) == earlier
 
 
-def _line(call: WriteCall) -> str:
+def call_in_brief(skill: str, arguments: dict[str, Any] | None) -> str:
     given = [
         f"{name}={MASK if is_secret_name(name) else _brief(value)}"
-        for name, value in (call.arguments or {}).items()
+        for name, value in (arguments or {}).items()
     ]
     shown = given[:_MOST_ARGUMENTS] + ["…"] * (len(given) > _MOST_ARGUMENTS)
+    return _code(f"{skill}({', '.join(shown)})")
+
+
+def _line(call: WriteCall) -> str:
     ending = f": failed with {_code(_brief(call.error))}" if call.status == "error" else None
-    return _code(f"{call.name}({', '.join(shown)})") + (ending or _ENDINGS[call.status])
+    return call_in_brief(call.name, call.arguments) + (ending or _ENDINGS[call.status])
 
 
 def _brief(value: Any) -> str:

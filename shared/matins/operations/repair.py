@@ -4,11 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from matins.app_context import AppContext
+from matins.db.database import Transaction
 from matins.db.execution import lookups, runs, writes
 from matins.db.execution.runs import Run
 from matins.db.registry import jobs
 from matins.db.system import audit
 from matins.db.workflow import stages
+from matins.definitions.graph import Graph
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.outcome import PARTIAL, SUCCESSES, Outcome
 from matins.runs import states
@@ -41,11 +43,25 @@ def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run
         if afresh:
             runs.start_afresh(tx, run.id, version)
         elif run.reason == PARTIAL:
-            stages.reopen_short(tx, run)
+            _reopen_short_stages(tx, run, version.job.graph)
         note = f"Reopened afresh, on version {version.number}." if afresh else "Reopened."
         move(tx, app, run, "retry", Outcome.later(note), actor=by)
         audit.add(tx, by, "retry", run.job, run_id=run.id, note=note)
     return runs.get(app.db, run.id)
+
+
+def _reopen_short_stages(tx: Transaction, run: Run, graph: Graph) -> None:
+    """The failures that the run went on past, and the steps that it skipped after them."""
+    current = [
+        stage
+        for stage in stages.of_run(tx, run.id)
+        if stage.first_retry == run.first_retry and not stage.superseded
+    ]
+    again = {stage.step: stage.id for stage in current if stage.fell_short}
+    for stage in (stage for stage in current if stage.state == "skipped"):
+        if any(graph.precedes(step, stage.step) for step in again):
+            again[stage.step] = stage.id
+    stages.reopen(tx, [*again.values()])
 
 
 def _admit_again(app: AppContext, failed: Run, event: dict[str, Any], by: str) -> Run:

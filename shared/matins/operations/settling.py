@@ -10,6 +10,7 @@ from matins.db.execution.writes import Write
 from matins.db.system import audit
 from matins.db.workflow import items, stages
 from matins.errors import MatinsError
+from matins.notify.written import call_in_brief
 from matins.operations.repair import refusal
 from matins.outcome import SUCCESSES
 from matins.payloads import check_payload
@@ -43,13 +44,14 @@ def resolve(
     with changing(app, runs.find(app.db, run_id)) as (tx, run):
         if happened is not None and (write := _unknown_write(tx, run, write_id)):
             note = _settle(tx, run, write, happened, result)
-        elif happened is None or (result is not None and not write_id):
+        elif happened is None:
             note = _correct(tx, app, run, _settled_by_hand(tx, run, write_id), result)
         else:
             why = (
                 "that write is settled" if write_id else "it has no write whose outcome is unknown"
             )
-            raise refusal(run, why)
+            advice = ". To correct an earlier result, give --result alone" * (result is not None)
+            raise refusal(run, why + advice)
         events.add(tx, run.id, "resolved", by, note)
         audit.add(tx, by, "resolve", run.job, run_id=run.id, note=note)
     resume_if_free(app, run)
@@ -95,7 +97,7 @@ def _correct(tx: Transaction, app: AppContext, run: Run, write: Write, result: A
     """Wherever a later step would read it from. What has used the old result is not redone."""
     busy = any(child.state != "waiting" for child in items.live_children(tx, run.root_id))
     if busy or runs.is_in_use(tx, run.root_id):
-        raise refusal(run, "it is executing. Give the result once it has stopped, or waits")
+        raise refusal(run, "it, or one of its items, is still at work. Give the result after that")
     writes.give_result(tx, write, result)
     steps.set_result(tx, write.run_id, write.position, result)
     maker = runs.get(tx, write.run_id)
@@ -111,4 +113,4 @@ def _correct(tx: Transaction, app: AppContext, run: Run, write: Write, result: A
     for stage in made_by:
         if (stage.kind, stage.state) == ("skill", "done"):
             stages.set_output(tx, stage, result)
-    return f"{write.skill} was given a result"
+    return f"{call_in_brief(write.skill, write.arguments)} was given a result"

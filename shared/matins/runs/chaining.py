@@ -10,15 +10,15 @@ from matins.db.database import Sql
 from matins.db.execution.runs import Run
 from matins.db.registry import chaining
 from matins.db.workflow.stages import Stage
-from matins.outcome import Outcome
+from matins.outcome import SUCCESSES, Outcome
 
 
 def chain_ending(sql: Sql, run: Run, outcome: Outcome) -> None:
     """A run with no structured output hands on its report."""
     report = {"headline": outcome.headline, "details": outcome.details}
     output = report if outcome.output is None else outcome.output
-    # `matins retry` can make a run end more than once, and each ending is an event.
-    _chain(sql, run, f"{run.id}/{run.retry}", None, outcome.verdict or outcome.state, output)
+    verdict = outcome.verdict or outcome.state
+    _chain(sql, run, _event_id(run, run.id, verdict), None, verdict, output)
 
 
 def chain_stage(sql: Sql, run: Run, stage: Stage) -> None:
@@ -26,7 +26,17 @@ def chain_stage(sql: Sql, run: Run, stage: Stage) -> None:
     if stage.state in ("done", "failed"):
         report = {"headline": stage.summary, "details": stage.details}
         output = report if stage.state == "failed" else stage.output
-        _chain(sql, run, f"{stage.id}/{stage.retry}", stage.step, stage.verdict or "failed", output)
+        verdict = stage.verdict or "failed"
+        _chain(sql, run, _event_id(run, stage.id, verdict), stage.step, verdict, output)
+
+
+def _event_id(run: Run, subject: str, verdict: str) -> str:
+    """`matins retry` can make it end more than once. Each bad ending is an event, but the success
+    that completes a partial one is a repeat, or a follower would do its work twice.
+    """
+    if verdict in SUCCESSES:
+        return f"{subject}/{run.first_retry}/done"
+    return f"{subject}/{run.retry}"
 
 
 def _chain(sql: Sql, run: Run, id: str, step: str | None, verdict: str, output: Any) -> None:

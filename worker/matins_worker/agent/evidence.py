@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from matins.db.execution.steps import NewStep
+from matins.db.execution.steps import NewStep, Step
+from matins.definitions.catalogue import script_name
 from matins.outcome import PARTIAL, Outcome
 from matins_worker.skills.builtins import BUILTINS
 
@@ -45,18 +46,26 @@ def why_no_write(
     return None
 
 
-def first_failure(steps: Sequence[NewStep]) -> NewStep | None:
-    """The first failed call to a skill that has not worked since."""
-    failures: dict[str, NewStep] = {}
-    for step in (step for step in steps if step.kind in ("read", "write")):
-        if step.status == "error":
-            failures.setdefault(step.name, step)
-        else:
-            failures.pop(step.name, None)
-    return next(iter(failures.values()), None)
+def first_failure(steps: Sequence[Step]) -> Step | None:
+    """The first failed call that no later one has put right."""
+    calls = [step for step in steps if step.kind in ("read", "write")]
+    for index, step in enumerate(calls):
+        if step.status == "error" and not any(_puts_right(s, step) for s in calls[index:]):
+            return step
+    return None
 
 
-def with_cause(outcome: Outcome, steps: Sequence[NewStep]) -> Outcome:
+def _puts_right(later: Step, failure: Step) -> bool:
+    """Other arguments count as a correction, if the model had seen the error by then."""
+    if later.name != failure.name or later.status == "error":
+        return False
+    if failure.failed_partway:
+        return script_name(later.arguments) == script_name(failure.arguments)
+    turns = {step.position.rpartition(".")[0] for step in (later, failure)}
+    return later.kind == "read" or len(turns) > 1 or later.arguments == failure.arguments
+
+
+def with_cause(outcome: Outcome, steps: Sequence[Step]) -> Outcome:
     """A limit, or a model's muddle, is often only what came of a failed call. And a success is
     only partial while a write that the model asked for stands failed, whatever it says.
     """

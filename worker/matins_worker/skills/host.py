@@ -68,6 +68,7 @@ class Host:
         # Of the last request.
         self.logged: list[Line] = []
         self.last_words = ""
+        self._tenant = tenant
         self._spoilt = False
         self._asked_at = math.inf
         self._loaded: dict[str, Reply] = {}
@@ -197,7 +198,7 @@ class Host:
             if "log" in message:
                 self._log(*message["log"])
             else:
-                reply = _masked(Reply(**message["reply"]))
+                reply = _masked(Reply(**message["reply"]), self._tenant)
                 self._spoilt |= reply.spoilt or bool(rest)
         return reply
 
@@ -241,9 +242,11 @@ class _Printed:
         return bool(chunk)
 
 
-def _masked(reply: Reply) -> Reply:
+def _masked(reply: Reply, tenant: Tenant) -> Reply:
     if reply.status == "error":
         message = one_line(reply.message) + reply.suffix
+        if name := next((name for name in tenant.withheld if f"'{name}'" in message), None):
+            message += f". {name} is withheld: add it to the job's `secrets`"
     else:
         message = redact(reply.message)[:_LONGEST_REFUSAL]
     return replace(reply, value=redact_data(reply.value), message=message)

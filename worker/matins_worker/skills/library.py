@@ -108,7 +108,7 @@ class Library:
         with self._hosts.borrow(_for_file(tenant, str(skill.file))) as host:
             loaded = self._load_into(host, str(skill.file), timeout)
             if not loaded.succeeded:
-                raise HostError(_why_not_loaded(skill, loaded.message, tenant))
+                raise HostError(f"{source_name(skill.file)} does not load: {loaded.message}")
             # The catalogue that the run began with may be out of date, and a read now a write.
             rules = ("tool",) if skill.is_script else ("tool", "kind", "policy")
             now_offered = ([spec[rule] for rule in rules] for spec in loaded.value["skills"])
@@ -172,13 +172,6 @@ class Library:
 
 def _for_file(tenant: Tenant, file: str) -> Tenant:
     return replace(tenant, server=file) if file.startswith(MCP) else tenant
-
-
-def _why_not_loaded(skill: SkillSpec, cause: str, tenant: Tenant) -> str:
-    for name in sorted(tenant.withheld):
-        if name in cause:
-            return f"{source_name(skill.file)} needs {name}: add it to the job's `secrets`"
-    return f"{source_name(skill.file)} no longer loads: {cause}"
 
 
 def _offered_by(name: str, loaded: Reply) -> Catalogue:

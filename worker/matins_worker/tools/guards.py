@@ -7,7 +7,7 @@ from typing import Any
 from matins.db.database import Transaction
 from matins.db.execution import spend
 from matins.db.execution.steps import NewStep, Step
-from matins.definitions.catalogue import SkillSpec
+from matins.definitions.catalogue import SkillSpec, script_name
 from matins.outcome import Outcome
 from matins.redaction import MASK
 from matins.runs.firing import MAX_KEY_CHARS
@@ -65,14 +65,20 @@ def _as_unsendable(step: NewStep) -> NewStep | None:
     return None
 
 
+def _command(script: NewStep) -> object:
+    given = script.arguments
+    return script_name(given), list(given.get("args", ())), given.get("cwd") == "workspace"
+
+
 def _as_failed_before(
     claim: Claim, journal: Journal, position: str, step: NewStep
 ) -> NewStep | None:
     """Until an operator retries the run."""
     for made in journal.steps():
-        same = made.failed_partway and (made.name, made.arguments) == (step.name, step.arguments)
         if (
-            same
+            made.failed_partway
+            and made.name == step.name
+            and _command(made) == _command(step)
             and made.retry == claim.run.retry
             and _follows_directly(claim, made.position, position)
         ):

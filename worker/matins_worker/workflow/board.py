@@ -1,5 +1,6 @@
 """Where a run's steps stand, and what follows from that. Pure."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -55,9 +56,22 @@ class Board:
         rule = self._graph.steps[failed.step].on_fail
         if failed.fatal or failed.kind == "person":
             return "stop"
-        # In its own retry, so that `matins retry` renews the allowance.
-        used = sum(s.sent_back and s.retry == failed.retry for s in self._iterations(failed.step))
+        # `matins retry` renews the allowance, unless the run has gone on: that work must stay done.
+        by_retry = Counter(s.retry for s in self._iterations(failed.step) if s.sent_back)
+        used = (
+            max(by_retry.values(), default=0) if rule.then == "continue" else by_retry[failed.retry]
+        )
         return "back" if rule.back_to and used < rule.times else rule.then
+
+    def outdated(self) -> list[Stage]:
+        """Those that are done, and read what a later retry has mended."""
+        done = [stage for stage in self.current.values() if stage.state == "done"]
+        retried = [stage for stage in done if stage.retry]
+        return [
+            stage
+            for stage in done
+            if any(s.retry > stage.retry and self._graph.reads(stage.step, s.step) for s in retried)
+        ]
 
     def next_iteration(self, step: str) -> int:
         return len(self._iterations(step)) + 1

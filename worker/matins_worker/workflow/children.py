@@ -21,13 +21,13 @@ class Child:
 
 def load_child(db: Database, run: Run) -> Child:
     item = items.of_child(db, run.id)
-    return Child(item, *_shared(db, run.root_id, item.stage_id, item.parent_retry))
+    return Child(item, *_shared(db, run.root_id, item.stage_id, item.revision))
 
 
 @lru_cache(maxsize=16)
 def _shared(
-    db: Database, parent_id: str, stage_id: str, retry: int
+    db: Database, parent_id: str, stage_id: str, revision: str
 ) -> tuple[Run, Stage, list[Stage]]:
-    """What items read of these changes only with a retry. It holds their list, so all share it."""
+    """These change only with `revision`. They hold the items' list, so all share one copy."""
     (stage,) = stages.get(db, [stage_id])
     return runs.get(db, parent_id), stage, stages.get(db, stage.sees or [])

@@ -4,6 +4,7 @@ A step that is the only thing to do runs here. Any other becomes child runs, and
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -28,7 +29,7 @@ from matins_worker.runtime import Runtime
 from matins_worker.summary import successful_calls
 from matins_worker.workflow import endings, fan_out
 from matins_worker.workflow.board import Board, as_feedback
-from matins_worker.workflow.context import outputs_of, stage_context
+from matins_worker.workflow.context import StepContext, outputs_of, stage_context
 from matins_worker.workflow.kinds import perform
 
 T = TypeVar("T")
@@ -79,7 +80,31 @@ class Coordinator:
         in_vain = any(
             not self._claim.query(partial(items.tally, stage_id=s.id)).done for s in lists
         )
-        return endings.success(self._graph, ended, successful_calls(self._runtime), in_vain=in_vain)
+        calls = successful_calls(self._runtime)
+        outcome = endings.success(self._graph, ended, calls, in_vain=in_vain)
+        outdated = self._board.outdated()
+        outdated += [s for s in ended if s.retry and s not in outdated and self._has_old_list(s)]
+        return endings.with_outdated(outcome, outdated)
+
+    def _list_now(self, stage: Stage) -> list[Any] | None:
+        """A `for_each`'s. A retry or an operator may have mended the steps that it comes from."""
+        if (
+            stage.total
+            and stage.kind != "person"
+            and (each := self._graph.steps[stage.step].for_each)
+        ):
+            with suppress(TemplateError):
+                if isinstance(found := self._context(stage).compute("for_each", each.items), list):
+                    return found
+        return None
+
+    def _has_old_list(self, stage: Stage) -> bool:
+        now = self._list_now(stage)
+        return now is not None and now != self._claim.query(lambda db: items.values(db, stage.id))
+
+    def _context(self, stage: Stage) -> StepContext:
+        before = self._board.before(stage.step)
+        return stage_context(self._runtime, stage, before, self._names, self._skills)
 
     def _advance(self, ready: list[StepSpec]) -> None:
         """Whatever takes no time goes first, so that a step left on its own need not be spread."""
@@ -101,9 +126,7 @@ class Coordinator:
 
     def _perform(self, step: StepSpec, stage: Stage, alone: bool) -> Outcome | None:
         """None once the step is in the hands of child runs."""
-        ctx = stage_context(
-            self._runtime, stage, self._board.before(step.id), self._names, self._skills
-        )
+        ctx = self._context(stage)
         by_hand = stage.kind == "person"
         if step.condition and not by_hand and not ctx.holds("if", step.condition):
             return Outcome(state="skipped", headline="Its `if` was false.")
@@ -231,6 +254,7 @@ class Coordinator:
 
     def _take_up(self, old: Stage) -> None:
         """After `matins retry`. Steps and items that are done stay done."""
+        values = self._list_now(old)
 
         def take_up(tx: Transaction) -> Stage:
             stage = stages.begin(
@@ -240,6 +264,8 @@ class Coordinator:
             if stage.total is None:
                 return stage
             items.put_back_failed(tx, stage.id)
+            if values:
+                items.renew_values(tx, stage.id, values)
             return self._open(tx, stage, stage.total)
 
         if (stage := self._board.note(self._change(take_up))).total is not None:

@@ -57,3 +57,17 @@ def success(
         details="\n\n".join(filter(None, (details, *notes))),
         fell_short=steps,
     )
+
+
+def with_outdated(outcome: Outcome, outdated: Sequence[Stage]) -> Outcome:
+    """A retry redoes no finished step, so the run still falls short."""
+    if not outdated:
+        return outcome
+    steps = [stage.step for stage in outdated]
+    note = f"Not redone, and so without what the retry mended: {', '.join(steps)}."
+    return replace(
+        outcome,
+        reason=PARTIAL,
+        headline=f"{outcome.headline} {note}",
+        fell_short=[*outcome.fell_short, *steps],
+    )

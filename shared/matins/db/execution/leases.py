@@ -240,12 +240,14 @@ def note_company(db: Database, run: Run) -> None:
 
 
 def count_loss(tx: Transaction, run: Run) -> Loss | None:
-    """None if the claim is over. A run that has got further since its last loss starts at one."""
+    """None if the claim is over. A run that has got further since its last loss starts at one,
+    unless it is set aside, which it then stays.
+    """
     return tx.row(
         Loss,
         """UPDATE runs SET lost_at = clock_timestamp(), losses = CASE
-               WHEN losses < :most AND EXISTS (
-                   SELECT FROM steps WHERE run_id = runs.id AND finished_at > lost_at) THEN 1
+               WHEN EXISTS (SELECT FROM steps WHERE run_id = runs.id AND finished_at > lost_at)
+               THEN CASE WHEN losses < :most THEN 1 ELSE :most END
                ELSE losses + 1 END
            WHERE id = :run_id AND epoch = :claim_epoch
            RETURNING losses AS in_a_row,

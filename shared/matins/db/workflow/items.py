@@ -44,7 +44,8 @@ class Item:
     number: int
     value: Any
     earlier: dict[str, Any]  # The outputs of the items that it needs, by name.
-    parent_retry: int
+    # It changes with a retry, and when an operator corrects a result that the stage sees.
+    revision: str
 
 
 @dataclass(frozen=True)
@@ -156,8 +157,8 @@ def of_child(sql: Sql, run_id: str) -> Item:
                SELECT coalesce(json_object_agg(e.name, output ORDER BY e.number), '{}')
                FROM items e JOIN runs ON id = e.run_id
                WHERE e.stage_id = i.stage_id AND e.number = ANY(i.needs)) AS earlier,
-               (SELECT round FROM runs WHERE id = (
-                   SELECT run_id FROM stages WHERE id = i.stage_id)) AS parent_retry
+               (SELECT concat(own.round, ARRAY(SELECT xmin FROM stages WHERE id = ANY(own.sees)))
+                FROM stages own WHERE id = i.stage_id) AS revision
            FROM items i WHERE run_id = :id""",
         id=run_id,
     )
@@ -233,6 +234,27 @@ def cancel(
         state="cancelled", reason="parent", headline=headline, published_at=None, finished_at=NOW
     )
     return tx.rows(Run, change.where(runs.c.id.in_(ids)).returning(*COLUMNS))
+
+
+def values(sql: Sql, stage_id: str) -> list[Any]:
+    return sql.values("SELECT value FROM items WHERE stage_id = :id ORDER BY number", id=stage_id)
+
+
+def renew_values(tx: Transaction, stage_id: str, values: Sequence[Any]) -> None:
+    """Of those still to do. Only if it is still the same list: as long, and alike in the others."""
+    tx.execute(
+        """WITH fresh AS (SELECT place - 1 AS number, text
+                          FROM unnest(CAST(:values AS text[])) WITH ORDINALITY AS _ (text, place))
+           UPDATE items SET value = text::json FROM fresh
+           WHERE stage_id = :id AND items.number = fresh.number AND state = 'pending'
+           AND NOT EXISTS (
+               SELECT FROM (SELECT * FROM items WHERE stage_id = :id) old
+               FULL JOIN fresh USING (number)
+               WHERE state IS NULL OR text IS NULL
+               OR (state <> 'pending' AND value::text <> text))""",
+        id=stage_id,
+        values=[*map(json.dumps, values)],
+    )
 
 
 def put_back_failed(tx: Transaction, stage_id: str) -> None:

@@ -140,10 +140,7 @@ def set_output(tx: Transaction, stage: Stage, output: Any) -> None:
     tx.execute(sa.update(stages).where(stages.c.id == stage.id).values(output=output))
 
 
-def reopen_short(tx: Transaction, run: Run) -> None:
-    """So that a retry takes up the failures that the run went on past."""
-    current = (s for s in of_run(tx, run.id) if s.first_retry == run.first_retry)
-    ids = [stage.id for stage in current if stage.fell_short and not stage.superseded]
+def reopen(tx: Transaction, ids: Sequence[str]) -> None:
     tx.execute(sa.update(stages).where(stages.c.id.in_(ids)).values(state="stopped"))
 
 

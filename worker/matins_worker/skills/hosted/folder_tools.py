@@ -1,5 +1,6 @@
 """The two things that a model can do with a SKILL.md folder: read in it, and run its scripts."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -47,7 +48,9 @@ def folder_skills(manifest: Path) -> tuple[Skill[..., Any], Skill[..., Any]]:
 
     @skill.write(timeout="2m")
     def run(
-        script: str, args: tuple[str, ...] = (), cwd: Literal["skill", "workspace"] | None = None
+        script: Annotated[str, Field(max_length=1000)],
+        args: tuple[str, ...] = (),
+        cwd: Literal["skill", "workspace"] | None = None,
     ) -> dict[str, Any]:
         """Run a script.
 
@@ -57,8 +60,8 @@ def folder_skills(manifest: Path) -> tuple[Skill[..., Any], Skill[..., Any]]:
             cwd: The folder to run it in. Give `workspace` for a script that works on the project.
         """
         # Instructions often put the skill's own folder in front, wherever its author had it.
-        parts = script.split("/")
-        path = inside(*("/".join(parts[n:]) for n in range(min(len(parts), 20))))
+        own = rf"(?:.*/)?(?:{re.escape(manifest.parent.name)}|[^/]*[$<{{][^/]*)/"
+        path = inside(script, re.sub(f"^{own}", "", script))
         if cwd is None:
             instructions = manifest.read_text("utf-8-sig", errors="replace")
             outside = is_run_from_outside(str(path.relative_to(folder)), instructions)

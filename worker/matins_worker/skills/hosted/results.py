@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Generator
 from concurrent.futures import Future
 from contextlib import AsyncContextDecorator, ContextDecorator
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from matins import Unchanged
 
 _DEPTH = 3  # As in `{"sent": [send(each) for each in people]}`.
+_LAZY = (Generator, map, filter, zip, enumerate)
 
 
 class ScriptFailed(Exception):
@@ -33,7 +34,8 @@ def finished(value: Any, depth: int = _DEPTH) -> Any:
         return finished(value.result(), depth)
     if isinstance(value, AsyncIterator):
         return finished(_listed(value), depth)
-    if isinstance(value, Iterator):
+    # Not any iterator: a cursor or a file is only a handle on work that is done.
+    if isinstance(value, _LAZY) or type(value).__module__ == "itertools":
         return finished(list(value), depth)
     if isinstance(value, ContextDecorator | AsyncContextDecorator):
         raise TypeError("it returned a context manager that was never entered; use it in a `with`")

@@ -34,7 +34,8 @@ def scripts_in(folder: Path) -> Iterator[Path]:
 
 def is_run_from_outside(script: str, instructions: str) -> bool:
     """Whether its SKILL.md reaches it through the skill's folder: `${SKILL_DIR}/scripts/a.py`."""
-    return bool(re.search(rf"[\w}}>]/{re.escape(script)}\b", instructions))
+    commands = re.sub(r"https?://\S+", "", instructions)
+    return bool(re.search(rf"[\w}}>]/{re.escape(script)}\b", commands))
 
 
 def run_script(path: Path, arguments: Sequence[str], folder: Path, cwd: Path) -> dict[str, Any]:
