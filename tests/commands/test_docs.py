@@ -98,6 +98,7 @@ def test_the_manuals_files_pass_check(workspace):
     (workspace / "matins.yaml").write_text(re.sub(r"channels:\n.*\nnotify.*\n", channels, config))
     env = dict.fromkeys(re.findall(r"\$\{(\w+)", config + channels), "http://127.0.0.1/unused")
     env |= {"MATINS_CONSOLE_URL": "http://127.0.0.1", "MATINS_LINK_SECRET": "x" * 16}
+    env["SERVICES_TOKEN"] = "a-value-for-the-manual"
 
     checked = command("matins", "check", cwd=workspace, env=env)
 
