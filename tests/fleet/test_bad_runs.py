@@ -24,7 +24,7 @@ def test_a_run_that_kills_two_workers_is_set_aside_and_its_neighbour_pays_nothin
     site, start, room
 ):
     site.write("skills/kills.py", KILLS)
-    site.job("killer", agent={"goal": "KILL"})
+    site.job("killer", agent={"goal": "KILL"}, limits={"attempts": 2})
     site.job("neighbour", limits={"attempts": 1})
 
     def script(request):
@@ -44,7 +44,7 @@ def test_a_run_that_kills_two_workers_is_set_aside_and_its_neighbour_pays_nothin
     killer = site.wait(killer)
     gate.open()
 
-    assert (killer.state, killer.reason) == ("failed", "set_aside")
+    assert (killer.state, killer.reason, killer.attempts) == ("failed", "set_aside", 2)
     assert ((done := site.wait(neighbour)).verdict, done.attempts) == ("no-op", 1)
     assert survivor.container.alive
     assert wait_for(lambda: room.said("job", "reason")) == [("killer", "set_aside")]

@@ -66,7 +66,7 @@ class SetAside:
             ours.send((run, claim.asked_at, structlog.contextvars.get_contextvars()))
             answer = self._await_answer(claim, ours)
         except (EOFError, ConnectionError):
-            raise Stop(self._after_death(child.kill())) from None
+            raise Stop(self._after_death(run, child.kill())) from None
         finally:
             ours.close()
             child.kill()
@@ -87,12 +87,15 @@ class SetAside:
         answer: list[Ready] | BaseException = connection.recv()
         return answer
 
-    def _after_death(self, status: int) -> Outcome:
+    def _after_death(self, run: Claimed, status: int) -> Outcome:
+        """It costs only an attempt, since this death too may be none of the run's doing."""
         if self._draining.is_set():
             return Outcome.later("Handed back by a worker that is shutting down.")
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return Outcome.failed(
+        return Outcome.retry(
             "set_aside",
-            "Two workers died while they had this run, and then a process that had no other "
+            "two workers died while they had this run, and then a process that had no other "
             f"({how}). Look at what follows its last step.",
+            attempt=run.attempts,
+            of=run.max_attempts,
         )
