@@ -14,7 +14,12 @@ BREAKAGES = {
             "shared/matins/db/execution/leases.py": (
                 '== param("claim_epoch")',
                 '>= param("claim_epoch")',
-            )
+            ),
+            # A step needs a worker, which would fence a run that nobody has claimed again.
+            "shared/matins/db/execution/steps.py": (
+                '"worker": runs.c.worker,',
+                '"worker": const("any"),',
+            ),
         },
     ),
     "intent": (
