@@ -135,8 +135,8 @@ def test_a_refused_call_is_free_and_a_lost_one_counts(site):
     site.run([HttpError(503)])
     assert spent(site) == 0
 
-    site.world.hold("model")
-    site.run(lambda request: site.world.reach("model"))
+    site.world.hold("model", count=3)  # Every try.
+    assert site.run(lambda request: site.world.reach("model") or NOTHING).state == "failed"
     assert spent(site) > 500
     assert site.db.value("SELECT sum(held_tokens) FROM runs") == 0
 

@@ -42,11 +42,11 @@ def test_a_fleet_and_hundreds_of_clients_share_a_few_connections(site, start, ro
 
     holder(site.get(run), workers).kill()
     postgres.restart()
+    # These clients share one interpreter, so any may stall for longer than the workers' lease.
+    patient = site.settings.replace(lease_seconds=60)
     with ExitStack() as stack, ThreadPoolExecutor(20) as threads:
         wait_for(lambda: site.world.visits["after effect"] == 2, "the write to be sent again")
-        fleets = list(
-            threads.map(lambda _: stack.enter_context(AppContext(site.settings)), range(200))
-        )
+        fleets = list(threads.map(lambda _: stack.enter_context(AppContext(patient)), range(200)))
         firing = Firing(trigger="manual", key="the same")
         (fan,) = {
             each.id: each for each in threads.map(lambda f: fire(f, "fan", firing), fleets)
