@@ -56,25 +56,18 @@ def results(report):
     return [run["result"] for run in report["runs"]][::-1]
 
 
-def value(client, key):
-    """Not by DUMP, whose compression need not give the same bytes twice."""
-    read = {
-        b"string": client.get,
-        b"hash": client.hgetall,
-        b"set": client.smembers,
-        b"list": lambda key: client.lrange(key, 0, -1),
-        b"zset": lambda key: client.zrange(key, 0, -1, withscores=True),
-    }
-    return read[client.type(key)](key)
-
-
 def everything(site):
     rows = {
         t: site.db.values(f"SELECT t::text FROM {t} t ORDER BY 1") for t in site.db.values(TABLES)
     }
-    site.app.broker.depth("default")  # It waits for the messages that are still to be sent.
     with redis.Redis.from_url(site.settings.redis) as client:
-        keys = {key: value(client, key) for key in client.keys(f"{site.settings.redis_prefix}*")}
+        # A breaker's recent calls lapse after ten seconds, which would look like a change.
+        lasting = [
+            key
+            for key in client.keys(f"{site.settings.redis_prefix}*")
+            if client.persist(key) or client.exists(key)
+        ]
+        keys = {key: client.dump(key) for key in lasting}
     return rows, keys, list(site.world.effects)
 
 
