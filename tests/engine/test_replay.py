@@ -60,14 +60,12 @@ def everything(site):
     rows = {
         t: site.db.values(f"SELECT t::text FROM {t} t ORDER BY 1") for t in site.db.values(TABLES)
     }
+    ours = f"{site.settings.redis_prefix}*"
     with redis.Redis.from_url(site.settings.redis) as client:
         # A breaker's recent calls lapse after ten seconds, which would look like a change.
-        lasting = [
-            key
-            for key in client.keys(f"{site.settings.redis_prefix}*")
-            if client.persist(key) or client.exists(key)
-        ]
-        keys = {key: client.dump(key) for key in lasting}
+        for key in client.keys(ours):
+            client.persist(key)
+        keys = {key: client.dump(key) for key in client.keys(ours)}
     return rows, keys, list(site.world.effects)
 
 
