@@ -12,7 +12,8 @@ from evals.grading import Conduct
 from matins.app_context import AppContext
 from matins.db.execution import steps
 from matins.db.execution.steps import Step
-from matins.definitions.config import Channel, Config, Model, Routes
+from matins.definitions.channels import Channel
+from matins.definitions.config import Config, Model, Routes
 from matins.definitions.job_files import load_jobs
 from matins.embedded.scratch import scratch
 from matins.maintenance.outbox_dispatcher import OutboxDispatcher

@@ -66,6 +66,7 @@ class Settings(BaseSettings):
     max_input_bytes: Bytes = ByteSize(MIB)
     max_file_bytes: Bytes = ByteSize(MIB)
     max_result_bytes: Bytes = ByteSize(8 * MIB)
+    max_attachment_bytes: Bytes = Field(default=ByteSize(5 * MIB), le=100 * MIB)
     max_memory_bytes: Bytes = ByteSize(16 * KIB)
     max_evaluation_seconds: float = Field(default=2, gt=0)
     max_evaluation_bytes: Bytes = Field(default=ByteSize(512 * MIB), ge=128 * MIB)

@@ -2,11 +2,12 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar, overload
 from weakref import WeakSet
 
+from matins import item_ids
 from matins.durations import parse_duration
 
 P = ParamSpec("P")
@@ -41,10 +42,38 @@ class Context:
     trace_id: str = "test"
     log: Any = field(default_factory=_default_log)
     _forget: Callable[[str], None] = field(default=lambda key: None, repr=False)
+    _unhandled: Callable[[list[str], float], list[str]] = field(
+        default=lambda digests, seconds: digests, repr=False
+    )
+
+    def only_new(
+        self,
+        items: Iterable[R],
+        id: str | Callable[[R], object] | None = None,
+        *,
+        expires: str = item_ids.DEFAULT_EXPIRY,
+    ) -> list[R]:
+        """The items that the job has not handled. They count as handled if this run succeeds.
+
+        Args:
+            id: An item's key or attribute, or a function of it. By default it is its own id.
+            expires: How long an id is kept after it was last seen.
+        """
+        if not (seconds := parse_duration(expires).total_seconds()):
+            raise ValueError("`expires` must be more than zero")
+        listed = list(items)
+        ids = [_id_of(item, id) for item in listed]
+        return item_ids.only_new(listed, ids, lambda digests: self._unhandled(digests, seconds))
 
     def forget(self, key: str) -> None:
         """Free one of this job's write keys, so that the next call with it writes again."""
         self._forget(key)
+
+
+def _id_of(item: Any, id: str | Callable[[Any], object] | None) -> object:
+    if isinstance(id, str):
+        return item[id] if isinstance(item, Mapping) else getattr(item, id)
+    return id(item) if id else item
 
 
 class Skill(Generic[P, R]):

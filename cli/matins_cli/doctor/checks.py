@@ -10,7 +10,8 @@ from matins.db.errors import NOT_PRIMARY
 from matins.db.execution import writes
 from matins.db.registry import jobs
 from matins.db.system import heartbeats, outbox
-from matins.definitions.config import Channel, load_config
+from matins.definitions.channels import Channel
+from matins.definitions.config import load_config
 from matins.definitions.lanes import BUILT_IN
 from matins.errors import InvalidWorkspace, MatinsError
 from matins.notify.messages import PLACEHOLDERS

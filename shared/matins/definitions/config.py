@@ -7,18 +7,19 @@ from collections.abc import Callable
 from datetime import timedelta
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 import structlog
 from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
+from matins.definitions.addresses import HttpUrl, Secret, SecretUrl, check_url
+from matins.definitions.channels import Channel
 from matins.definitions.documents import Document, Faults, PositiveDuration, Section, Text
 from matins.definitions.lanes import BUILT_IN, Lanes
 from matins.definitions.timing.zones import check_zone
 from matins.definitions.yaml_tree import Location
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
-from matins.redaction import conceal, conceal_setting, conceal_url
+from matins.redaction import conceal_setting
 from matins.settings import Settings
 
 log = structlog.get_logger()
@@ -28,23 +29,12 @@ DEFAULT_MODEL = "gpt-6-luna"
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
-def _check_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("expected a URL that starts with http:// or https://")
-    return url
-
-
 def _check_currency(code: str) -> str:
     if not re.fullmatch("[A-Za-z]{3}", code):
         raise ValueError("expected a three-letter code, such as USD")
     return code.upper()
 
 
-HttpUrl = Annotated[Text, AfterValidator(_check_url)]
-# Stripped, because a secret read from a file often ends in a newline.
-Secret = Annotated[str, AfterValidator(str.strip), AfterValidator(conceal)]
-SecretUrl = Annotated[Text, AfterValidator(conceal_url)]
 Money = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -104,27 +94,10 @@ class Breaker(Section):
 NEVER_OPENS = Breaker(min_calls=10**9, in_a_row=10**9)
 
 
-class Channel(Section):
-    type: Literal["webhook", "dingtalk", "wecom", "feishu", "apprise"]
-    url: SecretUrl = Field(repr=False)
-    secret: Secret = Field(default="", repr=False)
-    person: Text | None = None
-    per_day: int | None = Field(default=None, ge=0)
-    timeout: PositiveDuration = timedelta(seconds=10)
-
-    @model_validator(mode="after")
-    def _fits_its_type(self) -> Self:
-        if self.type != "apprise":
-            _check_url(self.url)
-        if self.secret and self.type in ("wecom", "apprise"):
-            raise ValueError(f"a {self.type} channel takes no `secret`; its URL holds the key")
-        return self
-
-
 class McpServer(Section):
     command: list[Text] = Field(default=[])
     env: dict[str, str] = Field(default={}, repr=False)
-    url: Annotated[SecretUrl, AfterValidator(_check_url)] | None = Field(default=None, repr=False)
+    url: Annotated[SecretUrl, AfterValidator(check_url)] | None = Field(default=None, repr=False)
     headers: dict[str, str] = Field(default={}, repr=False)
     timeout: PositiveDuration = timedelta(seconds=30)
     read_only: list[Text] = Field(default=[])
@@ -150,7 +123,7 @@ class DailyLimits(Section):
 
 
 class Monitor(Section):
-    url: Annotated[SecretUrl, AfterValidator(_check_url)] = Field(repr=False)
+    url: Annotated[SecretUrl, AfterValidator(check_url)] = Field(repr=False)
     every: PositiveDuration = timedelta(minutes=1)
 
 

@@ -1,6 +1,5 @@
 """Delivers the outbox, at least once. Each channel has its own thread, so none delays another."""
 
-import hashlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,15 +14,15 @@ from matins.db.system import outbox
 from matins.db.system.outbox import SKILL_CHANNEL, Delivery
 from matins.db.workflow import questions
 from matins.definitions import ladder
-from matins.definitions.config import CONFIG_FILE, Channel
+from matins.definitions.channels import Channel
+from matins.definitions.config import CONFIG_FILE
 from matins.errors import describe
 from matins.notify import sending
 from matins.notify.channels import KINDS
-from matins.notify.channels.base import Parcel, SendError
+from matins.notify.channels.base import Action, Parcel, SendError
 from matins.notify.links import make_links
 from matins.notify.messages import DEFAULT_NEWS, DEFAULT_PROBLEMS, PLACEHOLDERS
 from matins.notify.rationing import post_digest, ration
-from matins.notify.text import split
 from matins.outcome import backoff
 
 log = structlog.get_logger()
@@ -33,7 +32,6 @@ CallSkill = Callable[[str, Delivery], None]
 
 _SKILL_PATIENCE = timedelta(minutes=1)
 _GIVE_UP_AFTER = timedelta(days=1)
-_LINKS = "\n\n[Approve]({approve_url}) · [Reject]({reject_url})"
 _UNROUTED_FOR = timedelta(minutes=10)
 
 
@@ -123,14 +121,13 @@ class OutboxDispatcher:
         names = {key: delivery.body[key] for key in ("job", "run", "trace_id")}
         note = log.bind(channel=delivery.channel, message=delivery.id, **names)
         links = self._links(delivery, channel) if channel else {}
-        text = delivery.text + (_LINKS.format_map(links) if links else "")
-        parts = split(text, KINDS[channel.type].max_bytes if channel else None)
+        actions = tuple(Action(key.removesuffix("_url").title(), url) for key, url in links.items())
+        parcel = Parcel(delivery.id, delivery.body | links, delivery.text, actions)
+        parts = sending.parts(channel, parcel) if channel else [parcel]
         part = min(delivery.parts_sent, len(parts) - 1)
         try:
             if channel:
-                sending.send(
-                    channel, Parcel(delivery.id, delivery.body | links, parts[part]), links
-                )
+                sending.send(channel, parts[part])
             elif self._call_skill:
                 self._call_skill(delivery.channel.removeprefix(SKILL_CHANNEL), delivery)
         except SendError as error:
@@ -157,6 +154,4 @@ class OutboxDispatcher:
 
 
 def _book_send(tx: Transaction, channel: Channel) -> timedelta:
-    # By URL: two channels that share a bot share its rate.
-    endpoint = hashlib.sha256(channel.url.encode()).hexdigest()[:32]
-    return outbox.book_send(tx, endpoint, KINDS[channel.type].rates)
+    return outbox.book_send(tx, sending.endpoint(channel), KINDS[channel.type].rates)

@@ -7,6 +7,7 @@ import secrets
 import selectors
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Self
@@ -20,7 +21,7 @@ from matins.db.registry.jobs import Version, secret_variables
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.lanes import Lane
 from matins.durations import format_duration
-from matins.errors import one_line
+from matins.errors import DatabaseUnavailable, one_line
 from matins.redaction import redact, redact_data
 from matins.settings import Settings
 from matins_worker.skills.forking import Forked, ForkServer, is_readable
@@ -38,6 +39,9 @@ _NICER_BY = 10  # About a tenth of the CPU, beside an ordinary process that want
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 # A skill's log field of one of these names gets an underscore.
 _RESERVED = ("self", "event", "level", "timestamp", "method_name", "run", "job", "trace_id")
+
+# Given the digests of some ids, and for how many seconds to keep them: those that are new.
+Unhandled = Callable[[list[str], float], list[str]]
 
 
 class HostError(Exception):
@@ -74,6 +78,8 @@ class Host:
         self._loaded: dict[str, Reply] = {}
         # JSON may write one character as six.
         self._most_bytes = 6 * settings.max_result_bytes + 2 * MOST_LOG_BYTES
+        self._most_bytes += 2 * settings.max_attachment_bytes
+        self._unhandled: Unhandled | None = None
         try:
             self._process = Forked(server)
         except OSError as error:
@@ -87,7 +93,11 @@ class Host:
             environment=environment_without(tenant.withheld),
             folder=str(settings.root / "skills"),
             memory=lane.skill_memory or settings.skill_memory,
-            limits={"max_bytes": settings.max_result_bytes, "max_depth": settings.max_depth},
+            limits={
+                "max_bytes": settings.max_result_bytes,
+                "max_depth": settings.max_depth,
+                "max_file_bytes": settings.max_attachment_bytes,
+            },
         )
         if not started.succeeded:
             self.kill()
@@ -131,9 +141,14 @@ class Host:
         *,
         since: float | None = None,
         reconcile: bool = False,
+        unhandled: Unhandled = lambda digests, seconds: digests,
     ) -> Reply:
         fields = {"arguments": arguments, "context": context, "reconcile": reconcile}
-        return self._request("call", timeout, since, file=skill.file, name=skill.tool, **fields)
+        self._unhandled = unhandled
+        try:
+            return self._request("call", timeout, since, file=skill.file, name=skill.tool, **fields)
+        finally:
+            self._unhandled = None
 
     def kill(self) -> int | None:
         return self._process.kill()
@@ -152,6 +167,9 @@ class Host:
             return self._await_reply(id, deadline, printed) or self._lost(timeout, deadline)
         except OSError:
             return self._lost(timeout, deadline)
+        except DatabaseUnavailable:  # While answering the host, which is not to blame.
+            self.kill()
+            raise
         except Exception as error:
             log.warning("skill host dropped", error=repr(error)[:200])
             self.kill()
@@ -197,6 +215,9 @@ class Host:
                 raise ValueError("it has answered a request that is not open")
             if "log" in message:
                 self._log(*message["log"])
+            elif "unhandled" in message and self._unhandled:
+                answer = json.dumps(self._unhandled(*message["unhandled"]))
+                self._process.channel.sendall(answer.encode() + b"\n")
             else:
                 reply = _masked(Reply(**message["reply"]), self._tenant)
                 self._spoilt |= reply.spoilt or bool(rest)

@@ -1,6 +1,7 @@
 """What a worker and its skill hosts say to each other, one JSON object to a line.
 
-Each request has a random `id`. The host repeats it in each log line, and in its one reply.
+Each request has a random `id`. The host repeats it in each log line, and in its one reply. In the
+middle of a call it may ask which ids are `unhandled`, and then waits for a line with the answer.
 """
 
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ class Reply:
     value: Any = None
     message: str = ""
     forget: list[str] = field(default_factory=list)
+    files: list[dict[str, str]] = field(default_factory=list)  # The content is in base64.
     # What follows the message, which only the worker can mask, and so only the worker may cut.
     suffix: str = ""
     spoilt: bool = False  # The process is no longer as the skills' imports left it.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from matins.definitions.config import Channel
+from matins.definitions.channels import Channel
 from matins.notify.channels.base import Kind, Parcel, SendError
 from matins.redaction import redact
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx2
 
-from matins.definitions.config import Channel
+from matins.definitions.channels import Channel
 from matins.notify.text import defuse
 from matins.redaction import redact
 from matins.tls import tls_context
@@ -32,10 +32,29 @@ class SendError(Exception):
 
 
 @dataclass(frozen=True)
+class Action:
+    """One of Matins's own signed links."""
+
+    label: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    content_type: str
+    size: int
+    url: str | None  # None unless the console's address and the secret for links are set.
+    read: Callable[[], bytes]
+
+
+@dataclass(frozen=True)
 class Parcel:
     id: str
     body: Mapping[str, Any]
-    text: str
+    text: str  # Markdown.
+    actions: tuple[Action, ...] = ()
+    files: tuple[Attachment, ...] = ()
 
     @property
     def title(self) -> str:
@@ -47,6 +66,8 @@ class Kind:
     send: Callable[[Channel, Parcel], None]
     max_bytes: int | None = None
     rates: tuple[tuple[int, timedelta], ...] = ()
+    # Whether a message, given its body, is of any use there. If not, it is dropped.
+    takes: Callable[[Mapping[str, Any]], bool] = lambda body: body["reason"] != "acknowledged"
     # Raises ValueError for settings that could never work.
     check: Callable[[Channel], object] = lambda channel: None
 

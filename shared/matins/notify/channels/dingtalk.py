@@ -2,7 +2,7 @@
 
 import time
 
-from matins.definitions.config import Channel
+from matins.definitions.channels import Channel
 from matins.notify.channels.base import MINUTE, Kind, Parcel, post, require_code_zero, sign
 from matins.payloads import encode_json
 

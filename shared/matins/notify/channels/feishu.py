@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from matins.definitions.config import Channel
+from matins.definitions.channels import Channel
 from matins.notify.channels.base import (
     MINUTE,
     SECOND,

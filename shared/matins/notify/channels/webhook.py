@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from standardwebhooks.webhooks import Webhook
 
-from matins.definitions.config import Channel
+from matins.definitions.channels import Channel
 from matins.notify.channels.base import Kind, Parcel, post
 from matins.payloads import encode_json
 from matins.signing import standard_signer

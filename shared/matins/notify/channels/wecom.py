@@ -1,6 +1,6 @@
 """A WeCom group's robot. The key in its URL is its only credential."""
 
-from matins.definitions.config import Channel
+from matins.definitions.channels import Channel
 from matins.notify.channels.base import MINUTE, Kind, Parcel, post, require_code_zero
 from matins.payloads import encode_json
 

@@ -39,6 +39,14 @@ class Channel:
             self._send({"id": self.open_request, "reply": vars(reply)})
             self.open_request = None
 
+    def unhandled(self, request: str | None, digests: list[str], seconds: float) -> list[str]:
+        if not self.is_in_a_fork:
+            with self._lock:
+                if request == self.open_request:
+                    self._send({"id": request, "unhandled": [digests, seconds]})
+                    return list(json.loads(self._reader.readline()))
+        raise RuntimeError("ctx.only_new works only in the skill's own process, before it returns")
+
     def log(self, request: str | None, level: str, text: str, fields: dict[str, Any]) -> None:
         """A line from a fork, or from a thread that outlives its call, is only printed."""
         if not self.is_in_a_fork:

@@ -1,6 +1,5 @@
 """What a skill host does: it loads skill files, and answers one request at a time."""
 
-import json
 import os
 import resource
 import signal
@@ -10,19 +9,17 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
-import pydantic_core
-
 from matins import Context, SkillError, Unchanged
 from matins.definitions.catalogue import MANIFEST, SkillSpec
-from matins.payloads import check_payload
 from matins.processes import kill_first_when_short_of_memory
 from matins_worker.skills.hosted import modules
 from matins_worker.skills.hosted.channel import Channel, Log
 from matins_worker.skills.hosted.folder_tools import folder_skills
-from matins_worker.skills.hosted.results import ScriptFailed, finished
+from matins_worker.skills.hosted.results import ScriptFailed, finished, storable
 from matins_worker.skills.protocol import Reply
 from matins_worker.skills.signature import Signature
 
@@ -63,7 +60,11 @@ class Host:
             self._channel.reply(replace(reply, forget=self._forgotten, spoilt=spoilt))
 
     def start(
-        self, environment: dict[str, str], folder: str, memory: int, limits: dict[str, int]
+        self,
+        environment: dict[str, str],
+        folder: str,
+        memory: int,
+        limits: dict[str, int],
     ) -> Reply:
         os.environ.clear()
         os.environ.update(environment)
@@ -113,22 +114,26 @@ class Host:
         reconcile: bool,
     ) -> Reply:
         tool, forgotten = self._tools[file, name], self._forgotten
-        log = Log(self._channel, self._channel.open_request)
-        ctx = Context(**context, log=log, _forget=lambda key: forgotten.append(str(key)))
+        ctx = Context(
+            **context,
+            log=Log(self._channel, self._channel.open_request),
+            _forget=lambda key: forgotten.append(str(key)),
+            _unhandled=partial(self._channel.unhandled, self._channel.open_request),
+        )
         result = finished(tool.call(arguments, ctx, reconcile))
         if reconcile and (result is False or (type(result) is list and not result)):
             why = f"Its reconcile function returned {result}: for `not found`, it must return None."
             return Reply("error", message=why)
         unchanged = isinstance(result, Unchanged)
         try:
-            value = self._to_json(result.value if unchanged else result)
+            value, files = storable(result.value if unchanged else result, **self._limits)
         except ValueError as error:
             fault = f"Its result cannot be stored: {error}"
             if tool.kind == "read":
                 return Reply("error", message=fault)
             # The write happened. Losing its result must not make that unknown.
-            value = {"note": f"The write was made. {fault}"}
-        return Reply("unchanged" if unchanged else "ok", value)
+            value, files = {"note": f"The write was made. {fault}"}, []
+        return Reply("unchanged" if unchanged else "ok", value, files=files)
 
     def _answer(self, operation: Callable[..., Reply], request: dict[str, Any]) -> Reply:
         try:
@@ -153,11 +158,6 @@ class Host:
         """A skill's child that returns or raises would otherwise carry on as a second host."""
         if self._channel.is_in_a_fork:
             _exit_as_python_would(cause)
-
-    def _to_json(self, result: Any) -> Any:
-        value = json.loads(pydantic_core.to_json(result), parse_constant=lambda _: None)
-        check_payload(value, **self._limits)
-        return value
 
     def _line(self, error: BaseException, file: str) -> int | None:
         path = str(self._folder / file)
