@@ -9,6 +9,7 @@ from matins.errors import MatinsError, explain
 from matins_cli import output
 from matins_cli.commands import (
     controls,
+    findings,
     look,
     people,
     replay,
@@ -49,6 +50,7 @@ for command in (
     *(services.demo, workspace.init, services.dev, services.console),
     *(workspace.migrate, workspace.check, workspace.apply, workspace.schema),
     *(runs.run, slots.backfill, look.jobs, look.runs, look.show),
+    *(findings.findings, findings.ack, findings.mute, findings.unmute, findings.files),
     *(look.audit, look.doctor, controls.memory),
     *(controls.pause, controls.resume, controls.halt, controls.unhalt),
     *(runs.retry, runs.cancel, runs.resolve, people.approve, people.reject),

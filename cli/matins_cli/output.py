@@ -40,9 +40,11 @@ _STYLES = {
         ),
         "yellow",
     ),
-    **dict.fromkeys(("failed", "error", "halted", "overdue"), "red"),
+    **dict.fromkeys(("failed", "error", "halted", "overdue", "critical"), "red"),
     **dict.fromkeys(("running", "queued"), "cyan"),
-    **dict.fromkeys(("skipped", "cancelled", "unchanged", "duplicate", "stopped"), "dim"),
+    **dict.fromkeys(
+        ("skipped", "cancelled", "unchanged", "duplicate", "stopped", "muted", "resolved"), "dim"
+    ),
 }
 
 

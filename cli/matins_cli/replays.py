@@ -7,10 +7,12 @@ from rich.text import Text
 
 from matins.definitions.prices import format_cost
 from matins_cli.output import say, status, table, text
-from matins_cli.timeline import Report, brief, call_text
+from matins_cli.timeline import Report, brief, call_text, print_findings
 
 if TYPE_CHECKING:
     from matins_worker.replay.compare import Comparison
+
+_SIGNS = {True: ("+", "green"), False: ("-", "red")}
 
 
 def print_replay(report: Report) -> None:
@@ -47,6 +49,10 @@ def _rows(each: "Comparison") -> Iterator[tuple[object, ...]]:
         for name in change.new if change.old and change.new else ():
             was, now = (brief((side or {})[name]) for side in (change.old, change.new))
             notes.append(text(f"~ {change.skill}.{name}: {was} -> {now}", "yellow"))
+    for found in each.findings:
+        sign, style = ("~", "yellow") if found.old and found.new else _SIGNS[bool(found.new)]
+        severity = " -> ".join(filter(None, (found.old, found.new)))
+        notes.append(text(f"{sign} finding {found.subject}: {severity}", style))
     notes += (text(f"~ {change}", "yellow") for change in each.structure)
     unsure = each.result in ("diverged", "unfinished")
     became = status(each.result) if unsure else status(each.new.verdict, each.new.reason)
@@ -72,3 +78,4 @@ def print_dry_run(report: Report) -> None:
     say(report["headline"])
     if report["details"]:
         say(report["details"])
+    print_findings([vars(each) for each in report["findings"] or ()])

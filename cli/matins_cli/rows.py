@@ -24,7 +24,12 @@ def job_row(job: Report) -> Row:
         trend = job["no_op_trend"] or 0
         word = " rising" if trend > _STEADY else " falling" if trend < -_STEADY else ""
         no_ops = f"{job['no_op_ratio']:.0%}{word}"
-    flags = {"halted": job["halted"], "paused": job["paused"], "overdue": job["overdue_since"]}
+    flags = {
+        "halted": job["halted"],
+        "paused": job["paused"],
+        "muted": job["muted_until"],
+        "overdue": job["overdue_since"],
+    }
     return (
         *(job["name"], job["owner"], job["review_by"], job["next_slot"] or "-"),
         status(job["last_verdict"] or job["last_state"]),

@@ -50,6 +50,7 @@ def print_timeline(run: Report) -> None:
     print_run(run)
     if run["details"]:
         say(run["details"])
+    print_findings(run["findings"] or [])
     facts = {name: run[name] for name in ("key", "trigger", "slot", "created_at", "trace_id")}
     facts |= {name: run[name] for name in ("attempts", "tokens", "firings")}
     if run["input_tokens"]:
@@ -58,6 +59,8 @@ def print_timeline(run: Report) -> None:
     facts["cost"] = format_cost(run["cost"]) if run["cost"] else None
     if event := run["event"]:
         facts["event"] = " ".join(filter(None, (event["type"], "from", event.get("source"))))
+    facts["reused"] = run["reused"]
+    facts["files"] = ", ".join(file["name"] for file in run["files"]) or None
     facts["parent"] = run["parent"]
     facts["pruned_at"] = run["pruned_at"]
     facts["input"] = brief(run["input"]) if run["input"] != {} else None
@@ -82,6 +85,20 @@ def print_timeline(run: Report) -> None:
             [(f"+{(at - start).total_seconds():.1f}s", *rest) for at, *rest in moments],
             header=False,
         )
+
+
+def print_findings(findings: list[Report]) -> None:
+    for finding in findings:
+        say(status(finding["severity"]), " ", summary_of(finding))
+        if finding["evidence"]:
+            say(text(f"  {finding['evidence']}", "dim"))
+
+
+def summary_of(finding: Report) -> Text:
+    doubt = f" (unverified: {', '.join(finding['unverified'])})" * bool(finding["unverified"])
+    return (
+        text(finding["subject"], "bold") + text(f": {finding['summary']}") + text(doubt, "yellow")
+    )
 
 
 def _events(run: Report) -> Iterator[Row]:

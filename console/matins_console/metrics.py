@@ -20,7 +20,7 @@ from prometheus_client.utils import floatToGoString
 
 from matins.app_context import AppContext
 from matins.db.execution import recent
-from matins.db.registry import jobs
+from matins.db.registry import findings, jobs
 from matins.db.system import measures
 from matins.db.system.measures import Counter
 from matins.operations.overview import show_fleet
@@ -31,6 +31,7 @@ router = APIRouter()
 _COUNTERS = {
     "runs": ("Runs that have ended, by verdict or else by state.", ("job", "verdict")),
     "tokens": ("Tokens used by recorded steps.", ("job",)),
+    "reused": ("Runs that ended as an earlier one did, with no model call.", ("job",)),
     "cost": ("The cost of recorded steps, in the currency of the models' prices.", ("job",)),
 }
 _HISTOGRAMS = {
@@ -85,6 +86,8 @@ class _Figures(Collector):
         tripped = ((name, state != "closed") for name, state in (now["breakers"] or {}).items())
         yield _gauge("breaker_open", "1 while a breaker is open or half-open.", ["name"], tripped)
         yield _gauge("runs_waiting", "Runs that wait.", ["job", "reason"], measures.waiting(db))
+        meaning, labels = "Findings that are not resolved.", ["job", "severity", "state"]
+        yield _gauge("findings", meaning, labels, findings.counts(db))
         silences = measures.silences(db)
         meaning = "Since the job last started a run, or else since it was applied."
         yield _gauge("job_silence_seconds", meaning, ["job"], (row[:2] for row in silences))

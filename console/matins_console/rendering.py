@@ -2,10 +2,13 @@
 
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
+from fastapi import Response
 from fastapi.responses import HTMLResponse
 
+from matins.db.execution.files import StoredFile
 from matins_console.phrases import FILTERS
 
 _HEADERS = {
@@ -35,3 +38,12 @@ _templates.globals["release"] = version("matins")
 def page(template: str, status: int, /, **names: Any) -> HTMLResponse:
     text = _templates.get_template(template).render(names)
     return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
+
+
+def download(file: StoredFile, content: bytes) -> Response:
+    """A skill made it, so a browser must save it, and never show it as one of our pages."""
+    headers = _HEADERS | {
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "Content-Disposition": f"attachment; filename*=utf-8''{quote(file.name, safe='')}",
+    }
+    return Response(content, headers=headers, media_type=file.content_type)

@@ -12,7 +12,9 @@ MOST_ITEMS = 100_000  # In one call or step.
 
 
 def only_new(
-    items: Sequence[T], ids: Sequence[Any], unhandled: Callable[[list[str]], Collection[str]]
+    items: Sequence[T],
+    ids: Sequence[Any],
+    unhandled: Callable[[list[str]], Collection[str]],
 ) -> list[T]:
     """The first item of each id that is new. Only a digest of an id leaves this function."""
     if len(items) > MOST_ITEMS:

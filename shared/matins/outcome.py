@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, Literal, Self
 
+from matins.findings import Statement
 from matins.redaction import redact
 
 State = Literal["queued", "running", "waiting", "done", "skipped", "failed", "cancelled"]
@@ -36,8 +37,11 @@ class Outcome:
     # What a successful run hands over, to be committed with its verdict.
     fingerprint: str | None = None
     memory: dict[str, Any] = field(default_factory=dict)
+    handled_items: bool = False  # It may have noted the ids of some.
     fell_short: list[str] = field(default_factory=list)  # Steps that failed, yet the run went on.
     reported: bool = False  # It has sent its own message with `notify`.
+    stock_headline: bool = False  # Nobody wrote it, so what the run has found is a better one.
+    statements: list[Statement] = field(default_factory=list)
 
     @property
     def final(self) -> bool:
@@ -49,6 +53,10 @@ class Outcome:
             headline=self.headline and redact(self.headline),
             details=self.details and redact(self.details),
         )
+
+    @property
+    def stored_statements(self) -> list[dict[str, Any]] | None:
+        return [statement.as_json() for statement in self.statements] or None
 
     @property
     def succeeded(self) -> bool:

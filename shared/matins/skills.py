@@ -42,8 +42,8 @@ class Context:
     trace_id: str = "test"
     log: Any = field(default_factory=_default_log)
     _forget: Callable[[str], None] = field(default=lambda key: None, repr=False)
-    _unhandled: Callable[[list[str], float], list[str]] = field(
-        default=lambda digests, seconds: digests, repr=False
+    _unhandled: Callable[[list[str], float, int | None], list[str]] = field(
+        default=lambda digests, seconds, limit: digests[:limit], repr=False
     )
 
     def only_new(
@@ -52,18 +52,21 @@ class Context:
         id: str | Callable[[R], object] | None = None,
         *,
         expires: str = item_ids.DEFAULT_EXPIRY,
+        limit: int | None = None,
     ) -> list[R]:
         """The items that the job has not handled. They count as handled if this run succeeds.
 
         Args:
             id: An item's key or attribute, or a function of it. By default it is its own id.
             expires: How long an id is kept after it was last seen.
+            limit: The most to return. The others stay new, for a later run.
         """
-        if not (seconds := parse_duration(expires).total_seconds()):
-            raise ValueError("`expires` must be more than zero")
+        seconds = parse_duration(expires).total_seconds()
+        if not seconds or (limit is not None and limit < 1):
+            raise ValueError("`expires` and `limit` must be more than zero")
         listed = list(items)
         ids = [_id_of(item, id) for item in listed]
-        return item_ids.only_new(listed, ids, lambda digests: self._unhandled(digests, seconds))
+        return item_ids.only_new(listed, ids, lambda new: self._unhandled(new, seconds, limit))
 
     def forget(self, key: str) -> None:
         """Free one of this job's write keys, so that the next call with it writes again."""

@@ -263,7 +263,7 @@ def test_progress_is_written_back_in_order_and_survives_the_board_being_down(sit
 
     assert texts(site) == [
         [7, "a", "running", None, False],
-        [7, "a", "done", "Called look.", True],
+        [7, "a", "done", "look succeeded.", True],
         [7, "b", "skipped", "Its `if` was false.", True],
         [7, "c", "running", None, False],
         [7, "c", "waiting", "Go?", False],
@@ -367,7 +367,7 @@ def test_a_retry_gives_an_ask_fresh_tries(site):
     assert site.work(run).output == {"n": 1}
 
 
-def test_only_a_notice_that_comes_last_stands_in_for_the_verdict(site, room):
+def test_a_notice_stands_in_for_a_verdict_that_has_nothing_to_add(site, room):
     for steps in (
         [{"id": "say", "notify": "Hi."}, look("a")],
         [look("a"), {"id": "say", "notify": "Bye."}],
@@ -376,4 +376,4 @@ def test_only_a_notice_that_comes_last_stands_in_for_the_verdict(site, room):
         site.run([])
     site.deliver()
 
-    assert room.said("headline") == ["Hi.", "Called notify.", "Bye."]
+    assert room.said("headline") == ["Hi.", "Bye."]

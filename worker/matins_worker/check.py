@@ -18,6 +18,7 @@ from matins.definitions.references import config_faults, questions_in, skill_fau
 from matins.errors import InvalidWorkspace, MatinsError, Problem
 from matins.notify.channels import KINDS
 from matins.settings import Settings
+from matins_worker.reuse.conditions import why_never
 from matins_worker.skills.catalogue import source_name
 from matins_worker.skills.library import Library
 
@@ -27,7 +28,7 @@ _DEFINES_SKILL = re.compile(rb"^@skill\.(read|write)\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Findings:
+class CheckedWorkspace:
     jobs: list[JobFile]
     catalogue: Catalogue
     problems: list[Problem]
@@ -40,7 +41,9 @@ class Findings:
         return self.jobs
 
 
-def check_workspace(settings: Settings, *, instead_of_config: Config | None = None) -> Findings:
+def check_workspace(
+    settings: Settings, *, instead_of_config: Config | None = None
+) -> CheckedWorkspace:
     jobs, problems = load_jobs(settings, parts=True)
     config, flaws = (None, []) if instead_of_config else read_config(settings, _url_faults)
     problems += flaws
@@ -51,14 +54,16 @@ def check_workspace(settings: Settings, *, instead_of_config: Config | None = No
     for file in jobs:
         faults = list(skill_faults(file.job, catalogue))
         warnings += [*_too_many_tools(file, catalogue), *map(str, doubts(file))]
-        warnings += _unset_secrets(file)
+        warnings += [*_unset_secrets(file), *_never_reused(file, catalogue)]
         if config and not flaws:  # Or what it lacks would make the jobs look wrong too.
             faults += config_faults(file.job, config)
             warnings += _warnings(file, config, settings)
         problems += [file.document.problem(*fault) for fault in faults]
     problems.sort(key=lambda problem: (problem.file, problem.line or 0))
     whole = [file for file in jobs if file.whole]
-    return Findings(whole, catalogue, list(dict.fromkeys(problems)), list(dict.fromkeys(warnings)))
+    return CheckedWorkspace(
+        whole, catalogue, list(dict.fromkeys(problems)), list(dict.fromkeys(warnings))
+    )
 
 
 def _unread_files(root: Path, catalogue: Catalogue) -> Iterator[str]:
@@ -83,6 +88,15 @@ def _unset_secrets(file: JobFile) -> Iterator[str]:
             if alike := get_close_matches(name, os.environ, n=1, cutoff=0.85):
                 why += f", unless you meant {alike[0]}"
             yield str(file.document.problem(("secrets",), why))
+
+
+def _never_reused(file: JobFile, catalogue: Catalogue) -> Iterator[str]:
+    for at, step in file.job.placed_steps():
+        if (agent := step.agent) and agent.reuse:
+            skills = catalogue.with_reads(file.job.read_only).allowed(agent.skills)
+            if why := why_never(file.job, agent, skills):
+                place = (*at, "agent", "reuse")
+                yield str(file.document.problem(place, f"no run can ever be reused: {why}"))
 
 
 def _thin_descriptions(jobs: list[JobFile], catalogue: Catalogue) -> Iterator[str]:
@@ -138,6 +152,8 @@ def _warnings(file: JobFile, config: Config, settings: Settings) -> Iterator[str
             )
         elif not any(may_answer(c.person, asking.approvers) for c in config.channels.values()):
             yield f"{path}: its approvers get no links unless a channel has one as its `person`"
+    if (job.notify.remind or job.notify.escalate) and not (job.findings or job.has_agents):
+        yield f"{path} has no `findings` and no agent, so there is nothing to remind anyone of"
     calls_back = any(step.external and step.external.callback for step in job.steps)
     if calls_back and not (in_dev or settings.console_url):
         yield f"{path} has no `callback.url` to give out unless MATINS_CONSOLE_URL is set"

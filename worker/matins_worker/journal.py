@@ -53,6 +53,9 @@ class Journal:
         self.given = {position: write.arguments for position, write in self.intents.items()}
         self._state, self._asked_at = run.live_state, claim.asked_at
         self._lock = threading.RLock()
+        # Whether the verdict may have ids of items to commit. Most runs can skip looking.
+        self.handles_items = run.epoch > 1
+        self.has_reused = bool(run.reused)
 
         # What the next commit stores.
         self.account = self._saved_account = Account(Amount(), Amount(), Amount())
@@ -87,6 +90,10 @@ class Journal:
         """What earlier claims left."""
         run = self._claim.run
         return [] if run.epoch == 1 else self._claim.query(lambda db: of_run(db, run.id))
+
+    def query(self, operation: Callable[[Database], T]) -> T:
+        """Read what other runs have stored."""
+        return self._claim.query(operation)
 
     def step(self, position: str, perform: Callable[[], NewStep]) -> Step:
         """The step recorded at this position. It is performed only if there is none.

@@ -2,19 +2,20 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from matins.db.execution import events, steps
-from matins.db.execution.steps import Step
+from matins.db.execution.steps import Step, step_of
 from matins.db.registry import job_status
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.job import Job
 from matins.definitions.templates import evaluate, render
 from matins.errors import TemplateError
 from matins.outcome import Outcome
+from matins_worker.agent.evidence import reads_left_failed
+from matins_worker.findings import rules
 from matins_worker.runtime import Runtime
 from matins_worker.tools.builtins import memory_changes
 
@@ -55,7 +56,9 @@ def successful_calls(runtime: Runtime) -> list[Step]:
     return steps.interleaved(calls, of_children)
 
 
-def with_summary(runtime: Runtime, names: Mapping[str, Any], outcome: Outcome) -> Outcome:
+def with_summary(
+    runtime: Runtime, names: Mapping[str, Any], outcome: Outcome, skipped: Collection[str]
+) -> Outcome:
     """A successful outcome, with all that commits beside its verdict."""
     calls = successful_calls(runtime)
     job = runtime.claim.version.job
@@ -77,19 +80,33 @@ def with_summary(runtime: Runtime, names: Mapping[str, Any], outcome: Outcome) -
         except TemplateError as error:  # Better one message too many than a change unreported.
             found = runtime.claim.run.id
             outcome = replace(outcome, details=f"{outcome.details or ''}\n\n{error}".strip())
+    statements = list(outcome.statements)
+    if job.findings:
+        own = runtime.journal.steps()
+        whole = not (outcome.fell_short or runtime.journal.has_reused or reads_left_failed(own))
+        since = min((step.started_at for step in calls), default=runtime.claim.now())
+        statements.append(rules.state(job.findings, names, calls, since, thorough=whole))
+    only_messages = bool(job.steps) and all(step.is_message for step in wrote)
+    reported = not outcome.fell_short and _has_reported(wrote, job, skipped, outcome)
+    fingerprint: str | None = _hash([found, outcome.fell_short] if outcome.fell_short else found)
+    if reported and only_messages and not (keys or job.notify.fingerprint):
+        fingerprint = None  # It decides for itself when to speak, so its next silence is no news.
     return replace(
         outcome,
-        fingerprint=_hash([found, outcome.fell_short] if outcome.fell_short else found),
+        fingerprint=fingerprint,
         memory=memory_changes(calls) | evaluate("memory.save", job.memory.save, names),
-        reported=bool(wrote) and _is_the_report(wrote[-1], job) and not outcome.fell_short,
+        handled_items=runtime.journal.handles_items or runtime.claim.run.has_children,
+        reported=reported,
+        statements=statements,
     )
 
 
-def _is_the_report(last_write: Step, job: Job) -> bool:
-    """One that came before the last write, or the last step, cannot have told of it."""
-    step_id = re.split(r"[@/]", last_write.position.rpartition(":")[2])[0]
-    sent = (last_write.name, last_write.result) == ("notify", {"queued": True})
-    return sent and step_id == list(job.graph.steps)[-1]
+def _has_reported(wrote: list[Step], job: Job, skipped: Collection[str], outcome: Outcome) -> bool:
+    """A message that came before the last write, or the last step, cannot have told of it."""
+    if not (wrote and wrote[-1].is_message):
+        return False
+    later = job.graph.after(step_of(wrote[-1].position))
+    return outcome.stock_headline or all(step.id in skipped for step in later)
 
 
 def _hash(data: object) -> str:

@@ -162,8 +162,10 @@ def _execute(runtime: Runtime) -> Outcome:
     job, names = runtime.claim.version.job, runtime.claim.names()
     skills = runtime.tools.skills_of(job.graph.steps.values())
     note_skills(runtime, skills)
+    skipped: set[str] = set()
     if job.steps:
-        outcome = Coordinator(runtime, names, skills).run()
+        outcome = (coordinator := Coordinator(runtime, names, skills)).run()
+        skipped = coordinator.skipped
     else:  # A graph of one has nothing to coordinate, so this goes straight to `AgentLoop.run`.
         outcome = kinds.perform(sole_context(runtime, job.graph.steps[SOLE_STEP], names, skills))
-    return with_summary(runtime, names, outcome) if outcome.succeeded else outcome
+    return with_summary(runtime, names, outcome, skipped) if outcome.succeeded else outcome

@@ -19,9 +19,17 @@ Note = Annotated[str | None, typer.Option(help="Why, for the audit log and for s
 channels = typer.Typer(help="Work with the channels in matins.yaml.", no_args_is_help=True)
 
 
-def pause(job: str, note: Note = None, as_json: JsonFlag = False) -> None:
+def pause(
+    job: str,
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="DURATION", help="Then it resumes by itself.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="In the job's zone.")] = None,
+    note: Note = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Skip a job's slots. It can still be fired by hand."""
-    _switch("pause", job, as_json, note)
+    _switch("pause", job, as_json, note, duration, until)
 
 
 def resume(job: str, as_json: JsonFlag = False) -> None:
@@ -89,18 +97,28 @@ def try_channel(name: str, as_json: JsonFlag = False) -> None:
         output.say(output.status("sent"), f" a test message to {name}")
 
 
-def _switch(how: "Flip", job: str | None, as_json: bool, note: str | None = None) -> None:
+def _switch(
+    how: "Flip",
+    job: str | None,
+    as_json: bool,
+    note: str | None = None,
+    duration: str | None = None,
+    until: str | None = None,
+) -> None:
     from matins.db.registry.switches import EVERY_JOB
-    from matins.operations.controls import flip
+    from matins.operations.controls import end_of_pause, flip
 
     with connect() as app:
-        report = flip(app, how, job, note=note, by=operator())
+        end = end_of_pause(app, job, duration, until) if job else None
+        report = flip(app, how, job, note=note, until=end, by=operator())
     if as_json:
         return output.print_json(report)
     changed, still_on = report["changed"], report["switches"]
     on, word = how in ("halt", "pause"), "halted" if "halt" in how else "paused"
     state = ("now" if changed else "already") if on else ("no longer" if changed else "not")
-    output.say(f"{job or 'The whole fleet'} is {state} {word}.")
+    output.say(
+        f"{job or 'The whole fleet'} is {state} {word}", *((" until ", end) if end else ()), "."
+    )
     for switch in [] if on else still_on:
         output.warn(
             f"still on for {'every job' if switch.job == EVERY_JOB else switch.job}: {switch}"

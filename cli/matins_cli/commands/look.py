@@ -88,11 +88,11 @@ def doctor(as_json: JsonFlag = False) -> None:
     from matins.settings import load_settings
     from matins_cli.doctor.checks import examine
 
-    findings = list(examine(load_settings()))
+    results = list(examine(load_settings()))
     if as_json:
-        output.print_json(findings)
+        output.print_json(results)
     else:
-        rows = ((status(f.status), f.check, str(f)) for f in findings)
+        rows = ((status(f.status), f.check, str(f)) for f in results)
         output.table(("STATUS", "CHECK", "DETAIL"), rows, header=False)
-    if any(finding.status == "failed" for finding in findings):
+    if any(result.status == "failed" for result in results):
         raise typer.Exit(1)

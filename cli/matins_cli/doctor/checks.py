@@ -18,13 +18,13 @@ from matins.notify.messages import PLACEHOLDERS
 from matins.operations.listings import list_jobs
 from matins.redaction import redact
 from matins.settings import Settings
-from matins_cli.doctor import sizing
-from matins_cli.doctor.findings import Finding
+from matins_cli.doctor import reuse, sizing
 from matins_cli.doctor.models import try_model
-from matins_worker.check import Findings, check_workspace
+from matins_cli.doctor.results import Result
+from matins_worker.check import CheckedWorkspace, check_workspace
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
+def examine(settings: Settings) -> Iterator[Result]:
     workspace, lanes = None, BUILT_IN
     try:
         workspace = check_workspace(settings)
@@ -33,7 +33,7 @@ def examine(settings: Settings) -> Iterator[Finding]:
     except InvalidWorkspace:
         pass  # It is among the workspace's problems.
     except MatinsError as error:
-        yield Finding("failed", "workspace", str(error))
+        yield Result("failed", "workspace", str(error))
     else:
         lanes = config.lanes
         used = {name for file in workspace.jobs for name in file.job.models}
@@ -51,19 +51,21 @@ def examine(settings: Settings) -> Iterator[Finding]:
         with AppContext(settings) as app:
             if app.db.is_read_only():  # No process can then say that it is alive.
                 detail = "Postgres is read-only, so workers, beat and jobs were not checked."
-                yield Finding("failed", "database", detail, NOT_PRIMARY)
+                yield Result("failed", "database", detail, NOT_PRIMARY)
                 return
-            yield Finding("ok", "database", "It answers, and its schema is current.")
+            yield Result("ok", "database", "It answers, and its schema is current.")
             yield from _processes(app)
             yield from _jobs(app, workspace)
             yield from _deliveries(app)
             yield from sizing.lanes(app)
             yield from sizing.jobs(app)
+            if workspace:
+                yield from reuse.would_gain(app, workspace.jobs, workspace.catalogue)
     except MatinsError as error:
-        yield Finding("failed", "database", str(error))
+        yield Result("failed", "database", str(error))
 
 
-def _files(workspace: Findings) -> Iterator[Finding]:
+def _files(workspace: CheckedWorkspace) -> Iterator[Result]:
     for check, count, problems in (
         ("workspace", f"Jobs: {len(workspace.jobs)}.", workspace.problems),
         (
@@ -72,82 +74,80 @@ def _files(workspace: Findings) -> Iterator[Finding]:
             workspace.catalogue.problems,
         ),
     ):
-        yield from (Finding("failed", check, _sentence(p)) for p in problems)
+        yield from (Result("failed", check, _sentence(p)) for p in problems)
         if not problems:
-            yield Finding("ok", check, count)
-    yield from (Finding("warning", "workspace", f"{text}.") for text in workspace.warnings)
+            yield Result("ok", check, count)
+    yield from (Result("warning", "workspace", f"{text}.") for text in workspace.warnings)
 
 
 def _sentence(problem: object) -> str:
     return text if (text := str(problem)).endswith((".", "?")) else f"{text}."
 
 
-def _channel(name: str, channel: Channel) -> Finding:
+def _channel(name: str, channel: Channel) -> Result:
     """Sends nothing: a check must not page anyone."""
     check, prove = f"channel {name}", f"`matins channels test {name}` sends a message."
     if channel.type == "apprise":
-        return Finding("ok", check, "Not contacted.", prove)
+        return Result("ok", check, "Not contacted.", prove)
     url = urlsplit(channel.url)
     try:
         address = (url.hostname, url.port or (443 if url.scheme == "https" else 80))
         socket.create_connection(address, timeout=5).close()
     except OSError as error:
         fix = "Check its `url`, unless it is only reachable through a proxy."
-        return Finding("failed", check, f"Cannot connect to {url.hostname} ({error}).", fix)
-    return Finding("ok", check, f"{url.hostname} takes connections.", prove)
+        return Result("failed", check, f"Cannot connect to {url.hostname} ({error}).", fix)
+    return Result("ok", check, f"{url.hostname} takes connections.", prove)
 
 
-def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Finding]:
+def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Result]:
     from matins.broker import Broker
 
     try:
         if trouble := why_no_writes(settings):
-            yield Finding("failed", "redis", f"{trouble.cause}.", trouble.fix)
+            yield Result("failed", "redis", f"{trouble.cause}.", trouble.fix)
         else:
-            yield Finding("ok", "redis", "It answers.")
+            yield Result("ok", "redis", "It answers.")
     except MatinsError as error:
-        yield Finding("failed", "redis", str(error))
+        yield Result("failed", "redis", str(error))
     try:
         broker = Broker(settings)
         depths = ", ".join(f"{lane} {broker.depth(lane)}" for lane in lanes)
-        yield Finding("ok", "broker", f"Messages waiting: {depths}.")
+        yield Result("ok", "broker", f"Messages waiting: {depths}.")
     except MatinsError as error:
         fix = "Check MATINS_BROKER_URL, which defaults to MATINS_REDIS_URL."
-        yield Finding("failed", "broker", redact(str(error)), fix)
+        yield Result("failed", "broker", redact(str(error)), fix)
 
 
-def _processes(app: AppContext) -> Iterator[Finding]:
+def _processes(app: AppContext) -> Iterator[Result]:
     alive, listed = heartbeats.alive(app.db), list_jobs(app)
     workers, beats = ([p for p in alive if p.role == role] for role in ("worker", "beat"))
     for job in (job for job in listed if job["last_state"] == "failed"):
         name = job["name"]
-        yield Finding(
-            "warning", f"job {name}", "Its last run failed.", f"See `matins runs {name}`."
-        )
+        yield Result("warning", f"job {name}", "Its last run failed.", f"See `matins runs {name}`.")
     unserved = {job["lane"] for job in listed} - {lane for p in workers for lane in p.lanes}
     if not workers:
-        yield Finding("failed", "workers", "None is running.", "Start `matins worker`.")
+        yield Result("failed", "workers", "None is running.", "Start `matins worker`.")
     else:
-        yield Finding("ok", "workers", ", ".join(worker.name for worker in workers) + ".")
+        yield Result("ok", "workers", ", ".join(worker.name for worker in workers) + ".")
         for lane in sorted(unserved):
             fix = f"Start `matins worker --lane {lane}`."
-            yield Finding("failed", "workers", f"None serves the lane {lane}.", fix)
+            yield Result("failed", "workers", f"None serves the lane {lane}.", fix)
     if beats:
-        yield Finding("ok", "beat", ", ".join(beat.name for beat in beats) + ".")
+        yield Result("ok", "beat", ", ".join(beat.name for beat in beats) + ".")
     else:
         needed = any(job["next_slot"] or job["sources"] for job in listed)
-        yield Finding(
+        yield Result(
             "failed" if needed else "warning", "beat", "None is running.", "Start `matins beat`."
         )
 
 
-def _jobs(app: AppContext, workspace: Findings | None) -> Iterator[Finding]:
+def _jobs(app: AppContext, workspace: CheckedWorkspace | None) -> Iterator[Result]:
     applied = {name: job for name, job in jobs.stored(app.db).items() if not job.removed}
     if workspace and not workspace.problems:
         same = {f.name for f in workspace.jobs if f.name in applied and applied[f.name].matches(f)}
         for name in sorted({*applied, *(file.name for file in workspace.jobs)} - same):
             fix = "apply" if name not in applied or applied[name].from_file else f"export {name}"
-            yield Finding(
+            yield Result(
                 "warning",
                 f"job {name}",
                 "Its file and the database differ.",
@@ -156,15 +156,18 @@ def _jobs(app: AppContext, workspace: Findings | None) -> Iterator[Finding]:
     for job in list_jobs(app):
         name, check = job["name"], f"job {job['name']}"
         if job["problem"]:
-            yield Finding("failed", check, f"Its clock is set aside: {job['problem']}")
+            yield Result("failed", check, f"Its clock is set aside: {job['problem']}")
         for source, error in job["sources"].items():
             if error:
-                yield Finding("failed", check, f"Its {source} cannot be read: {error}")
+                yield Result("failed", check, f"Its {source} cannot be read: {error}")
         if job["overdue_since"]:
-            yield Finding("failed", check, "It is overdue.", f"See `matins runs {name}`.")
+            yield Result("failed", check, "It is overdue.", f"See `matins runs {name}`.")
+        if until := job["muted_until"]:
+            detail = f"It is muted until {until:%Y-%m-%d %H:%M} UTC."
+            yield Result("warning", check, detail, f"`matins unmute {name}` ends that.")
         for flag, fix in (("halted", "`matins unhalt`"), ("paused", f"`matins resume {name}`")):
             if job[flag]:
-                yield Finding(
+                yield Result(
                     "warning",
                     check,
                     f"It is {flag}.",
@@ -172,19 +175,19 @@ def _jobs(app: AppContext, workspace: Findings | None) -> Iterator[Finding]:
                 )
     for write in writes.unknown(app.db):
         detail = f"Whether a call to {write.skill} happened is unknown."
-        yield Finding(
+        yield Result(
             "warning", f"job {write.job}", detail, f"See `matins show {write.run_id[:8]}`."
         )
 
 
-def _deliveries(app: AppContext) -> Iterator[Finding]:
+def _deliveries(app: AppContext) -> Iterator[Result]:
     for channel, count, error in outbox.in_trouble(app.db):
         detail = f"Messages not delivered: {count}. The last: {error}."
         if channel in PLACEHOLDERS:
-            yield Finding("warning", "channels", detail, "Set `notify.to`.")
+            yield Result("warning", "channels", detail, "Set `notify.to`.")
         elif channel.startswith(outbox.SKILL_CHANNEL):
-            yield Finding("failed", f"write-back {channel}", detail, "Fix the skill.")
+            yield Result("failed", f"write-back {channel}", detail, "Fix the skill.")
         else:
-            yield Finding(
+            yield Result(
                 "failed", f"channel {channel}", detail, f"Try `matins channels test {channel}`."
             )

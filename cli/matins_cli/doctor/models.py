@@ -5,7 +5,7 @@ from matins.definitions.prices import price_of
 from matins.errors import MatinsError
 from matins.redaction import redact
 from matins.settings import Settings
-from matins_cli.doctor.findings import Finding
+from matins_cli.doctor.results import Result
 from matins_worker.agent.prompt import tool
 from matins_worker.model.constraint import Choice, Constraint
 from matins_worker.model.conversation import Conversation, Turn
@@ -21,22 +21,22 @@ _MOST_TOKENS = 2048
 _API_NAMES = {"chat": "chat completions", "responses": "the Responses API"}
 
 
-def try_model(settings: Settings, config: Config, name: str, *, by_agent: bool) -> Finding:
+def try_model(settings: Settings, config: Config, name: str, *, by_agent: bool) -> Result:
     check = f"model {name}"
     try:
         model = config.model(name)
         provider = Provider(model, settings, job="", trace_id="doctor")
         reply = _exchange(provider, min(model.max_output_tokens, _MOST_TOKENS), by_agent)
     except MatinsError as error:
-        return Finding("failed", check, f"{error}.")
+        return Result("failed", check, f"{error}.")
     except ModelError as error:
-        return Finding("failed", check, redact(str(error)), "Check its name, base URL and API key.")
+        return Result("failed", check, redact(str(error)), "Check its name, base URL and API key.")
     detail = redact(f"{model.name} answers at {model.base_url}, on {_API_NAMES[reply.api]}")
     if by_agent and reply.is_prose:
         fix = "An agent needs a model, and a server, that support tool calls."
-        return Finding("warning", check, f"{detail}, but made no tool call when asked to.", fix)
+        return Result("warning", check, f"{detail}, but made no tool call when asked to.", fix)
     called = " It called a tool, and took its result." * by_agent
-    return Finding("ok", check, f"{detail}.{called} {_price(price_of(config, model))}")
+    return Result("ok", check, f"{detail}.{called} {_price(price_of(config, model))}")
 
 
 def _price(price: Price | None) -> str:

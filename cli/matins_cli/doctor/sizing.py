@@ -8,14 +8,14 @@ from matins.app_context import AppContext
 from matins.db.system import heartbeats, loads
 from matins.definitions.templates import names_used
 from matins.durations import format_duration
-from matins_cli.doctor.findings import Finding
+from matins_cli.doctor.results import Result
 
 # Arrivals come in bunches, and a lane that is always full makes every run wait.
 _HEADROOM = 1.5
 _NEAR = 0.8
 
 
-def lanes(app: AppContext) -> Iterator[Finding]:
+def lanes(app: AppContext) -> Iterator[Result]:
     """Little's law: the runs in flight are the rate of arrival times the time that each takes."""
     alive = heartbeats.alive(app.db)
     for load in loads.of_lanes(app.db):
@@ -29,26 +29,24 @@ def lanes(app: AppContext) -> Iterator[Finding]:
         )
         if 0 < slots < wanted:
             fix = f"Add workers, or raise --concurrency or lanes.{load.lane}.concurrency."
-            yield Finding("warning", f"lane {load.lane}", detail, fix)
+            yield Result("warning", f"lane {load.lane}", detail, fix)
         else:
-            yield Finding("ok", f"lane {load.lane}", detail)
+            yield Result("ok", f"lane {load.lane}", detail)
 
 
-def jobs(app: AppContext) -> Iterator[Finding]:
+def jobs(app: AppContext) -> Iterator[Result]:
     for times in loads.of_jobs(app.db):
         if not (version := app.versions.readable(app.db, times.job)):
             continue
         job, check = version.job, f"job {times.job}"
         if times.busy >= _NEAR * job.limits.time:
             detail = _near(times.busy, times.runs, "its time limit", job.limits.time)
-            yield Finding("warning", check, detail, "Raise limits.time, or give it less to do.")
+            yield Result("warning", check, detail, "Raise limits.time, or give it less to do.")
         period = min((each.clock.period for each in job.schedules(times.job)), default=None)
         # With a lock name for each run, one run never holds up the next.
         if period and times.held >= _NEAR * period and not names_used(job.lock):
             detail = _near(times.held, times.runs, "its period", period)
-            yield Finding(
-                "warning", check, detail, "Fire it less often, or its slots will overlap."
-            )
+            yield Result("warning", check, detail, "Fire it less often, or its slots will overlap.")
 
 
 def _near(took: timedelta, runs: int, what: str, bound: timedelta) -> str:

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from matins.app_context import AppContext
 from matins.errors import BrokerUnavailable, DatabaseUnavailable, MatinsError
-from matins_console.api import jobs, overview, runs
+from matins_console.api import findings, jobs, overview, runs
 from matins_console.api.wire import Json
 from matins_console.guard import VIEWER
 from matins_console.refusals import put_off, refuse, status_of
@@ -27,7 +27,7 @@ def create_api(app: AppContext) -> FastAPI:
         servers=[{"url": "/api"}],
     )
     api.state.context = app
-    for routes in (jobs, runs, overview):
+    for routes in (jobs, runs, findings, overview):
         api.include_router(routes.router)
     api.exception_handler(HTTPException)(refuse)
     api.exception_handler(MatinsError)(_explain)

@@ -3,12 +3,14 @@
 from typing import Any
 
 from fastapi import APIRouter
+from pydantic import Field
 
 from matins.operations import backfill as backfills
-from matins.operations import controls, listings, memory
+from matins.operations import controls, findings, listings, memory
 from matins.operations.revisions import drafts, edits, versions
 from matins.operations.revisions.drafts import StepFields, Timetable
 from matins.operations.revisions.edits import Draft
+from matins_console.api.findings import Mute
 from matins_console.api.wire import Body, Json
 from matins_console.guard import Admin, App
 
@@ -29,6 +31,11 @@ class Backfill(Body):
 
 class Note(Body):
     note: str | None = None
+
+
+class Pause(Note):
+    duration: str | None = Field(default=None, alias="for")
+    until: str | None = None
 
 
 class Rollback(Body):
@@ -101,6 +108,24 @@ def backfill(app: App, by: Admin, job: str, body: Backfill) -> Json:
 @router.post("/{job}/rollback")
 def rollback(app: App, by: Admin, job: str, body: Rollback | None = None) -> Json:
     return Json(versions.rollback(app, job, (body or Rollback()).version, by=by))
+
+
+@router.post("/{job}/mute")
+def mute(app: App, by: Admin, job: str, body: Mute) -> Json:
+    return Json(findings.mute(app, job, body.duration, by=by))
+
+
+@router.post("/{job}/unmute")
+def unmute(app: App, by: Admin, job: str) -> Json:
+    return Json(findings.unmute(app, job, by=by))
+
+
+@router.post("/{job}/pause")
+def pause(app: App, by: Admin, job: str, body: Pause | None = None) -> Json:
+    """With `for` or `until`, it resumes by itself."""
+    body = body or Pause()
+    until = controls.end_of_pause(app, job, body.duration, body.until)
+    return Json(controls.flip(app, "pause", job, note=body.note, until=until, by=by))
 
 
 @router.post("/{job}/{switch}")

@@ -3,13 +3,14 @@
 from datetime import datetime
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from matins.db.execution.lookups import Search
-from matins.operations import listings, repair, settling
+from matins.operations import files, listings, repair, settling
 from matins.runs import approvals
 from matins_console.api.wire import Body, Json, Limit
 from matins_console.guard import Admin, App, Approver
+from matins_console.rendering import download
 
 router = APIRouter(prefix="/runs", tags=["runs"])
 
@@ -54,6 +55,17 @@ def list_runs(
 @router.get("/{run}")
 def show(app: App, run: str) -> Json:
     return Json(listings.show_run(app, run))
+
+
+@router.get("/{run}/files")
+def list_files(app: App, run: str) -> Json:
+    return Json(files.list_files(app, run))
+
+
+@router.get("/{run}/files/{file}")
+def read_file(app: App, run: str, file: str) -> Response:
+    """By its name or its id."""
+    return download(*files.read_file(app, run, file))
 
 
 @router.post("/{run}/retry")

@@ -4,6 +4,7 @@ A statement on a run's path is built once, with named parameters: that costs far
 """
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
@@ -31,6 +32,14 @@ def condition(sql: str) -> sa.ColumnElement[bool]:
 def param(name: str, type: Any = None) -> sa.BindParameter[Any]:
     """In an UPDATE, the name of one of the table's columns can only mean its new value."""
     return sa.bindparam(name, type_=type)
+
+
+def id_starts_with(column: sa.Column[Any], prefix: str) -> sa.ColumnElement[bool]:
+    """For a UUID of which a person has typed four digits or more."""
+    digits = prefix.strip().replace("-", "")
+    if not re.fullmatch(r"[0-9a-fA-F]{4,32}", digits):
+        return sa.false()
+    return column.between(digits.ljust(32, "0"), digits.ljust(32, "f"))
 
 
 def params_for(

@@ -10,13 +10,14 @@ import psycopg
 import sqlalchemy as sa
 import tenacity
 
+from matins.db.clock import set_clock
 from matins.db.database import Database
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.settings import Settings
 
 # The newest migration. Revisions are numbers, so that a process can tell older from newer without
 # loading Alembic. It accepts newer: during a rolling deploy the schema moves first.
-REVISION = 11
+REVISION = 12
 VERSION_TABLE = "matins_schema"
 MIGRATIONS = Path(__file__).with_name("migrations")
 # A migration may rewrite a large table, or wait for another pod that does.
@@ -74,12 +75,16 @@ def migrate(settings: Settings) -> tuple[int, int]:
 
 
 @contextmanager
-def temporary_schema(url: str) -> Iterator[str]:
-    """The URL of a new, empty schema in the same database. It is dropped afterwards."""
+def temporary_schema(url: str, *, own_clock: bool = False) -> Iterator[str]:
+    """The URL of a new, empty schema in the same database. It is dropped afterwards.
+
+    With `own_clock`, `set_clock` can move the time there.
+    """
     name = f"matins_scratch_{secrets.token_hex(6)}"
     base, _, query = url.partition("?")
     params = dict(parse_qsl(query))
-    params["options"] = f"{params.get('options', '')} -csearch_path={name}".strip()
+    path = f"{name},pg_catalog" if own_clock else name
+    params["options"] = f"{params.get('options', '')} -csearch_path={path}".strip()
     with closing(Database(Settings(database_url=url))) as db:
         try:
             db.execute(sa.schema.CreateSchema(name))
@@ -91,6 +96,9 @@ def temporary_schema(url: str) -> Iterator[str]:
             ) from None
         try:
             _require_in_use(inside := f"{base}?{urlencode(params, quote_via=quote)}", name)
+            if own_clock:  # Before the tables, whose defaults keep the function that they find.
+                with closing(Database(Settings(database_url=inside))) as within:
+                    set_clock(within, db.now())
             yield inside
         finally:
             db.execute(sa.schema.DropSchema(name, cascade=True))

@@ -16,7 +16,10 @@ from matins.definitions.yaml_tree import Location
 from matins.errors import suggest
 
 # The places in a step that hold a bare expression, and not text with {{ }} in it.
-_EXPRESSIONS = ("if", "rule", "sees", "for_each", "external.succeeded", "external.poll.until")
+_EXPRESSIONS = (
+    *("if", "rule", "sees", "for_each", "external.succeeded", "external.poll.until"),
+    *("only_new.items", "only_new.id"),
+)
 # These are worked out before there is an item.
 _BEFORE_ITEMS = ("if", "for_each.items")
 
@@ -32,6 +35,10 @@ class Graph:
     def before(self, id: str) -> list[str]:
         """Every step that is certain to have ended before this one starts, in the file's order."""
         return [each for each in self.steps if self.precedes(each, id)]
+
+    def after(self, id: str) -> list[StepSpec]:
+        """The steps that are further down the file."""
+        return list(self.steps.values())[self._places[id] + 1 :]
 
     def onward_from(self, id: str) -> list[str]:
         return [each for each in self.steps if each == id or self.precedes(id, each)]
@@ -108,7 +115,8 @@ def _step_faults(step: StepSpec, graph: Graph) -> Faults:
             if not graph.precedes(other, step.id):
                 too_soon = f"{other} cannot have run yet when {step.id} does; add it to `needs`"
                 yield at, too_soon if other in graph.steps else unknown_step(other, graph)
-        if not step.for_each or _within(at, _BEFORE_ITEMS):
+        has_item = (step.for_each and not _within(at, _BEFORE_ITEMS)) or at == ("only_new", "id")
+        if not has_item:
             for name in sorted(names_used(template) & set(ITEM_NAMES)):
                 yield at, f"there is no `{name}` here; only the body of a `for_each` step has one"
 

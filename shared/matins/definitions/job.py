@@ -20,12 +20,22 @@ from matins.definitions.documents import (
 from matins.definitions.fields import LOCK_NAMES, RUN_NAMES, Data
 from matins.definitions.graph import Graph, graph_faults, templates_in, unknown_step
 from matins.definitions.lanes import LaneName
-from matins.definitions.steps import Agent, SkillName, StepSpec
-from matins.definitions.templates import FIRING_NAMES, check_template, keys_used, using
+from matins.definitions.steps import Agent, Ladder, SkillName, StepSpec
+from matins.definitions.templates import (
+    FIRING_NAMES,
+    braced,
+    check_template,
+    expression_using,
+    keys_used,
+    names_used,
+    using,
+)
 from matins.definitions.timing.calendars import Calendar, DateRule
 from matins.definitions.timing.zones import check_zone
 from matins.definitions.triggers import Schedule, Trigger, Variable
 from matins.definitions.yaml_tree import Location
+from matins.errors import suggest
+from matins.findings import SEVERITIES
 
 Missed = Literal["skip", "once", "each"]
 
@@ -36,14 +46,25 @@ _MOST_FAULTS = 100
 _END_NAMES = (*RUN_NAMES, "steps", "results", "keys", "verdict", "headline", "details", "output")
 _MESSAGE_NAMES = (
     *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
-    *("outcome", "headline", "details", "writes"),
+    *("outcome", "headline", "details", "writes", "scope", "findings"),
 )
+_RULE_NAMES = (*_END_NAMES, "item")
 
 
 def _include_calendar(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str):
         return value
     return info.context.calendar(value.strip()) if info.context else {"country": value}
+
+
+def _check_severity(text: str) -> str:
+    if "{" not in text and text.lower() not in SEVERITIES:
+        raise ValueError(f"unknown severity {text!r}; {suggest(text, SEVERITIES)}")
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
 
 
 class Limits(Section):
@@ -57,10 +78,48 @@ class Limits(Section):
     daily_cost: Money | None = None
 
 
-class Notify(Routes):
-    when: Literal["change", "acted", "always"] = "change"
+class Notify(Routes, Ladder):
+    when: Literal["change", "acted", "always", "never"] = "change"
+    resolve_after: int = Field(default=1, ge=1, le=1000)
     fingerprint: Annotated[Text, using(_END_NAMES)] | None = None
     template: Annotated[Text, using(_MESSAGE_NAMES)] | None = None
+
+    @model_validator(mode="after")
+    def _anyone_acknowledges(self) -> Self:
+        if any(rung.approvers for rung in self.escalate):
+            raise ValueError("`approvers` is for a question; anyone may acknowledge a finding")
+        return self
+
+
+class FindingRule(Section):
+    """States one finding, or one for each item, where its condition holds."""
+
+    for_each: Annotated[str, expression_using(_END_NAMES)] | None = None
+    condition: Annotated[str, expression_using(_RULE_NAMES)] | None = Field(None, alias="if")
+    subject: Annotated[Text, using(_RULE_NAMES)]
+    severity: Annotated[Text, using(_RULE_NAMES), AfterValidator(_check_severity)] = "warning"
+    summary: Annotated[Text, using(_RULE_NAMES)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_an_expression(cls, data: Any) -> Any:
+        """One that gives a whole list is a rule that takes each finding as it is."""
+        if not isinstance(data, str):
+            return data
+        return {"for_each": data, "severity": "{{ item.severity | default('warning') }}"} | {
+            name: f"{{{{ item.{name} }}}}" for name in ("subject", "summary")
+        }
+
+    @model_validator(mode="after")
+    def _has_its_item(self) -> Self:
+        if not self.for_each and "item" in names_used(self.templates):
+            raise ValueError("there is no `item` here; add `for_each`")
+        return self
+
+    @property
+    def templates(self) -> list[str]:
+        expressions = filter(None, (self.for_each, self.condition))
+        return [*map(braced, expressions), self.subject, self.severity, self.summary]
 
 
 class Memory(Section):
@@ -99,6 +158,10 @@ class Job(Section):
     secrets: Annotated[list[Variable], one_or_more(Variable)] | None = None
     read_only: Annotated[list[SkillName], one_or_more(SkillName)] = Field(default=[])
     write_back: Annotated[WriteBack, short_for("skill", WriteBack)] | None = None
+    findings: Annotated[
+        list[FindingRule],
+        BeforeValidator(_as_list, json_schema_input_type=str | FindingRule | list[FindingRule]),
+    ] = Field(default=[])
     limits: Limits = Limits()
     notify: Notify = Notify()
     memory: Memory = Memory()
@@ -132,6 +195,10 @@ class Job(Section):
         return {name for step in self.graph.steps.values() for name in step.models}
 
     @property
+    def has_agents(self) -> bool:
+        return any(step.agent for step in self.graph.steps.values())
+
+    @property
     def secret_variables(self) -> set[str]:
         """All that it names as holding a secret, whether for its skills or for its triggers."""
         hooks = [step.external.callback for step in self.steps if step.external]
@@ -147,7 +214,8 @@ class Job(Section):
             mode="json", exclude_unset=True, include={"memory", "notify", "agent"}
         )
         data.get("memory", {}).pop("initial", None)
-        for at, template in templates_in(data):
+        rules = ((("findings", n), t) for n, r in enumerate(self.findings) for t in r.templates)
+        for at, template in (*templates_in(data), *rules):
             for id in sorted(keys_used(template, "steps") - self.graph.steps.keys()):
                 yield at, unknown_step(id, self.graph)
             try:

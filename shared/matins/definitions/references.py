@@ -134,6 +134,7 @@ def questions_in(job: Job) -> Iterator[tuple[Location, Asking]]:
 def _channel_faults(job: Job, config: Config) -> Faults:
     yield from config.unknown_channels(job.notify)
     named = {(*at, "notify", "to"): s.notify.to for at, s in job.placed_steps() if s.notify}
+    named |= {("notify", "escalate", n, "to"): r.to for n, r in enumerate(job.notify.escalate)}
     for at, asking in questions_in(job):
         named[*at, "to"] = asking.to
         named |= {(*at, "escalate", n, "to"): rung.to for n, rung in enumerate(asking.escalate)}

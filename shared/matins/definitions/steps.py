@@ -25,8 +25,10 @@ from matins.definitions.fields import (
 )
 from matins.definitions.templates import expression_using, using
 from matins.definitions.triggers import Webhook
+from matins.durations import parse_duration
+from matins.item_ids import DEFAULT_EXPIRY
 
-Kind = Literal["skill", "rule", "ask", "agent", "approval", "notify", "external"]
+Kind = Literal["skill", "rule", "ask", "agent", "approval", "notify", "external", "only_new"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 ONLY_WITH: dict[str, tuple[str, ...]] = {
     "with": ("skill",),
@@ -58,15 +60,28 @@ class Rung(Section):
     approvers: Names = Field(default=[])
 
 
-class Asking(Section):
+class Ladder(Section):
+    """How something that nobody has attended to is brought up again."""
+
+    remind: Annotated[Remind, short_for("every", Remind)] | None = None
+    escalate: list[Rung] = Field(default=[])
+
+    @property
+    def ends(self) -> timedelta | None:
+        return None
+
+
+class Asking(Ladder):
     """Whom a question goes to, and what becomes of it while nobody answers."""
 
     to: Names | None = Field(default=None, min_length=1)
     approvers: Names | None = Field(default=None, min_length=1)
-    remind: Remind | None = None
-    escalate: list[Rung] = Field(default=[])
     expire: PositiveDuration = timedelta(days=7)
     on_expiry: Literal["block", "hold"] = "block"
+
+    @property
+    def ends(self) -> timedelta:
+        return self.expire
 
 
 class Approval(Asking):
@@ -76,6 +91,11 @@ class Approval(Asking):
 
 class Gate(Asking):
     skills: Names = Field(min_length=1)
+
+
+class Reuse(Section):
+    lasts: PositiveDuration = Field(alias="for")
+    ignore: Names = Field(default=[])
 
 
 class Agent(Section):
@@ -89,6 +109,11 @@ class Agent(Section):
     output_schema: Schema | None = Field(default=None, alias="schema")
     pin: dict[str, Arguments] = Field(default={})
     approval: Gate | None = None
+    reuse: Annotated[Reuse, short_for("for", Reuse)] | None = None
+
+    @property
+    def prompts(self) -> dict[str, str | None]:
+        return {name: getattr(self, name) for name in ("role", "goal", "context", "output")}
 
 
 class Ask(Section):
@@ -154,6 +179,13 @@ class ForEach(Section):
         return self
 
 
+class OnlyNew(Section):
+    items: Expression
+    id: Expression = "item"
+    expires: PositiveDuration = parse_duration(DEFAULT_EXPIRY)
+    limit: int | None = Field(default=None, ge=1)
+
+
 class OnFail(Asking):
     back_to: Text | None = None
     times: int = Field(default=1, ge=1, le=100)
@@ -196,6 +228,7 @@ class StepSpec(Section):
     approval: Annotated[Approval, short_for("message", Approval)] | None = None
     notify: Annotated[Notice, short_for("message", Notice)] | None = None
     external: External | None = None
+    only_new: Annotated[OnlyNew, short_for("items", OnlyNew)] | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -206,6 +239,8 @@ class StepSpec(Section):
         for key, allowed in ONLY_WITH.items():
             if given[key] not in (None, {}) and self.kind not in allowed:
                 raise ValueError(f"`{key}` goes with {' or '.join(allowed)}, not with {self.kind}")
+        if self.only_new and self.for_each:
+            raise ValueError("`only_new` takes the whole list; put `for_each` on the next step")
         if self.approval and self.timeout:
             raise ValueError("to limit how long an approval waits, put `expire` inside it")
         if self.vote and self.ask:

@@ -43,11 +43,11 @@ def server_folder() -> Iterator[Path]:
 
 
 @contextmanager
-def scratch(urls: Urls, base: Settings) -> Iterator[Settings]:
+def scratch(urls: Urls, base: Settings, *, own_clock: bool = False) -> Iterator[Settings]:
     """`base`, pointed at a migrated schema and a Redis prefix of its own."""
     prefix = f"scratch-{secrets.token_hex(6)}:"
     with (
-        temporary_schema(urls.database) as database_url,
+        temporary_schema(urls.database, own_clock=own_clock) as database_url,
         redis.Redis.from_url(urls.redis, socket_timeout=5) as client,
     ):
         try:

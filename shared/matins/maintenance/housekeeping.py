@@ -10,8 +10,8 @@ from matins.db.registry import job_status
 from matins.db.system import history
 from matins.errors import describe
 from matins.maintenance.batches import BATCH, isolated
-from matins.notify.endings import pause_and_say_so
 from matins.notify.messages import Message, post
+from matins.notify.results import pause_and_say_so
 from matins.tls import tls_context
 
 log = structlog.get_logger()

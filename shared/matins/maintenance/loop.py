@@ -15,7 +15,7 @@ from matins.db.system import heartbeats
 from matins.db.system.heartbeats import Process
 from matins.db.system.maintenance import claim_due
 from matins.errors import MatinsError
-from matins.maintenance import absence, housekeeping, recovery, triggers
+from matins.maintenance import absence, housekeeping, recovery, timers, triggers
 from matins.maintenance.outbox_dispatcher import CallSkill, OutboxDispatcher
 
 log = structlog.get_logger()
@@ -66,6 +66,7 @@ class Maintenance:
                 absence.watch_for_absence, _EVERY_SECOND, judges_absence=True
             ),
             "questions": MaintenanceTask(recovery.follow_up_questions, _EVERY_TICK),
+            "timers": MaintenanceTask(timers.fire_timers, _EVERY_SECOND),
             "chain": MaintenanceTask(triggers.admit_chained, _EVERY_TICK),
             "sources": MaintenanceTask(triggers.watch_sources, _EVERY_SECOND, judges_absence=True),
             "review": MaintenanceTask(housekeeping.review_jobs, timedelta(seconds=5)),

@@ -12,17 +12,15 @@ from matins.app_context import AppContext
 from matins.db.database import Transaction
 from matins.db.system import outbox
 from matins.db.system.outbox import SKILL_CHANNEL, Delivery
-from matins.db.workflow import questions
-from matins.definitions import ladder
 from matins.definitions.channels import Channel
 from matins.definitions.config import CONFIG_FILE
 from matins.errors import describe
 from matins.notify import sending
 from matins.notify.channels import KINDS
-from matins.notify.channels.base import Action, Parcel, SendError
-from matins.notify.links import make_links
+from matins.notify.channels.base import SendError
+from matins.notify.holding import let_through, post_digest
 from matins.notify.messages import DEFAULT_NEWS, DEFAULT_PROBLEMS, PLACEHOLDERS
-from matins.notify.rationing import post_digest, ration
+from matins.notify.parcels import parcel_for
 from matins.outcome import backoff
 
 log = structlog.get_logger()
@@ -91,8 +89,9 @@ class OutboxDispatcher:
     def _drain(self, name: str, channel: Channel | None) -> None:
         db = self._app.db
         try:
-            with db.transaction() as tx:
-                post_digest(tx, name)
+            if channel:
+                with db.transaction() as tx:
+                    post_digest(tx, name, channel, self._app.config().zone)
             while not self._stopping.is_set():
                 with db.transaction() as tx:
                     if (delivery := outbox.next_due(tx, name)) is None:
@@ -106,8 +105,11 @@ class OutboxDispatcher:
     def _claim(self, tx: Transaction, due: Delivery, channel: Channel | None) -> Delivery | None:
         if channel is None:
             return outbox.update(tx, due, tries=due.tries + 1, wait=_SKILL_PATIENCE)
+        if not KINDS[channel.type].takes(due.body):
+            outbox.drop(tx, due)
+            return None
         zone = self._app.config().zone
-        delivery = due if due.counted_at else ration(tx, due, channel.per_day, zone)
+        delivery = due if due.counted_at else let_through(tx, due, channel, zone)
         if delivery is None:
             return None
         if wait := _book_send(tx, channel):
@@ -120,11 +122,9 @@ class OutboxDispatcher:
         db = self._app.db
         names = {key: delivery.body[key] for key in ("job", "run", "trace_id")}
         note = log.bind(channel=delivery.channel, message=delivery.id, **names)
-        links = self._links(delivery, channel) if channel else {}
-        actions = tuple(Action(key.removesuffix("_url").title(), url) for key, url in links.items())
-        parcel = Parcel(delivery.id, delivery.body | links, delivery.text, actions)
-        parts = sending.parts(channel, parcel) if channel else [parcel]
-        part = min(delivery.parts_sent, len(parts) - 1)
+        parts = sending.parts(channel, parcel_for(self._app, delivery, channel)) if channel else []
+        count = len(parts) or 1
+        part = min(delivery.parts_sent, count - 1)
         try:
             if channel:
                 sending.send(channel, parts[part])
@@ -137,20 +137,9 @@ class OutboxDispatcher:
             note.warning("message not delivered", error=str(error), will_retry=state == "pending")
             outbox.update(db, delivery, state=state, error=str(error), wait=wait)
         else:
-            state = "sent" if part + 1 == len(parts) else "pending"
+            state = "sent" if part + 1 == count else "pending"
             outbox.update(db, delivery, state=state, parts_sent=part + 1, error=None)
-            note.info("message delivered", part=part + 1, parts=len(parts))
-
-    def _links(self, delivery: Delivery, channel: Channel) -> dict[str, str]:
-        """Where only some may answer, only a channel that one of them reads alone gets any."""
-        id = delivery.body.get("question")
-        if not (question := id and questions.get(self._app.db, id)):
-            return {}
-        approvers = ladder.approvers(question.asking, delivery.created_at - question.asked_at)
-        if not ladder.may_answer(channel.person, approvers):
-            return {}
-        settings, name = self._app.settings, delivery.channel
-        return make_links(settings, question.id, name, channel.person, delivery.created_at)
+            note.info("message delivered", part=part + 1, parts=count)
 
 
 def _book_send(tx: Transaction, channel: Channel) -> timedelta:

@@ -1,20 +1,25 @@
-"""The links that answer a question. They are signed as a message is sent, and never stored."""
+"""The links in a message. They are signed as it is sent, and never stored."""
 
 import hashlib
 from dataclasses import astuple, dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
+from typing import ClassVar, TypeVar
 
 from itsdangerous import BadData, URLSafeSerializer
 
 from matins.errors import MatinsError
 from matins.settings import Settings
 
+# All are under one path, so that a proxy has only this to expose.
 PATH = "/answers"
-_LASTS = timedelta(days=7)
+LASTS = timedelta(days=7)
 
 
 @dataclass(frozen=True)
-class Link:
+class QuestionLink:
+    path: ClassVar[str] = PATH
+    salt: ClassVar[str] = "answer"
+
     question: str
     approves: bool
     channel: str
@@ -22,30 +27,48 @@ class Link:
     expires: int
 
 
-def make_links(
-    settings: Settings, question: str, channel: str, person: str | None, sent_at: datetime
-) -> dict[str, str]:
-    """Nothing, unless the console's address and the secret are both set."""
+@dataclass(frozen=True)
+class FindingsLink:
+    path: ClassVar[str] = f"{PATH}/findings"
+    salt: ClassVar[str] = "findings"
+
+    message: str  # It is good for the findings that this is about.
+    mutes: bool
+    channel: str
+    person: str | None
+    expires: int
+
+
+@dataclass(frozen=True)
+class FileLink:
+    path: ClassVar[str] = f"{PATH}/files"
+    salt: ClassVar[str] = "file"
+
+    file: str
+    expires: int
+
+
+Link = QuestionLink | FindingsLink | FileLink
+L = TypeVar("L", QuestionLink, FindingsLink, FileLink)
+
+
+def url_of(settings: Settings, link: Link) -> str | None:
+    """None unless the console's address and the secret are both set."""
     if not (settings.console_url and settings.link_secret):
-        return {}
-    expires = int((sent_at + _LASTS).timestamp())
-    return {
-        f"{verb}_url": f"{settings.console_url}{PATH}/"
-        + _signer(settings).dumps(astuple(Link(question, approves, channel, person, expires)))
-        for verb, approves in (("approve", True), ("reject", False))
-    }
+        return None
+    return f"{settings.console_url}{link.path}/{_signer(settings, link.salt).dumps(astuple(link))}"
 
 
-def read_link(settings: Settings, token: str) -> Link | None:
+def read_link(settings: Settings, kind: type[L], token: str) -> L | None:
     """None for one that Matins did not sign."""
     try:
-        return Link(*_signer(settings).loads(token))
+        return kind(*_signer(settings, kind.salt).loads(token))
     except BadData:
         return None
 
 
-def _signer(settings: Settings) -> URLSafeSerializer:
+def _signer(settings: Settings, salt: str) -> URLSafeSerializer:
     if not settings.link_secret:
         raise MatinsError("MATINS_LINK_SECRET is not set, so no link can be checked")
     options = {"digest_method": hashlib.sha256}
-    return URLSafeSerializer(settings.link_secret, salt="answer", signer_kwargs=options)
+    return URLSafeSerializer(settings.link_secret, salt=salt, signer_kwargs=options)

@@ -1,10 +1,12 @@
 """What a message says, who it is for, and putting it in the outbox."""
 
 import uuid
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any, Literal, Self
 
 from matins.db.database import Sql
+from matins.db.execution import files
 from matins.db.execution.runs import Run
 from matins.db.registry.jobs import Version
 from matins.db.system import outbox
@@ -12,20 +14,28 @@ from matins.definitions.job import Notify
 from matins.definitions.rendering import environment
 from matins.definitions.templates import render
 from matins.errors import TemplateError
+from matins.notify.findings import wording
+from matins.notify.findings.wording import NO_FINDINGS, Lists
 from matins.notify.text import defuse
 from matins.redaction import redact, redact_data
 
-Event = Literal["verdict", "failed", "message", "digest", "overdue", "approval", "unknown_write"]
+Event = Literal[
+    "verdict", "failed", "message", "finding", "digest", "overdue", "approval", "unknown_write"
+]
 
 # Stand-ins for the workspace's default channels. Whoever posts a message may have no matins.yaml
 # to hand, so maintenance fills these in.
 DEFAULT_NEWS, DEFAULT_PROBLEMS = PLACEHOLDERS = (":news", ":problems")
 
+MOST_FILES = 10
+
 _NAMESPACE = uuid.UUID("6b1f0c1e-5d0b-4f6e-9a53-6d6174696e73")
 _TEMPLATE = environment.from_string("""\
-**{{ headline }}**
+**{{ scope ~ ": " if scope and scope not in headline.split() else "" }}{{ headline }}**
 {% if details %}
 {{ details }}
+{% endif %}{% if findings %}
+{{ findings }}
 {% endif %}{% if writes %}
 Writes:
 
@@ -53,9 +63,22 @@ class Message:
     step: str | None = None
     question: str | None = None
     writes: tuple[str, ...] = ()  # From the journal, whatever the headline says.
+    scope: str | None = None
+    findings: Lists = field(default_factory=lambda: NO_FINDINGS)
+    files: tuple[dict[str, Any], ...] = ()
+    held: tuple[dict[str, Any], ...] = ()  # The messages that a digest stands for.
 
     def about(self, run: Run) -> Self:
-        return replace(self, job=run.job, run=run.id, key=run.key, trace_id=run.trace_id)
+        message = replace(self, job=run.job, scope=run.scope or None)
+        return replace(message, run=run.id, key=run.key, trace_id=run.trace_id)
+
+    def with_files_of(self, sql: Sql, run: Run) -> Self:
+        found = files.of_run(sql, run)
+        details = self.details
+        if rest := len(found[MOST_FILES:]):
+            more = f"{rest:,} more files: see `matins files {run.root_id[:8]}`."
+            details = f"{details or ''}\n\n{more}".strip()
+        return replace(self, files=tuple(map(vars, found[:MOST_FILES])), details=details)
 
     @property
     def outcome(self) -> str:
@@ -69,6 +92,7 @@ class Message:
         names = {k: defuse(v) if isinstance(v, str) else v for k, v in vars(self).items()}
         names |= {"outcome": self.outcome, "details": names["details"] or ""}
         names["writes"] = [*map(defuse, self.writes)]
+        names["findings"] = wording.markdown(self.findings, vars(self))
         try:
             if template and (text := render("notify.template", template, names).strip()):
                 return text
@@ -103,19 +127,40 @@ def post(
     problem: bool = False,
     once: tuple[object, ...] = (),
     to: list[str] | None = None,
+    wait: timedelta = timedelta(),
 ) -> None:
     """Queue a message for a job's routine channels, its problem channels, both, or just `to`.
 
     Messages with the same `once` are the same message, and it is sent once.
     """
     notify = version.job.notify if version else Notify()
+    channels = to or channels_for(notify, news=news, problem=problem)
+    outbox.add(sql, letter_for(message, version, problem=problem, once=once), channels, wait=wait)
+
+
+def letter_for(
+    message: Message,
+    version: Version | None,
+    *,
+    problem: bool = False,
+    once: tuple[object, ...] = (),
+) -> outbox.Letter:
     message = replace(message, owner=version.job.owner if version else None)
-    urgency = None
-    if problem and not message.recovered:
-        # Each unknown write needs its own answer from a person, so none is ever held back.
-        urgency = repr(once) if message.event == "unknown_write" else message.outcome
     # A job's template is for what its runs report. Matins's own alerts keep their wording.
-    from_a_run = message.event in ("verdict", "failed") or (message.run and not message.reason)
-    template = notify.template if from_a_run and message.event != "unknown_write" else None
-    letter = message.letter(once, template, urgency)
-    outbox.add(sql, letter, to or channels_for(notify, news=news, problem=problem))
+    from_a_run = message.event in ("verdict", "failed", "finding") or (
+        message.event == "message" and message.run and not message.reason
+    )
+    template = version.job.notify.template if version and from_a_run else None
+    return message.letter(once, template, _urgency(message, problem, once))
+
+
+def _urgency(message: Message, problem: bool, once: tuple[object, ...]) -> str | None:
+    """The daily cap lets through a job's first message of each urgency."""
+    if message.event == "unknown_write":  # Each needs its own answer from a person.
+        return repr(once)
+    found = wording.about(vars(message))
+    if pressing := [
+        f for f in found if f["severity"] == "critical" or message.reason == "escalated"
+    ]:
+        return str(uuid.uuid5(_NAMESPACE, repr([(each["id"], each["state"]) for each in pressing])))
+    return message.outcome if problem and not message.recovered else None

@@ -40,11 +40,11 @@ def call_in_brief(skill: str, arguments: dict[str, Any] | None) -> str:
         for name, value in (arguments or {}).items()
     ]
     shown = given[:_MOST_ARGUMENTS] + ["…"] * (len(given) > _MOST_ARGUMENTS)
-    return _code(f"{skill}({', '.join(shown)})")
+    return code_span(f"{skill}({', '.join(shown)})")
 
 
 def _line(call: WriteCall) -> str:
-    ending = f": failed with {_code(_brief(call.error))}" if call.status == "error" else None
+    ending = f": failed with {code_span(_brief(call.error))}" if call.status == "error" else None
     return call_in_brief(call.name, call.arguments) + (ending or _ENDINGS[call.status])
 
 
@@ -53,6 +53,6 @@ def _brief(value: Any) -> str:
     return text if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}…"
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     """Nothing inside a code span is markup, as long as it cannot close the span."""
     return "`{}`".format(" ".join(text.replace("`", "'").split()))

@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 from matins.app_context import AppContext
-from matins.db.execution import events, logs, lookups, runs, steps, writes
+from matins.db.execution import events, files, logs, lookups, runs, steps, writes
 from matins.db.execution.lookups import Search
 from matins.db.execution.runs import Run
 from matins.db.registry import jobs, summaries
@@ -20,7 +20,7 @@ _RUN_FIELDS = (
     *("id", "job", "version", "key", "trigger", "slot", "state", "verdict", "reason", "headline"),
     *("attempts", "tokens", "trace_id", "created_at", "started_at", "finished_at"),
     *("cost", "skill_changes", "lane", "firings", "missed_slots", "pinned"),
-    *("input_tokens", "cached_tokens", "output_tokens"),
+    *("input_tokens", "cached_tokens", "output_tokens", "reused"),
 )
 _STEP_FIELDS = (
     *("kind", "name", "status", "arguments", "result", "error", "key"),
@@ -102,6 +102,8 @@ def show_run(app: AppContext, run_id: str) -> Report:
         )
         | {
             "parent": run.parent_id,
+            "findings": None if (found := run.findings) is None else [*map(vars, found)],
+            "files": [vars(file) for file in files.of_run(db, run)],
             "stages": _stages(app, run),
             "questions": [_pick(q, _QUESTION_FIELDS) for q in questions.of_run(db, run.id)],
             "steps": [_pick(step, _STEP_FIELDS) for step in steps.of_run(db, run.id)],

@@ -7,7 +7,7 @@ from matins.app_context import AppContext
 from matins.db.database import Transaction
 from matins.db.execution import lookups, runs, writes
 from matins.db.execution.runs import Run
-from matins.db.registry import jobs
+from matins.db.registry import handled, jobs
 from matins.db.system import audit
 from matins.db.workflow import stages
 from matins.definitions.graph import Graph
@@ -42,6 +42,7 @@ def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run
         runs.renew_allowances(tx, run.id, version.job.limits.attempts, version.job.limits.time)
         if afresh:
             runs.start_afresh(tx, run.id, version)
+            handled.discard(tx, run)
         elif run.reason == PARTIAL:
             _reopen_short_stages(tx, run, version.job.graph)
         note = f"Reopened afresh, on version {version.number}." if afresh else "Reopened."

@@ -46,7 +46,7 @@ class Answer:
 def put(tx: Transaction, app: AppContext, run: Run, position: str, new: NewQuestion) -> Question:
     message, details = redact(new.message), new.details and redact(new.details)
     question = questions.add(tx, run, position, replace(new, message=message, details=details))
-    at_once = [name for rung in new.asking.escalate if not rung.after for name in rung.to]
+    at_once = ladder.reached(new.asking, timedelta())
     _announce(tx, app, question, None, at_once, also_first=True)
     _schedule(tx, question, question.asked_at)
     return question

@@ -31,6 +31,7 @@ def run_names(version: Version, run: Run) -> dict[str, Any]:
     return firing_names(version, run) | {
         "key": run.key,
         "memory": version.job.memory.initial | (run.memory or {}),
+        "open_findings": run.open_findings or [],
         "window": {"start": start.astimezone(zone), "end": end.astimezone(zone)},
     }
 

@@ -7,11 +7,13 @@ from matins.app_context import AppContext
 from matins.db.database import Transaction
 from matins.db.execution import leases, lock_queue, runs, spend
 from matins.db.execution.runs import Ready, Run
+from matins.db.registry import handled
 from matins.notify.endings import announce_ending, announce_unknown_writes, announce_wait_or_doubt
 from matins.outcome import Outcome
 from matins.runs import family, states
 from matins.runs.chaining import chain_ending
 from matins.runs.memory import commit_memory
+from matins.runs.statements import with_all_statements
 
 
 @contextmanager
@@ -66,8 +68,11 @@ def move(
     *,
     actor: str | None,
 ) -> None:
-    """The new state, the memory and the notifications commit together."""
+    """The new state, the memory, the findings and the notifications commit together."""
     outcome = outcome.redacted()
+    ends = outcome.state in ("done", "failed") and not run.parent_id
+    if ends and (version := app.versions.readable(tx, run.job, run.version)):
+        outcome = with_all_statements(tx, version.job, run, outcome)
     states.change(tx, run, event, outcome, actor)
     if run.parent_id:
         announce_wait_or_doubt(tx, app, run, outcome)
@@ -76,9 +81,11 @@ def move(
     family.after_parent_moves(tx, app, run, outcome)
     if outcome.memory:
         commit_memory(tx, app, run, outcome.memory)
+    if outcome.handled_items:
+        handled.commit(tx, run)
     if outcome.state != "queued":
         announce_ending(tx, app, run, outcome)
-    if outcome.state in ("done", "failed"):
+    if ends:
         chain_ending(tx, run, outcome)
 
 

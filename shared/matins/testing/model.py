@@ -27,8 +27,15 @@ def call(name: str, /, **arguments: Any) -> Call:
     return Call(name, arguments)
 
 
-def finish(verdict: str, headline: str = "Done.", details: Any = None) -> Call:
-    optional = {} if details is None else {"details": details}
+def finish(
+    verdict: str,
+    headline: str = "Done.",
+    details: Any = None,
+    findings: Sequence[Mapping[str, Any]] | None = None,
+) -> Call:
+    """Each finding has a `subject`, a `severity` and a `summary`. An empty list is an all-clear."""
+    given = {"details": details, "findings": None if findings is None else list(findings)}
+    optional = {name: value for name, value in given.items() if value is not None}
     return call("finish", verdict=verdict, headline=headline, **optional)
 
 

@@ -11,13 +11,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from matins.app_context import AppContext
-from matins.db.execution import steps
+from matins.db.clock import set_clock
+from matins.db.execution import files, steps
 from matins.db.execution.steps import Step
 from matins.db.system import outbox
 from matins.db.workflow import externals, items, stages
 from matins.definitions.config import NEVER_OPENS, Config, Model, Price, Routes
+from matins.durations import parse_duration
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.logs import mask_unconfigured_logs
+from matins.maintenance.timers import fire_timers
+from matins.operations.findings import acknowledge, list_findings
 from matins.operations.memory import read_memory
 from matins.operations.revisions.apply import apply_jobs
 from matins.runs import approvals, callbacks
@@ -28,6 +32,8 @@ from matins.testing.crashes import CrashingWorker, CrashPlan
 from matins.testing.driving import drive
 from matins.testing.model import Request, Script, ScriptedModel
 from matins_worker.check import check_workspace
+
+_NOT_ITS_OWN = ("progress", "finding")
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,9 @@ class Result:
     output: Any
     memory: dict[str, Any]  # The job's, after this run.
     messages: list[str]  # What it would have sent.
+    findings: list[dict[str, Any]]  # The job's unresolved ones, as `matins findings` has them.
+    reused: str | None
+    files: dict[str, bytes] = field(repr=False)  # By name.
     outputs: dict[str, Any] = field(repr=False)  # By step.
     steps: list[Step] = field(repr=False)
     requests: list[Request] = field(repr=False)
@@ -77,19 +86,19 @@ class Sandbox:
         with ExitStack() as stack:
             self._model = stack.enter_context(ScriptedModel())
             # matins.yaml is left unread: a test must need no secret, and reach no real service.
-            files = check_workspace(self._base, instead_of_config=self._servers).sound_jobs()
+            jobs = check_workspace(self._base, instead_of_config=self._servers).sound_jobs()
             free = Price(input=0, output=0)
             scripted = Model(name="scripted", base_url=self._model.url, price=free)
-            models = {name: scripted for file in files for name in file.job.models}
+            models = {name: scripted for file in jobs for name in file.job.models}
             config = Config(
                 models=models,
                 mcp=self._servers.mcp,
                 breaker=NEVER_OPENS,
                 notify=Routes(to=["nowhere"]),
             )
-            settings = stack.enter_context(scratch(shared_servers(), self._base))
+            settings = stack.enter_context(scratch(shared_servers(), self._base, own_clock=True))
             self._app = stack.enter_context(AppContext(settings, config))
-            apply_jobs(self._app, files, by="sandbox")
+            apply_jobs(self._app, jobs, by="sandbox")
             self._worker = stack.enter_context(closing(CrashingWorker(self._app, "sandbox")))
             self._stack = stack.pop_all()
         return self
@@ -146,6 +155,21 @@ class Sandbox:
         callbacks.receive(self._app, waits[0], body)
         return self._drive(run.id, self._model.script, CrashPlan())
 
+    def findings(self, job: str | None = None, *, all: bool = False) -> list[dict[str, Any]]:
+        """As `matins findings --json` lists them."""
+        return list_findings(self._app, job, resolved_too=all)
+
+    def ack(self, finding: Mapping[str, Any], *, resolve: bool = False, by: str = "tester") -> None:
+        acknowledge(self._app, finding["id"], resolve=resolve, by=by)
+
+    def advance(self, duration: str) -> list[str]:
+        """Move the clock on. Returns the reminders and escalations that fall due by then."""
+        db = self._app.db
+        before = outbox.last_serial(db)
+        set_clock(db, db.now() + parse_duration(duration))
+        fire_timers(self._app)
+        return list({each.message: each.text for each in outbox.added_since(db, before)}.values())
+
     def _answer(self, run: Result, step: str | None, **answer: Any) -> Result:
         approvals.answer_run(self._app, run.id, step, **answer)
         return self._drive(run.id, self._model.script, CrashPlan())
@@ -160,12 +184,15 @@ class Sandbox:
         found = stages.of_run(db, run_id)
         children = [child.id for child in items.listed(db, [s.id for s in found]) if child.id]
         journals = (steps.of_run(db, id) for id in (run_id, *children))
-        sent = (m for m in outbox.of_run(db, run_id) if m.body["event"] != "progress")
+        sent = (m for m in outbox.of_run(db, run_id) if m.body["event"] not in _NOT_ITS_OWN)
         return Result(
             *(run.id, run.state, run.verdict, run.reason, run.headline, run.details, run.attempts),
             output=run.output,
             memory=read_memory(self._app, run.job).value,
             messages=list({each.message: each.text for each in sent}.values()),
+            findings=self.findings(run.job),
+            reused=run.reused,
+            files={file.name: files.content(db, file.id) for file in files.of_run(db, run)},
             outputs={s.step: s.output for s in found if s.state == "done" and not s.superseded},
             steps=steps.interleaved(*journals),
             requests=self._model.requests,

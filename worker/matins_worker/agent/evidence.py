@@ -7,6 +7,7 @@ from matins.db.execution.steps import NewStep, Step
 from matins.definitions.catalogue import script_name
 from matins.outcome import PARTIAL, Outcome
 from matins_worker.skills.builtins import BUILTINS
+from matins_worker.skills.signature import BAD_ARGUMENTS
 
 _CAUSE_CHARS = 200
 
@@ -53,6 +54,21 @@ def first_failure(steps: Sequence[Step]) -> Step | None:
         if step.status == "error" and not any(_puts_right(s, step) for s in calls[index:]):
             return step
     return None
+
+
+def reads_left_failed(steps: Sequence[NewStep]) -> bool:
+    """Stricter than `first_failure`: that one host has answered says nothing of another."""
+    reads = [step for step in steps if step.kind == "read"]
+    return any(
+        not any(
+            later.name == read.name
+            and later.status == "ok"
+            and (later.arguments == read.arguments or str(read.error).startswith(BAD_ARGUMENTS))
+            for later in reads[index:]
+        )
+        for index, read in enumerate(reads)
+        if read.status == "error"
+    )
 
 
 def _puts_right(later: Step, failure: Step) -> bool:

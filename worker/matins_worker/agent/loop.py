@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,24 +12,31 @@ from matins.db.workflow.questions import NewQuestion
 from matins.definitions.catalogue import Catalogue
 from matins.definitions.steps import Agent, Gate
 from matins.errors import suggest
+from matins.findings import listed_in
 from matins.outcome import Outcome
 from matins.payloads import check_payload, parse_json
 from matins_worker.agent import prompt
+from matins_worker.agent.checking import checked
 from matins_worker.agent.evidence import why_no_write, with_cause
 from matins_worker.agent.next_action import next_action
 from matins_worker.agent.progress import Progress
 from matins_worker.agent.structured import conform, lenient
-from matins_worker.agent.verdict import finish_tool, judge
+from matins_worker.agent.verdict import findings_in, finish_tool, judge
 from matins_worker.claim import Stop
 from matins_worker.model.constraint import Constraint
 from matins_worker.model.conversation import Conversation, Turn
+from matins_worker.model.errors import ModelError
 from matins_worker.model.interface import Request
 from matins_worker.model.replies import Message, Reply
 from matins_worker.parallel import batches, side_by_side
+from matins_worker.reuse.reuser import Reuser, is_repeat
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.host import HostError
 from matins_worker.workflow.context import StepContext
 from matins_worker.workflow.step_input import step_input
+
+# With these, nothing that the model has said is passed on.
+_UNTRUSTED = ("missing_evidence", "unsupported_claim")
 
 
 class _Call(NamedTuple):
@@ -47,19 +55,30 @@ class AgentLoop:
         self._skills = Catalogue(dict(ctx.skills)).allowed(agent.skills)
         self._gated = agent.approval.skills if agent.approval else []
         self._pins = ctx.evaluate("agent.pin", agent.pin)
+        self._prompts = {k: ctx.render(f"agent.{k}", text) for k, text in agent.prompts.items()}
+        self._seen = step_input(ctx, [agent.prompts, agent.pin])
+        # A sound `finish` that was sent back only so that the model could correct its findings.
+        self._doubted: dict[str, Any] | None = None
 
     def run(self) -> Outcome:
+        if not (rule := self._agent.reuse):
+            return self._ask()
+        given = {"prompt": [self._prompts, self._seen], "pins": self._pins}
+        reuse = Reuser(self._ctx, rule, self._skills, given)
+        return reuse.outcome() or reuse.remember(self._ask(), self._evidence)
+
+    def _ask(self) -> Outcome:
         try:
             return with_cause(self._converse(), self._evidence)
         except Stop as stop:
-            raise Stop(with_cause(stop.outcome, self._evidence)) from None
+            outcome = with_cause(stop.outcome, self._evidence)
+            raise Stop(self._with_findings(outcome, None) if outcome.final else outcome) from None
 
     def _converse(self) -> Outcome:
-        ctx, agent = self._ctx, self._agent
+        ctx, agent, rendered = self._ctx, self._agent, self._prompts
         tools = [prompt.skill_tool(s, self._pins.get(s.name, ())) for s in self._skills.values()]
-        parts = {name: getattr(agent, name) for name in ("role", "goal", "context", "output")}
-        rendered = {name: ctx.render(f"agent.{name}", text) for name, text in parts.items()}
-        seen = step_input(ctx, [parts, agent.pin])
+        known = [{k: each[k] for k in ("subject", "severity")} for each in ctx.open_findings]
+        seen = self._seen | ({"findings": known} if known else {})
         opening = prompt.opening(rendered, prompt.situation(ctx.names, seen, ctx.settings))
         conversation = Conversation(opening, [*tools, finish_tool(agent.output_schema)])
         progress = Progress(ctx.turn_limit, agent.requires, structured=bool(agent.output_schema))
@@ -68,10 +87,15 @@ class AgentLoop:
             position = ctx.position(len(conversation.turns) + 1)
             # A recorded turn is always carried out, since it may have begun a write.
             if not self._journal.get(position) and (outcome := progress.reason_to_stop()):
-                return outcome
+                return self._as_doubted() or outcome
             useful = cache(partial(self._next_action, rendered["goal"], conversation))
             request = Request(conversation, useful, progress.bad_outputs)
-            reply = ctx.ask_model(position, agent.model, request)
+            try:
+                reply = ctx.ask_model(position, agent.model, request)
+            except (ModelError, Stop) as error:
+                if _ends_or_delays(error) and (outcome := self._as_doubted()):
+                    return outcome
+                raise
             conversation.turns.append(turn := Turn(Reply.of_step(reply), []))
             answered = self._answer(reply, turn.answers)
             if isinstance(answered, Outcome):
@@ -104,6 +128,8 @@ class AgentLoop:
                 if isinstance(verdict, Outcome):
                     return verdict
                 step = self._journal.step(call.position, partial(_refusal, call, verdict))
+            if str(step.error).startswith(prompt.UNVERIFIED) and not self._before_retry(step):
+                self._doubted = self._parse(call.text, lenient)
             done[call.position] = step
         for call, each in zip(calls, asked, strict=True):
             content = prompt.tool_result(done[call.position], self._ctx.settings.max_shown_chars)
@@ -158,7 +184,7 @@ class AgentLoop:
 
     @property
     def _evidence(self) -> list[Step]:
-        return self._journal.evidence(self._ctx.scope)
+        return [s for s in self._journal.evidence(self._ctx.scope) if not is_repeat(s)]
 
     def _finish(self, reply: Step, text: str, beside: list[Step]) -> Outcome | str:
         """The run's outcome, or what to tell the model instead."""
@@ -171,6 +197,32 @@ class AgentLoop:
             arguments = self._parse(text, lenient)
         except ValueError as error:
             return str(error)
+        if isinstance(outcome := self._judge(arguments), str):
+            return outcome
+        outcome = self._with_findings(outcome, arguments)
+        doubts = [value for each in listed_in(outcome.statements) for value in each.unverified]
+        turns = sum(s.kind == "model" and not self._before_retry(s) for s in self._evidence)
+        if doubts and not self._doubted and turns < self._ctx.turn_limit:
+            return prompt.doubt(list(dict.fromkeys(doubts)))
+        return outcome
+
+    def _as_doubted(self) -> Outcome | None:
+        """Asking the model to think again must never cost the report."""
+        if self._doubted and not isinstance(outcome := self._judge(self._doubted), str):
+            return self._with_findings(outcome, self._doubted)
+        return None
+
+    def _with_findings(self, outcome: Outcome, arguments: dict[str, Any] | None) -> Outcome:
+        """Those of this `finish`, or else of the one that was sent back."""
+        if outcome.reason in _UNTRUSTED:
+            return outcome
+        for given in filter(None, (arguments, self._doubted)):
+            if (findings := findings_in(given)) is not None:
+                statement = checked(self._ctx, self._prompts, findings, self._evidence)
+                return replace(outcome, statements=[statement])
+        return outcome
+
+    def _judge(self, arguments: dict[str, Any]) -> Outcome | str:
         schema, settings = self._agent.output_schema, self._ctx.settings
         to_output = partial(conform, schema=schema, settings=settings) if schema else None
         # Instructions say nothing of the world.
@@ -196,6 +248,13 @@ class AgentLoop:
                 f"Nothing was done: cannot read the JSON arguments ({error})."
             ) from None
         return arguments
+
+
+def _ends_or_delays(error: ModelError | Stop) -> bool:
+    """A halt or a shutdown does neither: the run goes on from here when it can."""
+    if isinstance(error, Stop):
+        return error.outcome.final or error.outcome.reason == "daily_limit"
+    return True
 
 
 def _refusal(call: _Call, why: str) -> NewStep:

@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from matins.db.execution.steps import NewStep
 from matins.definitions.documents import Text
+from matins.findings import SEVERITIES, Stated, worst_first
 from matins.outcome import Outcome, Verdict
 from matins_worker.agent.evidence import lacks_evidence
 from matins_worker.agent.prompt import tool
+from matins_worker.agent.structured import lenient
+from matins_worker.findings.listed import Listed
 from matins_worker.skills.catalogue import FINISH
 from matins_worker.skills.signature import explain_arguments
 
@@ -23,6 +26,19 @@ _PARAMETERS: dict[str, Any] = {
     },
     "headline": {"type": "string", "description": "The finding, in one sentence."},
     "details": {"type": "string", "description": "What a reader needs beyond that."},
+    "findings": {
+        "type": "array",
+        "description": "Each thing that is still wrong. An empty list means that all is well.",
+        "items": {
+            "type": "object",
+            "properties": {
+                "subject": {"type": "string", "description": "Its name, as the results give it."},
+                "severity": {"type": "string", "enum": list(SEVERITIES)},
+                "summary": {"type": "string", "description": "What is wrong, in one sentence."},
+            },
+            "required": ["subject", "severity", "summary"],
+        },
+    },
 }
 _MISSING = {
     "type": "array",
@@ -37,15 +53,26 @@ _NO_WRITE = (
 )
 
 
+def _as_list(given: Any) -> Any:
+    """Models also give the list as JSON text, or one finding by itself."""
+    given = lenient(given) if isinstance(given, str) else given
+    return [given] if isinstance(given, dict) else given
+
+
 class _Claim(BaseModel):
     verdict: Verdict
     headline: Text
     details: Any = None
     missing: list[Text] | None = None
+    findings: Annotated[list[Listed] | None, BeforeValidator(_as_list)] = None
 
 
 def finish_tool(schema: dict[str, Any] | None) -> dict[str, Any]:
-    parameters = {"type": "object", "properties": _PARAMETERS, "required": ["verdict", "headline"]}
+    parameters = {
+        "type": "object",
+        "properties": _PARAMETERS,
+        "required": ["verdict", "headline", "findings"],
+    }
     if schema:
         # A `$ref` is resolved from the root, which is now the tool's.
         details = {key: value for key, value in schema.items() if key != "$defs"}
@@ -91,6 +118,12 @@ def judge(
     details = _as_text(output if conform else claim.details)
     verdict: Verdict = "acted" if "ok" in writes else "no-op"
     return Outcome(state="done", verdict=verdict, headline=headline, details=details, output=output)
+
+
+def findings_in(arguments: dict[str, Any]) -> list[Stated] | None:
+    """Of a `finish` that `judge` has accepted. None if it says nothing of them."""
+    listed = _Claim.model_validate(arguments).findings
+    return None if listed is None else worst_first(each.stated() for each in listed)
 
 
 def _as_text(details: Any) -> str | None:

@@ -18,6 +18,7 @@ class Case:
     slot: datetime | None
     memory: dict[str, Any] | None
     window_start: datetime | None
+    open_findings: list[dict[str, Any]] | None
     event: dict[str, Any] | None = None
 
 
@@ -29,6 +30,7 @@ def past_case(run: Run) -> Case:
         slot=run.slot,
         memory=run.memory,
         window_start=run.window_start,
+        open_findings=run.open_findings,
         event=run.event,
     )
 
@@ -43,4 +45,5 @@ def present_case(sql: Sql, job: str, input: Any, key: str | None, slot: datetime
         slot=slot,
         memory=stored.value if stored else None,
         window_start=lookups.covered_until(sql, job, slot or now),
+        open_findings=None,
     )

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from matins.app_context import AppContext
-from matins.db.execution import lookups, writes
+from matins.db.execution import lookups
 from matins.db.execution.runs import Run
+from matins.db.registry import findings
 from matins.db.registry.jobs import require_known
 from matins.definitions.job_files import JobFile
-from matins.errors import MatinsError
+from matins.errors import MatinsError, TemplateError
 from matins.redaction import redact_data
 from matins.runs.admission import check_firing
 from matins.runs.firing import Firing
@@ -65,7 +67,10 @@ def dry_run(
     check_firing(Firing(trigger="manual", input=input, key=key), app.settings)
     with scratch_runner(app.settings, file, model=None, budget=None, embedded=embedded) as runner:
         case = present_case(app.db, file.name, redact_data(input), key, slot)
-        simulation = DryRun(case, partial(writes.holding_key, app.db, file.name))
+        with suppress(TemplateError):  # The run then has no findings to be told of.
+            known = findings.as_claimed(app.db, file.name, *runner.lock_and_key(case))
+            case = replace(case, open_findings=known)
+        simulation = DryRun(case, app.db)
         record = runner.simulate(simulation)
     facts = ("job", "state", "verdict", "reason", "headline", "details", "output", "tokens", "cost")
     calls = [step for step in record.steps if step.kind != "model"]
@@ -74,5 +79,6 @@ def dry_run(
         "prompts": redact_data(simulation.prompts),
         "calls": [{name: getattr(step, name) for name in shown} for step in calls],
         "writes": [{"skill": step.name, "arguments": step.arguments} for step in record.writes],
+        "findings": record.run.findings,
         "questions": [{"step": q.step, "message": q.message} for q in simulation.asked],
     }

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from matins.db.execution.runs import Run
 from matins.db.execution.steps import NewStep
+from matins.findings import Stated
 from matins_worker.replay.records import Record
 from matins_worker.replay.simulated_tools import DIVERGED
 
-# `differs` has the same verdict, but other writes or another structure.
+# `differs` has the same verdict, but other writes, findings or structure.
 Result = Literal["same", "differs", "changed", "diverged", "unfinished"]
 
 
@@ -21,6 +22,15 @@ class WriteChange:
     skill: str
     old: dict[str, Any] | None
     new: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class FindingChange:
+    """Each side is a severity, or null where it was not found."""
+
+    subject: str
+    old: str | None
+    new: str | None
 
 
 @dataclass(frozen=True)
@@ -42,11 +52,13 @@ class Comparison:
     new: Side
     writes: list[WriteChange]
     structure: list[str]
+    findings: list[FindingChange]
 
 
 def compare(old: Record, new: Record) -> Comparison:
     writes: list[WriteChange] = []
     structure: list[str] = []
+    findings: list[FindingChange] = []
     result: Result
     if new.run.reason == DIVERGED:
         result = "diverged"
@@ -60,11 +72,14 @@ def compare(old: Record, new: Record) -> Comparison:
         )
         succeeded = "blocked" not in (old.run.verdict, new.run.verdict)
         structure = sorted(set(structure_changes(before, after))) if succeeded else []
+        findings = finding_changes(old.run.findings, new.run.findings)
         same = (old.run.verdict, old.run.reason) == (new.run.verdict, new.run.reason)
-        result = "changed" if not same else "differs" if writes or structure else "same"
+        # To a job that only reads, the difference between trouble and none is its verdict.
+        same &= old.run.findings is None or bool(old.run.findings) == bool(new.run.findings)
+        result = "changed" if not same else "differs" if writes or structure or findings else "same"
     run = old.run
     return Comparison(
-        run.id, run.key, run.pinned, result, _side(old), _side(new), writes, structure
+        run.id, run.key, run.pinned, result, _side(old), _side(new), writes, structure, findings
     )
 
 
@@ -89,6 +104,19 @@ def write_changes(old: Sequence[NewStep], new: Sequence[NewStep]) -> list[WriteC
             WriteChange(skill, *({n: side.get(n) for n in names} for side in (was, now)))
         )
     return changes + [WriteChange(skill, None, given) for skill, given in added]
+
+
+def finding_changes(old: list[Stated] | None, new: list[Stated] | None) -> list[FindingChange]:
+    """A run that said nothing of findings has set no standard. A reworded one is the same."""
+    if old is None:
+        return []
+    before, after = ({each.name: each.severity for each in side} for side in (old, new or ()))
+    subjects = {each.name: each.subject for each in (*old, *(new or ()))}
+    return [
+        FindingChange(subject, before.get(name), after.get(name))
+        for name, subject in subjects.items()
+        if before.get(name) != after.get(name)
+    ]
 
 
 def structure_changes(old: Any, new: Any, path: str = "") -> Iterator[str]:

@@ -1,10 +1,11 @@
 """A dry run's Tools. Reads are live, and people are taken to say yes."""
 
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from matins.db.database import Database
+from matins.db.execution import writes
 from matins.db.execution.steps import NewStep
 from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
@@ -19,11 +20,11 @@ SIMULATED = "simulated"
 
 @dataclass
 class DryRun(Simulation):
-    holder_of: Callable[[str, str], Any]  # The real write that has a skill's key, if one has.
+    real: Database
     asked: list[NewQuestion] = field(default_factory=list)
 
     def tools(self, skills: SkillCaller, models: Gateway) -> "DryRunTools":
-        return DryRunTools(self, skills, models)
+        return DryRunTools(self, replace(skills, handled_in=self.real), models)
 
 
 class DryRunTools(SimulatedTools):
@@ -65,6 +66,7 @@ class DryRunTools(SimulatedTools):
         return self._skills.read(position, skill, step.arguments)
 
     def _write(self, position: str, step: NewStep) -> NewStep:
-        if step.key and (holder := self._dry_run.holder_of(step.name, step.key)):
+        real, job = self._dry_run.real, self._claim.run.job
+        if step.key and (holder := writes.holding_key(real, job, step.name, step.key)):
             return replace(step, status="duplicate", result=holder.result)
         return step

@@ -1,5 +1,6 @@
 """A replay's Tools. They play a past run's record, and what is not there is a divergence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -7,12 +8,14 @@ from matins.db.execution.steps import NewStep, Step
 from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
+from matins.definitions.steps import OnlyNew
 from matins.outcome import Outcome
 from matins_worker.claim import Stop
 from matins_worker.model.gateway import Gateway
 from matins_worker.replay.records import Place, Record, without_callback
 from matins_worker.replay.simulated_tools import DIVERGED, SimulatedTools, Simulation, stop
 from matins_worker.skills.protocol import Reply
+from matins_worker.tools import new_items
 from matins_worker.tools.calling import SkillCaller
 from matins_worker.tools.interface import OutsideWork
 
@@ -70,6 +73,15 @@ class RecordedTools(SimulatedTools):
             self._used.add(id(given))
             self._answers[self._claim.run.id, position] = given
         return self._answers[self._claim.run.id, position]
+
+    def only_new(
+        self, position: str, spec: OnlyNew, items: Sequence[Any], ids: Sequence[Any]
+    ) -> NewStep:
+        """What was new then."""
+        here = (Place.of(position, self._item), new_items.STEP_NAME)
+        if not (then := next((s for at, s in self._past.calls if (at, s.name) == here), None)):
+            stop(DIVERGED, f"Which items were new to {here[0].scope} was never recorded.")
+        return NewStep(kind="read", name=then.name, arguments=then.arguments, result=then.result)
 
     def _read(self, position: str, skill: SkillSpec, step: NewStep) -> NewStep:
         """A call that was made several times gets its results in order, and then the last again."""

@@ -16,6 +16,7 @@ from matins.db.registry import jobs
 from matins.db.registry.jobs import Version
 from matins.db.workflow import items
 from matins.definitions.config import NEVER_OPENS, Config, DailyLimits, load_config
+from matins.definitions.job import Job
 from matins.definitions.job_files import JobFile
 from matins.definitions.templates import render
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
@@ -23,7 +24,7 @@ from matins.errors import MatinsError, suggest
 from matins.maintenance.recovery import resume_waiting
 from matins.outcome import Outcome
 from matins.runs import family
-from matins.runs.names import run_names
+from matins.runs.names import firing_names, run_names
 from matins.runs.transitions import changing, release
 from matins.settings import Settings
 from matins_worker.check import check_workspace
@@ -63,6 +64,13 @@ class Runner(Worker):
         models = self.models_for(claim, journal)
         tools = simulation.tools(self.skills_for(claim, journal), models)
         return Runtime(claim, journal, _NotingPrompts(models, simulation.prompts), tools)
+
+    def lock_and_key(self, case: Case) -> tuple[str, str]:
+        """Those that a real run would have. Raises TemplateError."""
+        job, names = self._version.job, firing_names(self._version, self._draft(case))
+        key = _key(job, case, names)
+        lock = render("lock", job.lock, names | {"key": key}).strip() if job.lock else None
+        return lock or self._version.name, key
 
     def simulate(self, simulation: Simulation) -> Record:
         db, new = self.app.db, self._draft(simulation.case)
@@ -127,11 +135,20 @@ class _ClaimAsThen(Claim):
     case: Case
 
     def names(self) -> dict[str, Any]:
-        case, template = self.case, self.version.job.key
-        as_then = replace(self.root, memory=case.memory, window_start=case.window_start)
+        case = self.case
+        as_then = replace(
+            self.root,
+            memory=case.memory,
+            window_start=case.window_start,
+            open_findings=case.open_findings,
+        )
         names: dict[str, Any] = run_names(self.version, as_then) | {"steps": {}}
-        key = case.key or (template and render("key", template, names).strip())
-        return names | {"key": key or (case.slot or case.now).isoformat()}
+        return names | {"key": _key(self.version.job, case, names)}
+
+
+def _key(job: Job, case: Case, names: dict[str, Any]) -> str:
+    key = case.key or (job.key and render("key", job.key, names).strip())
+    return key or (case.slot or case.now).isoformat()
 
 
 @dataclass(frozen=True)
@@ -156,6 +173,7 @@ def scratch_runner(
     config = _config(load_config(settings), file, model, budget)
     daily = {"daily_tokens": _NO_LIMIT, "daily_cost": None}
     job = file.job.model_copy(update={"limits": file.job.limits.model_copy(update=daily)})
+    job = _without_reuse(job)
     with ExitStack() as stack:
         if embedded:
             unset = settings.replace(database_url=None, redis_url=None)
@@ -170,6 +188,18 @@ def scratch_runner(
         runner = stack.enter_context(closing(Runner(app, version)))
         runner.start()
         yield runner
+
+
+def _without_reuse(job: Job) -> Job:
+    """It is the model that is being tried, and one case must not stand in for the next."""
+
+    def plain(holder: Any) -> Any:
+        agent = holder.agent and holder.agent.model_copy(update={"reuse": None})
+        return holder.model_copy(update={"agent": agent}) if agent else holder
+
+    steps = {"steps": [*map(plain, job.steps)]} if job.steps else {}
+    without: Job = plain(job).model_copy(update=steps)
+    return without
 
 
 def _config(config: Config, file: JobFile, model: str | None, budget: int | None) -> Config:

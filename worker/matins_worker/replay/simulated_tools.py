@@ -1,15 +1,16 @@
 """What a replay's Tools and a dry run's share. No path from here leads to a write skill's body."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from matins.db.execution.steps import NewStep
+from matins.db.execution.writes import call_id
 from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
-from matins.definitions.steps import StepSpec
+from matins.definitions.steps import OnlyNew, StepSpec
 from matins.outcome import Outcome
 from matins_worker.claim import Stop
 from matins_worker.model.gateway import Gateway
@@ -70,6 +71,11 @@ class SimulatedTools(ABC):
         self, position: str, headline: str, details: str | None, to: list[str] | None
     ) -> NewStep:
         return self._builtins.notify_step(position, headline, details, to)
+
+    def only_new(
+        self, position: str, spec: OnlyNew, items: Sequence[Any], ids: Sequence[Any]
+    ) -> NewStep:
+        return self._skills.new_items(call_id(self._claim.run.id, position)).step(spec, items, ids)
 
     def has_asked(self, position: str) -> bool:
         return False

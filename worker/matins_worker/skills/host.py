@@ -40,8 +40,8 @@ _LEVELS = ("debug", "info", "warning", "error", "critical")
 # A skill's log field of one of these names gets an underscore.
 _RESERVED = ("self", "event", "level", "timestamp", "method_name", "run", "job", "trace_id")
 
-# Given the digests of some ids, and for how many seconds to keep them: those that are new.
-Unhandled = Callable[[list[str], float], list[str]]
+# Given the digests of some ids, for how many seconds to keep them, and a limit: those that are new.
+Unhandled = Callable[[list[str], float, int | None], list[str]]
 
 
 class HostError(Exception):
@@ -141,7 +141,7 @@ class Host:
         *,
         since: float | None = None,
         reconcile: bool = False,
-        unhandled: Unhandled = lambda digests, seconds: digests,
+        unhandled: Unhandled = lambda digests, seconds, limit: digests[:limit],
     ) -> Reply:
         fields = {"arguments": arguments, "context": context, "reconcile": reconcile}
         self._unhandled = unhandled

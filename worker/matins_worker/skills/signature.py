@@ -18,6 +18,8 @@ from matins.definitions.catalogue import SkillSpec
 from matins.skills import Skill
 from matins_worker.skills.sameness import same_value
 
+BAD_ARGUMENTS = "Bad arguments, so nothing was done."
+
 
 class _NoTitles(GenerateJsonSchema):
     """A title only repeats the name, and costs tokens on every turn."""
@@ -131,7 +133,7 @@ def schema_of(model: type[BaseModel]) -> dict[str, Any]:
 
 def explain_arguments(error: ValidationError) -> str:
     faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-    return f"Bad arguments, so nothing was done. {'; '.join(faults)}"
+    return f"{BAD_ARGUMENTS} {'; '.join(faults)}"
 
 
 def _hints_of_arguments(function: Callable[..., Any]) -> dict[str, Any]:

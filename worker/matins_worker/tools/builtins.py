@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 from pydantic import ValidationError
 
 from matins.db.database import Transaction
-from matins.db.execution.steps import NewStep
+from matins.db.execution.steps import NewStep, step_of
 from matins.definitions.catalogue import SkillSpec
 from matins.notify.messages import Message, post
 from matins.notify.written import writes_in_brief
@@ -20,6 +21,9 @@ from matins_worker.skills import builtins
 from matins_worker.skills.signature import explain_arguments
 from matins_worker.tools.guards import last_write, reserve_write
 from matins_worker.tools.recall import recall
+
+# The run's ending lets it go, so it waits this long only for a slow model.
+_FOR_FINDINGS, _NOW = timedelta(minutes=1), timedelta()
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,9 @@ class Builtins:
                 writes=writes_in_brief(tx, claim.run) if lists_writes else (),
             )
             once = (claim.run.id, position)
-            post(tx, message.about(claim.root), claim.version, news=True, once=once, to=to)
+            message = message.about(claim.root).with_files_of(tx, claim.run)
+            wait = _FOR_FINDINGS if to is None and _may_be_the_report(claim, position) else _NOW
+            post(tx, message, claim.version, news=True, once=once, to=to, wait=wait)
 
         self.journal.commit_if_free(queue)
         return replace(step, result={"queued": True} | ({"to": to} if to else {}))
@@ -105,6 +111,14 @@ class Builtins:
             memory_changes(self.journal.steps()),
         )
         return memory.merged(initial, self.claim.names()["memory"], changes | more)
+
+
+def _may_be_the_report(claim: Claim, position: str) -> bool:
+    """If so, the run's findings go out with it, and not in a second message."""
+    job = claim.version.job
+    later = job.graph.after(step_of(position))
+    has_findings = job.has_agents or job.findings
+    return bool(has_findings) and not claim.child and all(step.condition for step in later)
 
 
 def memory_changes(steps: Iterable[NewStep]) -> dict[str, Any]:

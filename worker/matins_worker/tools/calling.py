@@ -1,25 +1,30 @@
 """Calls a workspace's skills in skill hosts, for one run."""
 
 import math
+from base64 import b64decode
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import structlog
 
 from matins.coordination.circuit_breaker import CircuitBreakers
-from matins.db.execution import logs, writes
+from matins.db.database import Database
+from matins.db.execution import files, logs, writes
 from matins.db.execution.steps import NewStep
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.steps import StepSpec
+from matins.files import File
 from matins.outcome import Outcome
+from matins.redaction import redact
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
 from matins_worker.skills.host import Host, HostError, Tenant
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import MCP, Reply
+from matins_worker.tools.new_items import NewItems
 
 log = structlog.get_logger()
 
@@ -30,6 +35,7 @@ class SkillCaller:
     journal: Journal
     library: Library
     breakers: CircuitBreakers
+    handled_in: Database | None = field(default=None, kw_only=True)  # If not in the run's own.
 
     def skills_of(self, steps: Iterable[StepSpec]) -> dict[str, SkillSpec]:
         patterns, required = [], []
@@ -90,9 +96,18 @@ class SkillCaller:
             "job": run.job,
             "trace_id": run.trace_id,
         }
+        items = self.new_items(call_id)
         with structlog.contextvars.bound_contextvars(skill=skill.name):
             log.info("reading back" if reconcile else "calling skill")
-            reply = host.call(skill, arguments, context, timeout, since=since, reconcile=reconcile)
+            reply = host.call(
+                skill,
+                arguments,
+                context,
+                timeout,
+                since=since,
+                reconcile=reconcile,
+                unhandled=items.unhandled,
+            )
         if lines := host.logged:
             self.journal.defer(lambda sql: logs.add(sql, run.id, skill.name, lines))
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
@@ -101,11 +116,25 @@ class SkillCaller:
             self.journal.defer(
                 lambda sql: writes.forget(sql, run.job, reply.forget, by_call=call_id)
             )
+        if reply.succeeded:
+            items.note()
+        for file in map(_unpacked, reply.files):
+            self.journal.defer(partial(files.add, run=run, call_id=call_id, file=file))
         return reply
+
+    def new_items(self, call_id: str) -> NewItems:
+        return NewItems(self.journal, self.claim.run, call_id, self.handled_in)
 
     def note_health(self, skill: SkillSpec, *, failed: bool) -> None:
         rule, job = self.claim.app.config().breaker, self._tenant.job
         self.breakers.record(f"skill:{skill.name}", rule, failed=failed, caller=job)
+
+
+def _unpacked(sent: dict[str, str]) -> File:
+    """Bytes that are not text pass through the masking unchanged."""
+    text = redact(b64decode(sent["content"]).decode(errors="surrogateescape"))
+    name = redact(sent["name"])[:100]
+    return File(name, text.encode(errors="surrogateescape"), sent["content_type"])
 
 
 def sequence_of_read(position: str, skill: SkillSpec) -> str | None:

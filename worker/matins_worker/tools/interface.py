@@ -1,6 +1,6 @@
 """Tools. `LiveTools` reach the world, and a dry run and a replay each have their own."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Protocol
@@ -9,7 +9,7 @@ from matins.db.execution.steps import NewStep
 from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
-from matins.definitions.steps import StepSpec
+from matins.definitions.steps import OnlyNew, StepSpec
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,11 @@ class Tools(Protocol):
         self, position: str, headline: str, details: str | None, to: list[str] | None
     ) -> NewStep:
         """The write of a `notify` step."""
+
+    def only_new(
+        self, position: str, spec: OnlyNew, items: Sequence[Any], ids: Sequence[Any]
+    ) -> NewStep:
+        """The read of an `only_new` step."""
 
     def ask_person(self, position: str, question: NewQuestion, stage: Stage | None) -> Question:
         """Put the question, unless it has been put, and say how it stands."""

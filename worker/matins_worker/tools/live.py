@@ -1,6 +1,6 @@
 """The Tools that reach the world."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from matins.db.workflow import externals, questions
 from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
-from matins.definitions.steps import StepSpec
+from matins.definitions.steps import OnlyNew, StepSpec
 from matins.durations import format_duration
 from matins.outcome import Outcome
 from matins.runs import approvals
@@ -57,6 +57,11 @@ class LiveTools:
         self, position: str, headline: str, details: str | None, to: list[str] | None
     ) -> NewStep:
         return self._builtins.notify_step(position, headline, details, to)
+
+    def only_new(
+        self, position: str, spec: OnlyNew, items: Sequence[Any], ids: Sequence[Any]
+    ) -> NewStep:
+        return self._skills.new_items(call_id(self._claim.run.id, position)).step(spec, items, ids)
 
     def ask_person(self, position: str, question: NewQuestion, stage: Stage | None) -> Question:
         claim, run = self._claim, self._claim.run

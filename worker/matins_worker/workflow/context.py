@@ -1,17 +1,20 @@
 """All that one iteration of one step, or of one item of it, is given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 from matins.db.execution.runs import Run
 from matins.db.execution.steps import Step
+from matins.db.registry.jobs import Version
 from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.steps import StepSpec
 from matins.definitions.templates import braced, evaluate, holds, render
+from matins.findings import THE_JOB
 from matins.outcome import Outcome
+from matins.payloads import format_bytes
 from matins.settings import Settings
 from matins_worker.claim import Stop
 from matins_worker.journal import Journal
@@ -29,6 +32,8 @@ class StepContext:
     models: Models
     tools: Tools
     run: Run
+    root: Run
+    version: Version
     settings: Settings
     step: StepSpec
     names: Mapping[str, Any]
@@ -51,6 +56,12 @@ class StepContext:
         """One item's wait is not its stage's."""
         return None if "index" in self.names else self.stage
 
+    @property
+    def open_findings(self) -> list[dict[str, Any]]:
+        """Those that this step has raised, and any whose step is gone."""
+        others = {*self.version.job.graph.steps, THE_JOB} - {self.step.id}
+        return [each for each in self.names["open_findings"] if each["step"] not in others]
+
     def position(self, part: object) -> str:
         return self.journal.position(self.scope, part)
 
@@ -65,6 +76,17 @@ class StepContext:
 
     def compute(self, field: str, expression: str, **more: Any) -> Any:
         return self.evaluate(field, braced(expression), **more)
+
+    def for_items(self, field: str, expression: str, items: Sequence[Any]) -> list[Any]:
+        """What it comes to for each of them."""
+        found, room = [], int(self.settings.max_result_bytes)
+        for n, item in enumerate(items):
+            self.journal.stop_unless_free()  # Each is bounded, but there are thousands.
+            found.append(self.compute(field, expression, item=item, index=n, total=len(items)))
+            if (room := room - len(str(found[-1]))) < 0:
+                limit = format_bytes(self.settings.max_result_bytes)
+                refuse(f"`{field}` of all the items is over the limit of {limit}.")
+        return found
 
     def holds(self, field: str, expression: str, **more: Any) -> bool:
         return holds(self.field(field), expression, {**self.names, **more})
@@ -85,12 +107,25 @@ class StepContext:
         return question
 
 
+def refuse(why: str) -> NoReturn:
+    """The step cannot work on what it was given."""
+    raise Stop(Outcome.blocked("bad_output", why))
+
+
 def sole_context(
     runtime: Runtime, step: StepSpec, names: Mapping[str, Any], skills: Skills
 ) -> StepContext:
     claim, (this_try, last_try) = runtime.claim, runtime.claim.tries
     return StepContext(
-        *(runtime.journal, runtime.models, runtime.tools, claim.run, claim.app.settings),
+        *(
+            runtime.journal,
+            runtime.models,
+            runtime.tools,
+            claim.run,
+            claim.root,
+            claim.version,
+            claim.app.settings,
+        ),
         *(step, names, skills),
         turn_limit=step.limits.turns or claim.version.job.limits.turns,
         is_last_try=this_try >= last_try,

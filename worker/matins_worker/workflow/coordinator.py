@@ -48,6 +48,7 @@ class Coordinator:
         self._skills = skills
         own = (s for s in self._journal.stored(stages.of_run) if s.first_retry == run.first_retry)
         self._board = Board(self._graph, own)
+        self.skipped: set[str] = set()  # Once the last has ended.
 
     def run(self) -> Outcome:
         """Raises Stop wherever the run has to wait."""
@@ -74,6 +75,7 @@ class Coordinator:
 
     def _success(self, ended: list[Stage]) -> Outcome:
         self._names["steps"].update(outputs_of(ended))
+        self.skipped = {stage.step for stage in ended if stage.state == "skipped"}
         lists = (
             s for s in ended if s.fell_short and s.total and self._graph.steps[s.step].for_each
         )
@@ -81,7 +83,7 @@ class Coordinator:
             not self._claim.query(partial(items.tally, stage_id=s.id)).done for s in lists
         )
         calls = successful_calls(self._runtime)
-        outcome = endings.success(self._graph, ended, calls, in_vain=in_vain)
+        outcome = endings.success(self._graph, ended, calls, self._skills, in_vain=in_vain)
         outdated = self._board.outdated()
         outdated += [s for s in ended if s.retry and s not in outdated and self._has_old_list(s)]
         return endings.with_outdated(outcome, outdated)

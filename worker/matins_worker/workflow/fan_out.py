@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NoReturn
+from typing import Any
 
 from matins.db.database import Sql
 from matins.db.execution import runs
@@ -14,8 +14,7 @@ from matins.definitions.steps import ForEach, StepSpec
 from matins.errors import suggest
 from matins.outcome import PARTIAL, SUCCESSES, Outcome
 from matins.payloads import format_bytes
-from matins_worker.claim import Stop
-from matins_worker.workflow.context import StepContext
+from matins_worker.workflow.context import StepContext, refuse
 
 _FAILURES_LISTED = 20
 
@@ -24,25 +23,16 @@ def plan_items(ctx: StepContext, spec: ForEach) -> list[NewItem]:
     """A list that cannot be run fails the step, so that `on_fail` can send a planner back."""
     values, most = ctx.compute("for_each", spec.items), ctx.settings.max_items
     if not isinstance(values, list):
-        _refuse(f"`for_each` needs a list, or range(n), and got {str(values)[:100]!r}.")
+        refuse(f"`for_each` needs a list, or range(n), and got {str(values)[:100]!r}.")
     if len(values) > most:
-        _refuse(f"`for_each` has {len(values):,} items, over the limit of {most:,}.")
+        refuse(f"`for_each` has {len(values):,} items, over the limit of {most:,}.")
     if spec.id is None:
         return [NewItem(value) for value in values]
 
-    def of_each(field: str, expression: str) -> list[Any]:
-        found, room = [], int(ctx.settings.max_result_bytes)
-        for n, value in enumerate(values):
-            ctx.journal.stop_unless_free()  # Each is bounded, but there are thousands.
-            item = {"item": value, "index": n, "total": len(values)}
-            found.append(ctx.compute(f"for_each.{field}", expression, **item))
-            if (room := room - len(str(found[-1]))) < 0:
-                limit = format_bytes(ctx.settings.max_result_bytes)
-                _refuse(f"`for_each.{field}` of all the items is over the limit of {limit}.")
-        return found
-
-    names = [str(name) for name in of_each("id", spec.id)]
-    wanted = of_each("needs", spec.needs) if spec.needs else [None] * len(names)
+    names = [str(name) for name in ctx.for_items("for_each.id", spec.id, values)]
+    wanted = (
+        ctx.for_items("for_each.needs", spec.needs, values) if spec.needs else [None] * len(names)
+    )
     needs = {name: _as_names(each) for name, each in zip(names, wanted, strict=True)}
     _check_order(names, needs)
     numbers = {name: number for number, name in enumerate(names)}
@@ -61,20 +51,14 @@ def _check_order(names: list[str], needs: dict[str, list[str]]) -> None:
     seen = set()
     for name in names:
         if name in seen:
-            _refuse(f"Two items have the id {name!r}.")
+            refuse(f"Two items have the id {name!r}.")
         seen.add(name)
         for unknown in (need for need in needs[name] if need not in needs):
-            _refuse(
-                f"The item {name!r} needs {unknown!r}, which is none; {suggest(unknown, needs)}"
-            )
+            refuse(f"The item {name!r} needs {unknown!r}, which is none; {suggest(unknown, needs)}")
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
-        _refuse(f"These items wait for each other: {' -> '.join(error.args[1][:20])}.")
-
-
-def _refuse(why: str) -> NoReturn:
-    raise Stop(Outcome.blocked("bad_output", why))
+        refuse(f"These items wait for each other: {' -> '.join(error.args[1][:20])}.")
 
 
 def add_up(sql: Sql, step: StepSpec, stage: Stage, max_bytes: int) -> Outcome:

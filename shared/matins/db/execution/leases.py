@@ -40,6 +40,9 @@ _LAST_SUCCESS: sa.ColumnElement[Any] = sa.literal_column(
         WHERE past.job = runs.job AND past.verdict IN ('acted', 'no-op') AND past.parent_id IS NULL
         AND coalesce(past.slot, past.created_at) < coalesce(runs.slot, runs.created_at))"""
 )
+_OPEN_FINDINGS: sa.ColumnElement[Any] = sa.literal_column(
+    "open_findings(runs.job, runs.lock_name, runs.key)"
+)
 
 
 class LeaseLost(BaseException):
@@ -82,6 +85,7 @@ def _claim(which: sa.ColumnElement[bool]) -> sa.Executable:
             skill_changes=sa.case((runs.c.catalogue.is_not(None), runs.c.skill_changes)),
             started_at=sa.func.coalesce(runs.c.started_at, NOW),
             memory=sa.case((_HAS_BEGUN, runs.c.memory), else_=memory.scalar_subquery()),
+            open_findings=sa.case((_HAS_BEGUN, runs.c.open_findings), else_=_OPEN_FINDINGS),
             window_start=sa.case(
                 (_HAS_BEGUN | (runs.c.trigger == const("backfill")), runs.c.window_start),
                 else_=sa.func.coalesce(_LAST_SUCCESS, runs.c.window_start),

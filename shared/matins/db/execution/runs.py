@@ -1,6 +1,5 @@
 """The `runs` table: making a run, reading it, and changing its state."""
 
-import re
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -10,10 +9,20 @@ from sqlalchemy.dialects.postgresql import INTERVAL
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from matins.db.database import Sql, Transaction
-from matins.db.expressions import NOW, columns_of, condition, const, field_names, param, params_for
+from matins.db.expressions import (
+    NOW,
+    columns_of,
+    condition,
+    const,
+    field_names,
+    id_starts_with,
+    param,
+    params_for,
+)
 from matins.db.registry.jobs import Version
 from matins.db.tables import run_events, runs, switches, writes
 from matins.errors import MatinsError, NotFound
+from matins.findings import Stated, Statement, listed_in
 from matins.outcome import Outcome, State, Verdict
 
 
@@ -87,6 +96,20 @@ class Run(NewRun):
     catalogue: str | None
     started_at: datetime | None
     finished_at: datetime | None
+    open_findings: list[dict[str, Any]] | None
+    statements: list[dict[str, Any]] | None
+    reused: str | None
+
+    @property
+    def scope(self) -> str:
+        """What its findings and its fingerprint are about. Empty for the whole job."""
+        return "" if self.lock_name in (None, self.job, self.key) else str(self.lock_name)
+
+    @property
+    def findings(self) -> list[Stated] | None:
+        """None unless it has stated them."""
+        stated = self.statements
+        return listed_in(map(Statement.from_json, stated)) if stated else None
 
     @property
     def root_id(self) -> str:
@@ -169,11 +192,7 @@ def get(sql: Sql, run_id: str, *, lock: bool = False) -> Run:
 
 def find(sql: Sql, prefix: str) -> Run:
     """The run whose id starts with `prefix`."""
-    digits = prefix.strip().replace("-", "")
-    found = []
-    if re.fullmatch(r"[0-9a-fA-F]{4,32}", digits):
-        starts_so = runs.c.id.between(digits.ljust(32, "0"), digits.ljust(32, "f"))
-        found = sql.rows(Run, sa.select(*COLUMNS).where(starts_so).limit(2))
+    found = sql.rows(Run, sa.select(*COLUMNS).where(id_starts_with(runs.c.id, prefix)).limit(2))
     if not found:
         raise NotFound(f"there is no run {prefix!r}. `matins runs` lists their ids.")
     if len(found) > 1:
@@ -193,7 +212,7 @@ def _set_state() -> sa.Executable:
         sa.update(runs)
         .where(THE_RUN)
         .values(
-            **params_for(runs, _FROM_OUTCOME),
+            **params_for(runs, (*_FROM_OUTCOME, "statements")),
             holds_lock=runs.c.holds_lock
             & (keeps_lock | runs.c.worker.is_not(None) | TIED_TO_FAMILY),
             errors=runs.c.errors + is_error.cast(sa.Integer),
@@ -228,6 +247,7 @@ def set_state(tx: Transaction, run_id: str, outcome: Outcome, actor: str | None)
         _SET_STATE,
         **{name: getattr(outcome, name) for name in (*_FROM_OUTCOME, *flags)},
         run_id=run_id,
+        statements=outcome.stored_statements,
         keeps_lock=keeps_lock,
         by=actor,
     )
@@ -277,6 +297,10 @@ def start_afresh(tx: Transaction, run_id: str, version: Version) -> None:
 
 def set_output(tx: Transaction, run_id: str, output: Any) -> None:
     tx.execute(_update(run_id, output=output))
+
+
+def set_reused(sql: Sql, run_id: str, reused: str | None) -> None:
+    sql.execute(_update(run_id, reused=reused))
 
 
 def set_pinned(tx: Transaction, run_id: str, pinned: bool) -> None:

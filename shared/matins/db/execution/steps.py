@@ -1,6 +1,7 @@
 """The journal: one row for each model call and each skill call, addressed by its position."""
 
 import heapq
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
@@ -43,6 +44,11 @@ class NewStep:
     def is_fresh_write(self) -> bool:
         """It changed something: it was no duplicate, no error and not `Unchanged`."""
         return (self.kind, self.status) == ("write", "ok")
+
+    @property
+    def is_message(self) -> bool:
+        """It was queued by the built-in `notify`, and not by a skill of that name."""
+        return self.name == "notify" and isinstance(self.result, dict) and "queued" in self.result
 
     @property
     def failed_partway(self) -> bool:
@@ -140,6 +146,11 @@ def set_result(sql: Sql, run_id: str, position: str, result: Any) -> None:
     sql.execute(step.values(result=result))
 
 
+def step_of(position: str) -> str:
+    """The id of the job's step that made the call."""
+    return re.split(r"[@/]", position.rpartition(":")[2])[0]
+
+
 def in_call_order(journal: Iterable[Step]) -> list[Step]:
     """Reads that ran side by side are recorded as they end, which must change no result."""
     turns: dict[str, int] = {}
@@ -169,7 +180,9 @@ def calls_of_children(sql: Sql, parent_id: str) -> list[Step]:
     call_order = (calls.at, sa.func.length(calls.position), calls.position)
     later = sa.func.lead(1).over(partition_by=calls.name, order_by=call_order)
     kept = {name: calls[name] for name in field_names(Step)} | {
-        "result": sa.case((later.is_(None), calls.result)).label("result"),
+        "result": sa.case((later.is_(None) | (calls.name == "notify"), calls.result)).label(
+            "result"
+        ),
         "arguments": sa.case((calls.kind == "memory", calls.arguments)).label("arguments"),
     }
     return sql.rows(Step, sa.select(*kept.values()).order_by(*call_order))

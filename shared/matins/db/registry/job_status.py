@@ -69,6 +69,24 @@ def save(tx: Transaction, job: str, status: JobStatus) -> None:
     )
 
 
+def of_scope(sql: Sql, job: str, scope: str) -> JobStatus:
+    """It needs no lock, since a scope's runs take turns."""
+    select = "SELECT fingerprint, trouble FROM scopes WHERE job = :job AND scope = :scope"
+    return sql.row(JobStatus, select, job=job, scope=scope) or JobStatus()
+
+
+def save_scope(tx: Transaction, job: str, scope: str, status: JobStatus) -> None:
+    tx.execute(
+        """INSERT INTO scopes (job, scope, fingerprint, trouble)
+           VALUES (:job, :scope, :fingerprint, :trouble)
+           ON CONFLICT (job, scope) DO UPDATE
+           SET fingerprint = excluded.fingerprint, trouble = excluded.trouble, last_seen = now()""",
+        job=job,
+        scope=scope,
+        **vars(status),
+    )
+
+
 def note_skills(sql: Sql, run: Run, skills: dict[str, str], changes: Any) -> None:
     """For a run whose skills are not those of the job's run before it."""
     sql.execute(sa.update(job_status).filter_by(job=run.job).values(skills=skills))

@@ -20,6 +20,8 @@ class Summary:
     problem: str | None
     sources: dict[str, str | None]  # The polled ones, each with what is wrong with it.
     paused: bool
+    paused_until: datetime | None
+    muted_until: datetime | None
     halted: bool
     overdue_since: datetime | None
     last_state: str | None
@@ -41,6 +43,10 @@ def of_all_jobs(sql: Sql, verdicts: int, only: str | None) -> list[Summary]:
                    (SELECT coalesce(json_object_agg(name, error), '{}') FROM sources
                     WHERE job = j.name) AS sources,
                    EXISTS (SELECT FROM switches WHERE job = j.name AND kind = 'pause') AS paused,
+                   (SELECT until FROM switches WHERE job = j.name AND kind = 'pause')
+                       AS paused_until,
+                   (SELECT muted_until FROM standings WHERE job = j.name AND muted_until > now())
+                       AS muted_until,
                    EXISTS (SELECT FROM switches WHERE job IN (j.name, '*') AND kind = 'halt')
                        AS halted,
                    ARRAY (SELECT verdict FROM unnest(CAST(:verdicts AS text[])) outcome, LATERAL (

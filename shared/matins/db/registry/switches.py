@@ -17,36 +17,46 @@ class Switch:
     actor: str
     note: str | None
     at: datetime
+    until: datetime | None
 
     def __str__(self) -> str:
         what = "Paused" if self.kind == "pause" else "Halted"
-        return f"{what} by {self.actor}" + (f": {self.note}" if self.note else ".")
+        end = f" until {self.until:%Y-%m-%d %H:%M:%S} UTC" if self.until else ""
+        return f"{what} by {self.actor}{end}" + (f": {self.note}" if self.note else ".")
 
 
 def on_for(sql: Sql, job: str) -> dict[Kind, Switch]:
     found = sql.rows(
         Switch,
-        "SELECT kind, job, actor, note, at FROM switches WHERE job IN (:job, '*')",
+        """SELECT kind, job, actor, note, at, until FROM switches
+           WHERE job IN (:job, '*') AND (until IS NULL OR until > now())""",
         job=job,
     )
     return {switch.kind: switch for switch in found}
 
 
 def all_on(sql: Sql) -> list[Switch]:
-    return sql.rows(Switch, "SELECT kind, job, actor, note, at FROM switches ORDER BY job, kind")
+    return sql.rows(
+        Switch, "SELECT kind, job, actor, note, at, until FROM switches ORDER BY job, kind"
+    )
 
 
-def turn_on(sql: Sql, kind: Kind, job: str, actor: str, note: str | None) -> bool:
-    """False if it was on already."""
+def turn_on(
+    sql: Sql, kind: Kind, job: str, actor: str, note: str | None, until: datetime | None = None
+) -> bool:
+    """False if it was on already, with the same end."""
     return bool(
         sql.value(
-            """INSERT INTO switches (kind, job, actor, note)
-               VALUES (:kind, :job, :actor, :note)
-               ON CONFLICT DO NOTHING RETURNING true""",
+            """INSERT INTO switches (kind, job, actor, note, until)
+               VALUES (:kind, :job, :actor, :note, :until)
+               ON CONFLICT (kind, job) DO UPDATE
+               SET actor = :actor, note = :note, until = :until, at = now()
+               WHERE switches.until IS DISTINCT FROM excluded.until RETURNING true""",
             kind=kind,
             job=job,
             actor=actor,
             note=note,
+            until=until,
         )
     )
 
@@ -57,6 +67,21 @@ def turn_off(sql: Sql, kind: Kind, job: str) -> bool:
         sql.value(
             "DELETE FROM switches WHERE kind = :kind AND job = :job RETURNING true",
             kind=kind,
+            job=job,
+        )
+    )
+
+
+def with_ended_pause(sql: Sql) -> list[str]:
+    return sql.values("SELECT job FROM switches WHERE kind = 'pause' AND until <= now()")
+
+
+def end_pause(sql: Sql, job: str) -> bool:
+    """False if it has just been made longer, or was ended by hand."""
+    return bool(
+        sql.value(
+            """DELETE FROM switches WHERE kind = 'pause' AND job = :job AND until <= now()
+               RETURNING true""",
             job=job,
         )
     )

@@ -27,7 +27,8 @@ _STATEMENTS = (
     # Any other keeps a bare row: that is its key, and where the job's next window starts.
     """WITH pruned AS (
             UPDATE runs SET pruned_at = now(), input = '{}', headline = NULL, details = NULL,
-                            output = NULL, event = NULL, memory = NULL, skill_changes = NULL
+                            output = NULL, event = NULL, memory = NULL, skill_changes = NULL,
+                            open_findings = NULL, statements = NULL
             WHERE id IN (
                 SELECT id FROM runs WHERE finished_at < now() - :age AND pruned_at IS NULL
                 AND (state <> 'skipped' OR trigger IN ('file', 'table'))
@@ -43,6 +44,8 @@ _STATEMENTS = (
         questions AS (DELETE FROM questions WHERE run_id IN (SELECT id FROM pruned)),
         externals AS (DELETE FROM externals WHERE run_id IN (SELECT id FROM pruned)),
         indexed AS (DELETE FROM recollections WHERE run_id IN (SELECT id FROM pruned)),
+        files AS (DELETE FROM files WHERE root_id IN (SELECT id FROM pruned)),
+        handling AS (DELETE FROM handling WHERE root_id IN (SELECT id FROM pruned)),
         logs AS (DELETE FROM logs WHERE run_id IN (SELECT id FROM pruned)),
         events AS (DELETE FROM run_events WHERE run_id IN (SELECT id FROM pruned))
         SELECT 1 FROM pruned""",
@@ -61,6 +64,10 @@ _STATEMENTS = (
     _delete(tables.aliases, "expires_at < now()"),
     _delete(tables.sessions, "expires_at < now()"),
     _delete(tables.memories, "expires_at < now()"),
+    _delete(tables.handled, "expires_at < now()"),
+    _delete(tables.findings, "greatest(last_seen, resolved_at) < now() - :age"),
+    _delete(tables.scopes, "last_seen < now() - :age"),
+    _delete(tables.reusable, "asked_at < now() - :age"),
 )
 
 

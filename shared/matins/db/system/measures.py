@@ -11,7 +11,7 @@ BOUNDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 30
 _EXECUTED = ("acted", "no-op", "blocked", "failed", "cancelled")
 _COUNT = """
     WITH ended AS (
-        SELECT job, lane, coalesce(verdict, state) AS outcome, round, started_at - CASE
+        SELECT job, lane, coalesce(verdict, state) AS outcome, round, reused, started_at - CASE
                    WHEN trigger = 'clock' OR slot > created_at THEN slot ELSE created_at END AS lag
         FROM runs WHERE parent_id IS NULL AND pruned_at IS NULL
         AND finished_at > :since AND finished_at <= :until),
@@ -25,6 +25,7 @@ _COUNT = """
         UNION ALL SELECT 'step', kind, extract(epoch FROM took) FROM made),
     facts (name, labels, value) AS (
         SELECT 'runs', ARRAY[job, outcome], 1::float8 FROM ended
+        UNION ALL SELECT 'reused', ARRAY[job], 1 FROM ended WHERE reused IS NOT NULL
         UNION ALL SELECT 'tokens', ARRAY[job], tokens FROM made WHERE tokens > 0
         UNION ALL SELECT 'cost', ARRAY[job], cost FROM made WHERE cost > 0
         UNION ALL SELECT name || '_sum', ARRAY[label], seconds FROM timed

@@ -11,11 +11,11 @@ from sqlalchemy.dialects.postgresql import INTERVAL
 
 from matins.db.database import Sql, Transaction
 from matins.db.expressions import (
+    CLOCK,
     NOW,
     as_json,
     columns_of,
     const,
-    field_names,
     param,
 )
 from matins.db.tables import outbox
@@ -23,8 +23,9 @@ from matins.db.tables import outbox
 # What a write-back skill's name follows. No channel's name can have a colon in it.
 SKILL_CHANNEL = "skill:"
 
-# `held` is over its channel's daily cap, and `digested` has since gone out in a digest.
+# `held` waits for a digest, and `digested` has since gone out in one.
 State = Literal["pending", "sent", "failed", "held", "digested"]
+HeldBy = Literal["cap", "mute", "quiet_hours"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class Letter:
 @dataclass(frozen=True)
 class Delivery(Letter):
     channel: str
+    serial: int
     state: State
+    held_by: HeldBy | None
     counted_at: datetime | None
     parts_sent: int
     tries: int
@@ -55,18 +58,28 @@ class Delivery(Letter):
 
 
 _COLUMNS = columns_of(outbox, Delivery)
+_TOO_LATE_TO_CHANGE = timedelta(seconds=1)
 
 
-def add(sql: Sql, letter: Letter, channels: Iterable[str], *, counted: bool = False) -> None:
+def add(
+    sql: Sql,
+    letter: Letter,
+    channels: Iterable[str],
+    *,
+    counted: bool = False,
+    wait: timedelta = timedelta(),
+) -> None:
     """Adding the same message again does nothing. A `counted` one is outside the daily cap."""
     sql.execute(
-        """INSERT INTO outbox (message, channel, job, run_id, body, text, urgency, counted_at)
+        """INSERT INTO outbox (message, channel, job, run_id, body, text, urgency, counted_at,
+                               due_at)
            SELECT :message, channel, :job, :run_id, :body, :text, :urgency,
-                  CASE WHEN :counted THEN timestamptz 'epoch' END
+                  CASE WHEN :counted THEN timestamptz 'epoch' END, now() + :wait
            FROM unnest(CAST(:channels AS text[])) AS channel ON CONFLICT DO NOTHING""",
         **vars(letter) | {"body": as_json(letter.body)},
         channels=sorted(channels),
         counted=counted,
+        wait=wait,
     )
 
 
@@ -76,12 +89,38 @@ def readdress(sql: Sql, placeholder: str, channels: list[str]) -> None:
         """WITH moved AS (
                DELETE FROM outbox WHERE channel = :placeholder AND state = 'pending' RETURNING *)
            INSERT INTO outbox (message, channel, serial, job, run_id, body, text, urgency,
-                               created_at)
-           SELECT message, name, serial, job, run_id, body, text, urgency, created_at
+                               created_at, due_at)
+           SELECT message, name, serial, job, run_id, body, text, urgency, created_at, due_at
            FROM moved, unnest(CAST(:channels AS text[])) AS name ON CONFLICT DO NOTHING""",
         placeholder=placeholder,
         channels=channels,
     )
+
+
+def stop_waiting(tx: Transaction, run_id: str) -> list[Delivery]:
+    """Let the run's messages that were added with a `wait` go. Nobody has begun on these."""
+    waiting = outbox.c.due_at > CLOCK + _TOO_LATE_TO_CHANGE
+    return tx.rows(
+        Delivery,
+        sa.update(outbox)
+        .filter_by(run_id=run_id, state="pending", tries=0, counted_at=None)
+        .where(waiting)
+        .values(due_at=NOW)
+        .returning(*_COLUMNS),
+    )
+
+
+def reword(tx: Transaction, message: str, letter: Letter) -> None:
+    new = {"body": letter.body, "text": letter.text, "urgency": letter.urgency}
+    tx.execute(sa.update(outbox).filter_by(message=message).values(new))
+
+
+def get(sql: Sql, message: str, channel: str) -> Delivery | None:
+    return sql.row(Delivery, sa.select(*_COLUMNS).filter_by(message=message, channel=channel))
+
+
+def drop(sql: Sql, delivery: Delivery) -> None:
+    sql.execute(sa.delete(outbox).filter_by(message=delivery.message, channel=delivery.channel))
 
 
 def due_channels(sql: Sql) -> list[str]:
@@ -95,7 +134,7 @@ def _next_due() -> sa.Executable:
     is_behind = sa.exists().where(
         earlier.state == const("pending"),
         earlier.channel == this.channel,
-        earlier.job == this.job,
+        (earlier.job == this.job) | earlier.job.is_(None),
         (earlier.run_id == this.run_id) | ~sa.func.starts_with(this.channel, SKILL_CHANNEL),
         earlier.serial < this.serial,
     )
@@ -108,7 +147,8 @@ _NEXT_DUE = _next_due()
 
 
 def next_due(tx: Transaction, channel: str) -> Delivery | None:
-    """A job's messages go in order, so that a recovery never overtakes its alert.
+    """A job's messages go in order, so that a recovery never overtakes its alert, even
+    one in a digest.
 
     Progress is only in order within its run, so that one run cannot hold up the others.
     """
@@ -146,18 +186,33 @@ def update(
     )
 
 
-def take_held(tx: Transaction, channel: str) -> list[Delivery]:
-    """The messages whose day is over, oldest first, marked as digested."""
+def held_until_now(tx: Transaction, channel: str) -> list[Delivery]:
+    """Oldest first. Each must then be held again, or marked as digested."""
     tx.serialize("channel", channel)
-    taken = (
-        sa.update(outbox)
-        .where(outbox.c.channel == channel, outbox.c.state == const("held"), outbox.c.due_at <= NOW)
-        .values(state="digested", finished_at=NOW)
-        .returning(*_COLUMNS, outbox.c.serial)
-        .cte("taken")
+    due = sa.select(*_COLUMNS).filter_by(channel=channel)
+    due = due.where(outbox.c.state == const("held"), outbox.c.due_at <= NOW)
+    return tx.rows(Delivery, due.order_by(outbox.c.serial))
+
+
+def hold(tx: Transaction, delivery: Delivery, by: HeldBy, until: datetime) -> None:
+    this = sa.update(outbox).filter_by(message=delivery.message, channel=delivery.channel)
+    tx.execute(this.values(state="held", held_by=by, due_at=until))
+
+
+def mark_digested(tx: Transaction, channel: str, messages: list[str]) -> None:
+    tx.execute(
+        """UPDATE outbox SET state = 'digested', finished_at = now()
+           WHERE channel = :channel AND message = ANY(CAST(:messages AS uuid[]))""",
+        channel=channel,
+        messages=messages,
     )
-    in_order = sa.select(*taken.c[tuple(field_names(Delivery))]).order_by(taken.c.serial)
-    return tx.rows(Delivery, in_order)
+
+
+def passed_since(sql: Sql, held: Delivery) -> list[Delivery]:
+    """The later messages that its channel has let through."""
+    later = sa.select(*_COLUMNS).filter_by(channel=held.channel)
+    later = later.where(outbox.c.counted_at >= held.created_at, outbox.c.serial > held.serial)
+    return sql.rows(Delivery, later.where(outbox.c.state.in_(["pending", "sent"])))
 
 
 def abandon(sql: Sql, channel: str, age: timedelta, error: str) -> int:
@@ -195,6 +250,15 @@ def book_send(tx: Transaction, endpoint: str, rates: Iterable[tuple[int, timedel
 def of_run(sql: Sql, run_id: str) -> list[Delivery]:
     query = sa.select(*_COLUMNS).where(outbox.c.run_id == run_id)
     return sql.rows(Delivery, query.order_by(outbox.c.serial, outbox.c.channel))
+
+
+def last_serial(sql: Sql) -> int:
+    return int(sql.value("SELECT max(serial) FROM outbox") or 0)
+
+
+def added_since(sql: Sql, serial: int) -> list[Delivery]:
+    query = sa.select(*_COLUMNS).where(outbox.c.serial > serial)
+    return sql.rows(Delivery, query.order_by(outbox.c.serial))
 
 
 def in_trouble(sql: Sql) -> list[tuple[str, int, str]]:

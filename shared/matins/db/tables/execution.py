@@ -1,6 +1,17 @@
 """What belongs to a run."""
 
-from sqlalchemy import ARRAY, JSON, REAL, BigInteger, Boolean, Date, Double, Integer, Text
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    REAL,
+    BigInteger,
+    Boolean,
+    Date,
+    Double,
+    Integer,
+    LargeBinary,
+    Text,
+)
 from sqlalchemy.dialects.postgresql import INTERVAL, TSVECTOR
 
 from matins.db.tables.base import Id, OptionalJson, Time, optional, primary, required, table
@@ -78,6 +89,9 @@ runs = table(
     required("losses", Integer),
     optional("lost_at", Time),
     optional("lost_in_company", Integer),
+    optional("open_findings", OptionalJson),
+    optional("statements", OptionalJson),
+    optional("reused", Id),
 )
 
 run_events = table(
@@ -185,4 +199,25 @@ lanes = table(
     "lanes",
     primary("name", Text),
     required("backlog", Integer),
+)
+
+files = table(
+    "files",
+    primary("id", Id),
+    required("call_id", Id),
+    required("run_id", Id),
+    required("root_id", Id),
+    required("name", Text),
+    required("content_type", Text),
+    required("content", LargeBinary),
+    required("created_at", Time),
+)
+
+handling = table(
+    "handling",
+    primary("call_id", Id),
+    primary("lasts", INTERVAL),
+    required("run_id", Id),
+    required("root_id", Id),
+    required("ids", ARRAY(Id)),
 )

@@ -83,6 +83,7 @@ job_status = table(
     optional("overdue_since", Time),
     optional("overdue_on", Text),
     optional("review_announced", Date),
+    optional("muted_until", Time),
 )
 
 switches = table(
@@ -92,6 +93,7 @@ switches = table(
     required("actor", Text),
     optional("note", Text),
     required("at", Time),
+    optional("until", Time),
 )
 
 memories = table(
@@ -107,4 +109,56 @@ skills = table(
     "skills",
     primary("name", Text),
     required("spec", JSON),
+)
+
+findings = table(
+    "findings",
+    primary("id", Id),
+    required("job", Text),
+    required("scope", Text),
+    required("name", Text),
+    required("subject", Text),
+    required("severity", Text),
+    required("summary", Text),
+    optional("evidence", Text),
+    required("unverified", ARRAY(Text)),
+    required("state", Text),
+    optional("muted_until", Time),
+    required("step", Text),
+    required("misses", Integer),
+    required("run_id", Id),
+    required("first_seen", Time),
+    required("last_seen", Time),
+    optional("resolved_at", Time),
+    optional("handled_by", Text),
+    required("raised_at", Time),
+    required("noticed_at", Time),
+    optional("due_at", Time),
+    required("escalated_to", ARRAY(Text)),
+)
+
+scopes = table(
+    "scopes",
+    primary("job", Text),
+    primary("scope", Text),
+    optional("fingerprint", Text),
+    optional("trouble", Text),
+    required("last_seen", Time),
+)
+
+reusable = table(
+    "reusable",
+    primary("job", Text),
+    primary("scope", Text),
+    primary("step", Text),
+    required("run_id", Id),
+    required("asked_at", Time),
+    optional("record", OptionalJson),
+)
+
+handled = table(
+    "handled",
+    primary("job", Text),
+    primary("id", Id),
+    required("expires_at", Time),
 )

@@ -22,6 +22,7 @@ outbox = table(
     optional("error", Text),
     required("created_at", Time),
     optional("finished_at", Time),
+    optional("held_by", Text),
 )
 
 sends = table(

@@ -32,6 +32,7 @@ stages = table(
     required("fatal", Boolean),
     required("started_at", Time),
     optional("finished_at", Time),
+    optional("statements", OptionalJson),
 )
 
 items = table(

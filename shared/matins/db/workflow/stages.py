@@ -89,7 +89,7 @@ def get(sql: Sql, ids: Sequence[str]) -> list[Stage]:
 def _begin() -> sa.Executable:
     given = ("id", "run_id", "first_retry", "retry", "step", "iteration", "kind", "feedback")
     new = upsert(stages).values(params_for(stages, given))
-    reset = ("state", "retry", "summary", *_ENDING, "finished_at")
+    reset = ("state", "retry", "summary", "statements", *_ENDING, "finished_at")
     again = {name: new.excluded[name] for name in reset}
     return new.on_conflict_do_update(index_elements=["id"], set_=again).returning(*_COLUMNS)
 
@@ -131,7 +131,12 @@ def close(tx: Transaction, ids: Sequence[str]) -> None:
 def finish(tx: Transaction, stage: Stage, state: State, outcome: Outcome) -> Stage:
     ending = {name: getattr(outcome, name) for name in _ENDING}
     change = _CHANGE.values(
-        **ending, state=state, summary=outcome.headline, cap=0, finished_at=CLOCK
+        **ending,
+        statements=outcome.stored_statements,
+        state=state,
+        summary=outcome.headline,
+        cap=0,
+        finished_at=CLOCK,
     )
     return tx.one(Stage, change.where(stages.c.id == stage.id))
 
@@ -155,3 +160,28 @@ def stop(tx: Transaction, run_id: str, ids: Sequence[str] | None = None) -> list
     if ids is not None:
         running = running.where(stages.c.id.in_(ids))
     return tx.rows(Stage, running.values(state="stopped", cap=0, finished_at=CLOCK))
+
+
+@dataclass(frozen=True)
+class Stating:
+    """What an agent step, or one item of it, has said of findings."""
+
+    step: str
+    state: State
+    total: int | None
+    statements: list[dict[str, Any]] | None
+    started_at: datetime
+
+
+def stated_by_agents(sql: Sql, run: Run) -> list[Stating]:
+    return sql.rows(
+        Stating,
+        """SELECT step, s.state, total, coalesce(child.statements, s.statements) AS statements,
+                  s.started_at
+           FROM stages s LEFT JOIN items ON stage_id = s.id
+           LEFT JOIN runs child ON child.id = items.run_id
+           WHERE s.run_id = :id AND s.first_round = :first_retry
+           AND kind = 'agent' AND NOT superseded ORDER BY s.started_at, number""",
+        id=run.id,
+        first_retry=run.first_retry,
+    )

@@ -39,11 +39,11 @@ class Channel:
             self._send({"id": self.open_request, "reply": vars(reply)})
             self.open_request = None
 
-    def unhandled(self, request: str | None, digests: list[str], seconds: float) -> list[str]:
+    def unhandled(self, request: str | None, *question: object) -> list[str]:
         if not self.is_in_a_fork:
             with self._lock:
                 if request == self.open_request:
-                    self._send({"id": request, "unhandled": [digests, seconds]})
+                    self._send({"id": request, "unhandled": question})
                     return list(json.loads(self._reader.readline()))
         raise RuntimeError("ctx.only_new works only in the skill's own process, before it returns")
 

@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 from matins.outcome import Outcome
 from matins_worker.workflow.context import StepContext
-from matins_worker.workflow.kinds import agent, ask, external, notify, people, rule, skill, vote
+from matins_worker.workflow.kinds import (
+    agent,
+    ask,
+    external,
+    notify,
+    only_new,
+    people,
+    rule,
+    skill,
+    vote,
+)
 
 _KINDS: dict[str, Callable[[StepContext], Outcome]] = {
     "agent": agent.perform,
@@ -12,6 +22,7 @@ _KINDS: dict[str, Callable[[StepContext], Outcome]] = {
     "ask": ask.perform,
     "external": external.perform,
     "notify": notify.perform,
+    "only_new": only_new.perform,
     "person": people.take_over,
     "rule": rule.perform,
     "skill": skill.perform,

@@ -12,8 +12,8 @@ from matins_worker.workflow.context import StepContext
 def perform(ctx: StepContext) -> Outcome:
     name = str(ctx.step.skill)
     done = call_to_success(ctx, ctx.scope, name, ctx.evaluate("with", ctx.step.arguments))
-    note = {"duplicate": ", which was done already", "unchanged": ", which changed nothing"}
-    headline = f"Called {name}{note.get(done.status, '')}."
+    ending = {"duplicate": "was done already", "unchanged": "changed nothing", "ok": "succeeded"}
+    headline = f"{name} {ending[done.status]}."
     return Outcome.done(headline, done.result, acted=done.is_fresh_write)
 
 

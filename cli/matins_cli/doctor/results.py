@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Finding:
+class Result:
     status: Literal["ok", "warning", "failed"]
     check: str
     detail: str

@@ -1,0 +1,99 @@
+"""Stores what runs and people do to findings, and tells the channels that must know."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from matins.db.database import Transaction
+from matins.db.execution.runs import Run
+from matins.db.registry import findings
+from matins.db.registry.findings import Finding
+from matins.db.registry.jobs import Version
+from matins.definitions import ladder
+from matins.durations import format_duration
+from matins.findings import listed_in
+from matins.notify.findings import life, wording
+from matins.notify.findings.life import Changes
+from matins.notify.messages import Message, channels_for, post
+from matins.outcome import Outcome
+
+
+def record(tx: Transaction, version: Version, run: Run, outcome: Outcome) -> Changes:
+    """As the run ends."""
+    names = [stated.name for stated in listed_in(outcome.statements)]
+    if not (names or run.open_findings):  # So a healthy run costs no statement.
+        return Changes()
+    known = findings.lock(tx, run.job, run.scope, also=names)
+    changes, changed = life.advance(known, outcome.statements, run, version.job, tx.clock())
+    findings.save(tx, changed)
+    return changes
+
+
+def tell_escalations(
+    tx: Transaction, version: Version, changes: Changes, about: Message, besides: Collection[str]
+) -> None:
+    """A channel that a finding was escalated to hears what becomes of it, and of no other."""
+    for channel in {name for each in changes.news for name in each.escalated_to} - {*besides}:
+        lists = changes.escalated_to(channel).as_json()
+        message = replace(about, headline=wording.headline(lists), findings=lists)
+        post(tx, replace(message, details=None, recovered=False, writes=()), version, to=[channel])
+
+
+def follow_up(tx: Transaction, version: Version | None, job: str, scope: str) -> None:
+    """Remind and escalate, as is due. A job that has been removed has no `version`."""
+    known = findings.lock(tx, job, scope)
+    now = tx.clock()
+    due = [each for each in known if each.due_at and each.due_at <= now]
+    if version is None:
+        findings.save(tx, [replace(each, due_at=None) for each in due])
+        return
+    notify = version.job.notify
+    first = channels_for(notify, news=True, problem=False)
+    by_channel: defaultdict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in due:
+        since, waited = finding.noticed_at - finding.raised_at, now - finding.raised_at
+        if nudge := ladder.nudge(notify, since, waited):
+            for channel in {*nudge.channels, *(first if nudge.also_first else ())}:
+                by_channel[channel, nudge.reason].append(finding)
+    findings.save(tx, [life.scheduled(replace(each, noticed_at=now), notify) for each in due])
+    # One message for all the channels that get the same, since a default may be among the others.
+    alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for (channel, reason), found in by_channel.items():
+        alike[reason, *(each.id for each in found)].append(channel)
+    for (reason, *_), channels in alike.items():
+        post(tx, _reminder(reason, by_channel[channels[0], reason], now), version, to=channels)
+
+
+def attend(tx: Transaction, version: Version | None, finding: Finding) -> None:
+    """Store a person's acknowledgement or resolution, and pass it on."""
+    findings.save(tx, [finding])
+    if version:
+        changes = Changes(resolved=[finding]) if finding.resolved_at else Changes(open=[finding])
+        headline = f"{finding.state.capitalize()} by {finding.handled_by}: {finding.subject}"
+        notify = version.job.notify
+        to = {*channels_for(notify, news=notify.when != "never", problem=False)}
+        if to := to | {*finding.escalated_to}:
+            post(tx, _message(finding.state, headline, changes), version, to=sorted(to))
+
+
+def _reminder(reason: str, found: list[Finding], now: datetime) -> Message:
+    seconds = (now - min(each.raised_at for each in found)).total_seconds()
+    age = format_duration(timedelta(seconds=round(seconds if seconds < 60 else seconds // 60 * 60)))
+    opening = "Still open" if reason == "reminder" else "Not acknowledged"
+    changes = Changes(open=found)
+    what = found[0].sentence if len(found) == 1 else f"{len(found)} findings"
+    return _message(reason, f"{opening} after {age}: {what}", changes)
+
+
+def _message(reason: str, headline: str, changes: Changes) -> Message:
+    one = (changes.open or changes.resolved)[0]
+    return Message(
+        event="finding",
+        reason=reason,
+        headline=headline,
+        job=one.job,
+        scope=one.scope or None,
+        run=one.run_id,
+        findings=changes.as_json(),
+    )

@@ -1,0 +1,66 @@
+"""Holds a message for a digest: while it is muted, in quiet hours, or past the daily cap."""
+
+from collections.abc import Mapping
+from datetime import datetime, time, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from matins.db.database import Transaction
+from matins.db.registry import mutes
+from matins.db.system import outbox
+from matins.db.system.outbox import Delivery
+from matins.definitions.channels import Channel
+from matins.findings import SEVERITIES
+from matins.notify.digests import digest, has_other_news
+from matins.notify.findings import wording
+
+
+def let_through(
+    tx: Transaction, delivery: Delivery, channel: Channel, zone: ZoneInfo
+) -> Delivery | None:
+    """Count a message against today's cap. None if it is held instead."""
+    if _hold_for_silence(tx, delivery, channel, zone):
+        return None
+    now, cap, text = tx.now(), channel.per_day, delivery.text
+    if cap is not None:
+        today = datetime.combine(now.astimezone(zone).date(), time(), zone)
+        count, alike = outbox.counted_since(tx, delivery, today)
+        if count >= cap and (alike or not delivery.urgency):
+            outbox.hold(tx, delivery, "cap", today + timedelta(days=1))
+            return None
+        if count + 1 == cap:  # Or the silence that follows would read as "nothing changed".
+            text += f"\n\nThat makes {cap} today. The rest will come in a digest at midnight."
+    return outbox.update(tx, delivery, counted_at=now, text=text)
+
+
+def post_digest(tx: Transaction, name: str, channel: Channel, zone: ZoneInfo) -> None:
+    """Of all that no longer has a reason to be held."""
+    due = outbox.held_until_now(tx, name)
+    for job in sorted({each.job for each in due if each.job}):  # In one order, for no deadlock.
+        mutes.lock(tx, job)
+    if free := [each for each in due if not _hold_for_silence(tx, each, channel, zone)]:
+        outbox.mark_digested(tx, name, [each.message for each in free])
+        if message := digest(tx, free):
+            outbox.add(tx, message.letter(), [name], counted=True)
+
+
+def _hold_for_silence(tx: Transaction, it: Delivery, channel: Channel, zone: ZoneInfo) -> bool:
+    if it.body["event"] in ("approval", "unknown_write") or it.body["reason"] == "acknowledged":
+        return False
+    if it.job:
+        mutes.lock(tx, it.job)
+        about = [each["id"] for each in wording.about(it.body)]
+        if until := mutes.until(tx, it.job, [] if has_other_news(it.body) else about):
+            outbox.hold(tx, it, "mute", until)
+            return True
+    quiet = channel.quiet_hours
+    if quiet and not _traits(it.body) & {*quiet.exempt} and (until := quiet.until(tx.now(), zone)):
+        outbox.hold(tx, it, "quiet_hours", until)
+        return True
+    return False
+
+
+def _traits(body: Mapping[str, Any]) -> set[str]:
+    """The words in `except` that let it through. A severity stands for the higher ones too."""
+    ranks = [SEVERITIES.index(each["severity"]) for each in wording.about(body)]
+    return {body["event"], body["verdict"], *SEVERITIES[: max(ranks, default=-1) + 1]}

@@ -1,0 +1,60 @@
+"""Sets an agent's findings beside what its run has read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from matins.db.execution.steps import Step
+from matins.definitions.templates import names_used
+from matins.findings import MOST_FINDINGS, Stated, Statement
+from matins_worker.agent.evidence import reads_left_failed
+from matins_worker.findings.excerpts import Excerpts, is_recollection
+from matins_worker.findings.verification import Facts
+from matins_worker.workflow.context import StepContext
+
+_GIVEN = (
+    "input",
+    "event",
+    "item",
+    "earlier",
+    "feedback",
+    "steps",
+    "key",
+    "window",
+    "business_date",
+)
+
+
+def checked(
+    ctx: StepContext, prompts: Mapping[str, str], findings: list[Stated], steps: Sequence[Step]
+) -> Statement:
+    """`prompts` are the agent's, rendered."""
+    # After `matins retry`, what it says rests on what it has read since.
+    fresh = [step for step in steps if step.retry == ctx.run.retry]
+    if findings:
+        calls = [step for step in steps if step.kind in ("read", "write")]
+        facts, excerpts = _facts(ctx, prompts, calls), Excerpts(calls, _read_earlier(ctx))
+        findings = [
+            replace(each, evidence=excerpts.of(each), unverified=facts.unverified(each.summary))
+            for each in findings[:MOST_FINDINGS]
+        ] + findings[MOST_FINDINGS:]
+    as_of = min(step.started_at for step in fresh or steps)
+    return Statement(ctx.step.id, findings, as_of, thorough=not reads_left_failed(fresh))
+
+
+def _facts(ctx: StepContext, prompts: Mapping[str, str], calls: Sequence[Step]) -> Facts:
+    assert ctx.step.agent
+    values: list[Any] = [*ctx.skills, *(ctx.names.get(name) for name in _GIVEN)]
+    for name, template in ctx.step.agent.prompts.items():
+        values.append(template if "memory" in names_used(template) else prompts[name])
+    calls = [call for call in calls if not is_recollection(call)]
+    values += [[call.result for call in calls], *(call.error for call in calls)]
+    # The world has vouched for the arguments of a read that worked.
+    values += (call.arguments for call in calls if (call.kind, call.status) == ("read", "ok"))
+    return Facts(values, len(calls))
+
+
+def _read_earlier(ctx: StepContext) -> list[Any]:
+    """What a model has written in an earlier step is no evidence."""
+    steps, outputs = ctx.version.job.graph.steps, ctx.names["steps"]
+    return [outputs[id] for id in outputs if steps[id].kind in ("skill", "external")]

@@ -1,0 +1,1 @@
+"""What a run finds: how it is stated, and how it is checked against what the run has read."""

@@ -1,0 +1,1 @@
+"""Runs that cost nothing while nothing changes."""
