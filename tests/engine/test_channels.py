@@ -1,15 +1,12 @@
 """Delivery: each kind of channel, and each way that a send goes wrong."""
 
 import base64
-import email
-import email.policy
 import hashlib
 import hmac
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from aiosmtpd.controller import Controller
 from hypothesis import given
 from hypothesis import strategies as st
 from standardwebhooks.webhooks import Webhook
@@ -17,10 +14,11 @@ from standardwebhooks.webhooks import Webhook
 from matins.db.system import outbox
 from matins.embedded.servers import free_port
 from matins.maintenance.outbox_dispatcher import OutboxDispatcher
+from matins.notify.formats.splitting import split
 from matins.notify.messages import Message, post
-from matins.notify.text import split
 from matins.payloads import encode_json
 from matins.testing import finish
+from tests.support.services import PASSWORD, ROUTING_KEY, Mailbox, PagerDuty
 from tests.support.waiting import wait_for
 
 SECRET = "SEC-a-made-up-secret"
@@ -165,6 +163,7 @@ def test_feishu_signs_in_the_body(site, room):
     [
         ("dingtalk", {"errcode": 310000, "errmsg": "sign not match"}, "failed"),
         ("dingtalk", {"errcode": 410100, "errmsg": "too fast"}, "pending"),
+        ("dingtalk", {"errcode": 660026, "errmsg": "too many messages per minute"}, "pending"),
         ("wecom", {"errcode": 93000, "errmsg": "invalid webhook url"}, "failed"),
         ("wecom", {"errcode": 45009, "errmsg": "api freq out of limit"}, "pending"),
         ("feishu", {"code": 19021, "msg": "sign match fail"}, "failed"),
@@ -180,6 +179,42 @@ def test_a_refusal_inside_http_200_is_no_delivery(site, room, kind, answer, stat
 
     assert refused.state == state
     assert list(answer.values())[-1] in refused.error
+
+
+@pytest.mark.parametrize(("code", "state"), [(9499, "pending"), (19002, "failed")])
+def test_feishus_http_400_is_final_unless_it_is_a_rate_limit(site, room, code, state):
+    use(site, room.channel("feishu"))
+    room.answers = [(400, {"code": code, "msg": "refused"})]
+
+    assert delivery(site, block(site)).state == state
+
+
+def test_a_block_pages_and_its_recovery_resolves_the_incident(site):
+    with PagerDuty() as pager:
+        use(site, pager.channel())
+        pager.answers = [(429, f"slow down, {ROUTING_KEY}")]
+        run = block(site)
+        assert delivery(site, run).error == 'HTTP 429: "slow down, [masked secret]"'
+        deliver_again(site)
+        assert pager.incidents == {f"matins/{run.job}/run": "triggered"}
+
+        site.run([finish("no-op")])
+        site.deliver()
+
+    assert pager.incidents == {}
+
+
+def test_check_says_what_is_wrong_with_a_channel(site, room):
+    mail = {"type": "email", "url": f"smtp://me:{PASSWORD}@127.0.0.1", "to": "a@example.com"}
+    said = []
+    for channel in (mail, room.channel("pagerduty", secret="a-key-for-the-rest-api")):
+        use(site, channel)
+        result = site.command("matins", "check", check=False)
+        said.append(" ".join((result.stdout + result.stderr).split()))
+
+    assert "give it as `secret` instead" in said[0]
+    assert PASSWORD not in said[0]
+    assert "an integration key has 32" in said[1]
 
 
 def test_a_long_result_is_split_by_bytes_and_no_part_is_sent_twice(site, room):
@@ -231,20 +266,6 @@ def test_a_bots_rate_is_shared_by_every_process_and_channel(site, room):
     assert len(room.requests) == 30
 
 
-class Mailbox:
-    def __init__(self):
-        self.mail = []
-
-    async def handle_DATA(self, server, session, envelope):
-        self.mail.append(
-            (
-                envelope.rcpt_tos,
-                email.message_from_bytes(envelope.content, policy=email.policy.default),
-            )
-        )
-        return "250 OK"
-
-
 def test_mail_goes_through_a_real_smtp_server_once_it_is_up(site):
     port, mailbox = free_port(), Mailbox()
     url = f"mailto://127.0.0.1:{port}?from=matins@example.com&to=oncall@example.com"
@@ -252,18 +273,14 @@ def test_mail_goes_through_a_real_smtp_server_once_it_is_up(site):
     run = block(site, "Disk full.\r\nBcc: thief@example.com", "<script>x</script> 磁盘")
     assert delivery(site, run).state == "pending"
 
-    server = Controller(mailbox, hostname="127.0.0.1", port=port)
-    server.start()
-    try:
+    with mailbox.serving(port):
         deliver_again(site)
-    finally:
-        server.stop()
 
     ((recipients, mail),) = mailbox.mail
     html = mail.get_body().get_content()
     assert (recipients, mail["Subject"]) == (
         ["oncall@example.com"],
-        "Disk full. Bcc: thief@example.com",
+        f"[{run.job}] Disk full. Bcc: thief@example.com",
     )
     assert "<strong>Disk full." in html
     assert ("磁盘" in html, run.trace_id in html, "<script" in html) == (True, True, False)

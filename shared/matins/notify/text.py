@@ -1,50 +1,57 @@
-"""Making untrusted text safe for a chat room, and making it fit."""
+"""Making untrusted text unable to mention anyone or embed anything.
+
+The character that would start a mention, a tag or an image becomes its full-width look-alike. So
+whatever mention is still spelled out in a stored message is its template's own.
+"""
 
 import re
-from bisect import bisect_right
 
-from matins.payloads import encode_json
+AT, LESS_THAN, BANG = "\uff20", "\uff1c", "\uff01"
 
-# Each service has its own way to ring everyone: @all, @channel, <!here>, <at id=all>, <users/all>.
-# An @ inside a word is an e-mail address, unless it is one that Discord honours even there.
-_MENTION = re.compile(r"(?<![A-Za-z0-9])@|@(?=everyone|here|all\b|所有人)", re.IGNORECASE)
-_TAG = re.compile(r"<(?=\s*[!@#/A-Za-z])")
+AUTOLINK = r"<(?:https?://[^\s<>|\"'`]+|[A-Za-z0-9][\w.+-]*@[\w.-]+)>"
+# It ends where CJK punctuation starts, since no space comes before that.
+URL = r"https?://[^\s<>\"`\u3000-\u303f\uff01-\uff1f\uff3b-\uff65]+"
+
+# Discord honours the first two even inside a word.
+_EVERYONE = r"(?:everyone|here)\b|(?:all|channel|room)\b(?![.-]\w)|所有人"
+_URL_OR_MENTION = re.compile(
+    rf"(?P<url>{URL})|(?<![A-Za-z0-9])@(?!\s)|@(?={_EVERYONE}|\Z)", re.IGNORECASE
+)
+_MENTION_IN_URL = re.compile(rf"(?<![A-Za-z0-9/=])@|@(?={_EVERYONE}|\Z)", re.IGNORECASE)
+_ENCODED_AT = re.compile(r"&(?:#0*64|#x0*40|commat);", re.IGNORECASE)
+# <!here>, <@U1>, <at id=all>, <users/all>, and HTML. The next value may finish what one starts.
+_STARTS_TAG = rf"(?=[/\\A-Za-z]|\s{{0,9}}(?:[!@#{AT}{BANG}]|at\s+\w+=)|\Z)"
+_TAG = re.compile(rf"(?!{AUTOLINK})<{_STARTS_TAG}")
 _IMAGE = re.compile(r"!(?=\[)")
+_DEFUSED_TAG = re.compile(LESS_THAN + _STARTS_TAG)
 
-_MOST_PARTS = 5
-_ROOM_FOR_NUMBERING = 16
+# What a chat service might act on even in code. A tag with no attribute loads and links nothing.
+_TAG_IN_CODE = re.compile(r"<(?=[!@#]|users/|at\b|[A-Za-z][^<>]{0,2000}[=|])", re.IGNORECASE)
+_MENTION_IN_CODE = re.compile(rf"@(?={_EVERYONE})|(?<![A-Za-z0-9/])@(?=&?\d)", re.IGNORECASE)
 
 
 def defuse(text: str) -> str:
-    """Swap the characters that start a mention, a tag or an image for full-width look-alikes."""
-    return _IMAGE.sub("\uff01", _MENTION.sub("\uff20", _TAG.sub("\uff1c", text)))
+    """Idempotent. Addresses, links and `a < b` stay as they are."""
+    return _IMAGE.sub(BANG, defuse_mentions(_TAG.sub(LESS_THAN, _ENCODED_AT.sub(AT, text))))
 
 
-def split(text: str, max_bytes: int | None) -> list[str]:
-    """A few numbered parts. If that is not enough the middle goes, so the last line survives."""
-    if max_bytes is None or _size(text) <= max_bytes:
-        return [text]
-    room = max_bytes - _ROOM_FOR_NUMBERING
-    parts: list[str] = []
-    while text:
-        if len(parts) == _MOST_PARTS - 1 and _size(text) > room:
-            last_line = _head(text.rpartition("\n")[2], room // 4)
-            ending = f"\n\n[Cut here. `matins show` has it all.]\n\n{last_line}"
-            parts.append(_head(text, room - _size(ending)) + ending)
-            break
-        parts.append(part := _head(text, room))
-        text = text[len(part) :]
-    return [f"{part.strip()}\n\n({n}/{len(parts)})" for n, part in enumerate(parts, 1)]
+def defuse_mentions(text: str) -> str:
+    return _URL_OR_MENTION.sub(lambda found: defuse_url(found[0]) if found["url"] else AT, text)
 
 
-def _size(text: str) -> int:
-    """In bytes, as it travels: some services count the request, escapes included."""
-    return len(encode_json(text))
+def defuse_url(url: str) -> str:
+    return _MENTION_IN_URL.sub("%40", url)
 
 
-def _head(text: str, room: int) -> str:
-    """The longest start of `text` that fits, ending at a line break if one is near."""
-    fits = bisect_right(range(1, min(len(text), room) + 1), room, key=lambda n: _size(text[:n]))
-    if fits < len(text) and (line_end := text.rfind("\n", fits // 2, fits)) > 0:
-        return text[: line_end + 1]
-    return text[:fits]
+def defuse_code(code: str) -> str:
+    """The least that makes code safe in a chat room: `List<T>` and `@property` stay."""
+    return _MENTION_IN_CODE.sub(AT, _TAG_IN_CODE.sub(LESS_THAN, code))
+
+
+def restore(text: str) -> str:
+    """Undo `defuse`, for a place where the text can do no harm."""
+    return restore_tags(text).replace(AT, "@").replace(f"{BANG}[", "![")
+
+
+def restore_tags(text: str) -> str:
+    return _DEFUSED_TAG.sub("<", text)

@@ -2,15 +2,21 @@
 
 import base64
 import hmac
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import httpx2
 
 from matins.definitions.channels import Channel
-from matins.notify.text import defuse
+from matins.notify.formats.links import own_links
+from matins.notify.formats.splitting import Measure, json_bytes, split
+from matins.notify.formats.styles import Plain
+from matins.notify.formats.writer import write
+from matins.notify.parcel import Action as Action
+from matins.notify.parcel import Attachment as Attachment
+from matins.notify.parcel import Body, Payload
+from matins.notify.parcel import Parcel as Parcel
 from matins.redaction import redact
 from matins.tls import tls_context
 
@@ -20,8 +26,7 @@ SECOND = timedelta(seconds=1.1)
 
 # These are about the message, or say that the endpoint is gone for good. Any other status may be
 # a deploy or a secret being rotated.
-_FINAL_STATUSES = (400, 410, 413, 415, 422)
-_TITLE_CHARS = 100
+FINAL_STATUSES = (400, 410, 413, 415, 422)
 
 
 class SendError(Exception):
@@ -32,48 +37,28 @@ class SendError(Exception):
 
 
 @dataclass(frozen=True)
-class Action:
-    """One of Matins's own signed links."""
-
-    label: str
-    url: str
-
-
-@dataclass(frozen=True)
-class Attachment:
-    name: str
-    content_type: str
-    size: int
-    url: str | None  # None unless the console's address and the secret for links are set.
-    read: Callable[[], bytes]
-
-
-@dataclass(frozen=True)
-class Parcel:
-    id: str
-    body: Mapping[str, Any]
-    text: str  # Markdown.
-    actions: tuple[Action, ...] = ()
-    files: tuple[Attachment, ...] = ()
-
-    @property
-    def title(self) -> str:
-        return defuse(" ".join(self.body["headline"].split()))[:_TITLE_CHARS]
-
-
-@dataclass(frozen=True)
 class Kind:
-    send: Callable[[Channel, Parcel], None]
-    max_bytes: int | None = None
+    # One payload for each request that a message takes. They must be the same on every try.
+    prepare: Callable[[Channel, Parcel], Sequence[Payload]]
+    send: Callable[[Channel, Parcel, Payload], None]
     rates: tuple[tuple[int, timedelta], ...] = ()
     # Whether a message, given its body, is of any use there. If not, it is dropped.
-    takes: Callable[[Mapping[str, Any]], bool] = lambda body: body["reason"] != "acknowledged"
+    takes: Callable[[Body], bool] = lambda body: body["reason"] != "acknowledged"
     # Raises ValueError for settings that could never work.
     check: Callable[[Channel], object] = lambda channel: None
 
 
+def texts(parcel: Parcel, style: Plain, limit: int, size: Measure = json_bytes) -> list[str]:
+    """The message and its links, in parts that fit."""
+    return split(write(parcel.text, style) or "…", limit, size, own_links(parcel, style))
+
+
 def sign(key: str, message: str) -> str:
     return base64.b64encode(hmac.digest(key.encode(), message.encode(), "sha256")).decode()
+
+
+def has_final_status(response: httpx2.Response) -> bool:
+    return response.status_code in FINAL_STATUSES
 
 
 def post(
@@ -82,6 +67,7 @@ def post(
     *,
     headers: Mapping[str, str] | None = None,
     query: Mapping[str, str] | None = None,
+    is_final: Callable[[httpx2.Response], bool] = has_final_status,
 ) -> httpx2.Response:
     response = httpx2.post(
         httpx2.URL(channel.url).copy_merge_params(query) if query else channel.url,
@@ -94,7 +80,7 @@ def post(
         asked = response.headers.get("Retry-After", "")
         raise SendError(
             f"HTTP {response.status_code}: {_excerpt(response)}",
-            permanent=response.status_code in _FINAL_STATUSES,
+            permanent=is_final(response),
             wait=timedelta(seconds=min(int(asked), 3600) if asked.isdecimal() else 0),
         )
     return response

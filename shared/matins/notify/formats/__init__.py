@@ -1,0 +1,1 @@
+"""A message's Markdown, parsed once and written out in each service's own format."""
