@@ -135,6 +135,14 @@ def test_what_an_earlier_release_stored_is_repaired_and_defused():
     assert write(text, Mrkdwn()) == "<https://medium.com/@user> &lt;!channel&gt; [x](!here)"
 
 
+@pytest.mark.parametrize("text", ["<a@everyone>", "<https://u:pw@ann>", "https://u:pw@ann"])
+def test_defusing_or_masking_an_address_makes_no_tag_or_mention(text):
+    markdown = parcel("x", text).text
+
+    assert "@" not in write(markdown, Mrkdwn())
+    assert not re.search("<(https|a\uff20)", write_html(markdown, for_mail=False))
+
+
 def test_an_address_that_hides_its_host_shows_only_the_host():
     text = write(defuse("https://matins.example@elsewhere.example/answers/x"), Mrkdwn())
 

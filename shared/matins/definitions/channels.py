@@ -1,7 +1,7 @@
 """An entry of `channels` in matins.yaml."""
 
 from datetime import timedelta
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,10 +17,7 @@ class Channel(Section):
     type: Literal[
         "webhook", "slack", "email", "pagerduty", "dingtalk", "wecom", "feishu", "apprise"
     ]
-    url: SecretUrl = Field(
-        default_factory=lambda keys: _PAGERDUTY_URL if keys.get("type") == "pagerduty" else "",
-        repr=False,
-    )
+    url: SecretUrl = Field(default="", repr=False)
     secret: Secret = Field(default="", repr=False)
     sender: Text | None = Field(default=None, alias="from")
     to: Text | list[Text] = Field(default=[])
@@ -32,6 +29,13 @@ class Channel(Section):
     @property
     def recipients(self) -> list[str]:
         return [self.to] if isinstance(self.to, str) else self.to
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_url(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("type") == "pagerduty" and data.get("url") is None:
+            return {**data, "url": _PAGERDUTY_URL}
+        return data
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:

@@ -8,7 +8,7 @@ import re
 
 AT, LESS_THAN, BANG = "\uff20", "\uff1c", "\uff01"
 
-AUTOLINK = r"<(?:https?://[^\s<>|\"'`]+|[A-Za-z0-9][\w.+-]*@[\w.-]+)>"
+_AUTOLINK = r"<(?:https?://[^\s<>|\"'`]+|[A-Za-z0-9][\w.+-]*@[\w.-]+)>"
 # It ends where CJK punctuation starts, since no space comes before that.
 URL = r"https?://[^\s<>\"`\u3000-\u303f\uff01-\uff1f\uff3b-\uff65]+"
 
@@ -21,7 +21,7 @@ _MENTION_IN_URL = re.compile(rf"(?<![A-Za-z0-9/=])@|@(?={_EVERYONE}|\Z)", re.IGN
 _ENCODED_AT = re.compile(r"&(?:#0*64|#x0*40|commat);", re.IGNORECASE)
 # <!here>, <@U1>, <at id=all>, <users/all>, and HTML. The next value may finish what one starts.
 _STARTS_TAG = rf"(?=[/\\A-Za-z]|\s{{0,9}}(?:[!@#{AT}{BANG}]|at\s+\w+=)|\Z)"
-_TAG = re.compile(rf"(?!{AUTOLINK})<{_STARTS_TAG}")
+_TAG = re.compile(rf"(?!{_AUTOLINK})<{_STARTS_TAG}")
 _IMAGE = re.compile(r"!(?=\[)")
 _DEFUSED_TAG = re.compile(LESS_THAN + _STARTS_TAG)
 
@@ -32,7 +32,8 @@ _MENTION_IN_CODE = re.compile(rf"@(?={_EVERYONE})|(?<![A-Za-z0-9/])@(?=&?\d)", r
 
 def defuse(text: str) -> str:
     """Idempotent. Addresses, links and `a < b` stay as they are."""
-    return _IMAGE.sub(BANG, defuse_mentions(_TAG.sub(LESS_THAN, _ENCODED_AT.sub(AT, text))))
+    # Tags come after mentions: an autolink that loses its @ is an autolink no longer.
+    return _IMAGE.sub(BANG, _TAG.sub(LESS_THAN, defuse_mentions(_ENCODED_AT.sub(AT, text))))
 
 
 def defuse_mentions(text: str) -> str:

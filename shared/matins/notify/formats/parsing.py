@@ -16,14 +16,16 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from matins.notify.text import AT, AUTOLINK, BANG, URL, defuse_url
+from matins.notify.text import AT, BANG, URL, defuse_url
 
 CUT = "[Cut here. `matins show` has it all.]"
 
 _MOST_CHARS = 100_000
 _LONGEST_URL = 2000
 _VERBATIM = re.compile(
-    rf"(?!{AUTOLINK})<(?:[!@#]|/?[A-Za-z])[^<>\n]{{0,2000}}>|(?<![A-Za-z0-9/=])@(?=\S)"
+    r"<(?:[!@#]|/?[A-Za-z][\w-]*(?=[\s/>])|https?://[^\s<>|]+\|)[^<>\n]{0,2000}>"
+    # After a "]" it may be the rest of an address whose password was masked.
+    r"|(?<![A-Za-z0-9/=\]])@(?=\S)"
 )
 _URL = re.compile(URL, re.IGNORECASE)
 _DEFUSED_IMAGE = re.compile(rf"(?<!\S){BANG}\Z")
