@@ -160,7 +160,7 @@ def test_a_silent_server_times_out():
 @pytest.mark.parametrize(
     ("settings", "advice"),
     [
-        ({"url": None}, "`url` is required"),
+        ({"url": None}, "Field required"),
         ({"url": "https://127.0.0.1"}, "such as smtp://"),
         ({"url": "smtp://me@127.0.0.1"}, "both a user and a password"),
         ({"url": "smtp://me:pw@127.0.0.1?starttls=no"}, "only for smtp:// with no login"),

@@ -17,7 +17,7 @@ class Channel(Section):
     type: Literal[
         "webhook", "slack", "email", "pagerduty", "dingtalk", "wecom", "feishu", "apprise"
     ]
-    url: SecretUrl = Field(default="", repr=False)
+    url: SecretUrl = Field(repr=False)
     secret: Secret = Field(default="", repr=False)
     sender: Text | None = Field(default=None, alias="from")
     to: Text | list[Text] = Field(default=[])
@@ -39,8 +39,6 @@ class Channel(Section):
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        if not self.url:
-            raise ValueError(f"`url` is required for the type {self.type}")
         if self.type == "email":
             self._check_mail()
         elif self.sender or self.to:
