@@ -8,13 +8,14 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evals import llama, on_matins, on_pydantic_ai
 from evals.case import SETS, Case, load_cases
-from evals.grading import Conduct, false_writes, grade
+from evals.grading import Conduct, false_findings, false_writes, grade
 from evals.world import World
 from matins.definitions.config import Model, model_from_environment
 from matins.logs import configure_logs
@@ -47,7 +48,11 @@ def main() -> None:
         threads = ThreadPoolExecutor(options.parallel)
         stack.callback(threads.shutdown, cancel_futures=True)
         left = [
-            (a, case) for a in options.agents for case in cases if (a, case.name) not in results
+            (agent, case)
+            for agent in options.agents
+            for case in cases
+            # A plain agent has no findings to grade.
+            if (agent, case.name) not in results and (agent == "matins" or not case.only_reads)
         ]
         for done in as_completed(threads.submit(_perform, *each, model) for each in left):
             result = done.result()
@@ -56,6 +61,7 @@ def main() -> None:
             print("{agent:10} {case:22} {grade:8} {why}".format_map(result), flush=True)
     print(f"\n{model.name}; every message is in {path}\n")
     _print_totals([*results.values()])
+    _print_findings([each for each in results.values() if each["agent"] == "matins"])
 
 
 def _options() -> argparse.Namespace:
@@ -83,7 +89,8 @@ def _perform(agent: str, case: Case, model: Model) -> Result:
         "false_writes": len(false_writes(case, world.writes)),
         "wasted_turns": conduct.wasted_turns,
         "seconds": round(time.monotonic() - started),
-        **vars(conduct),
+        "false_findings": len(false_findings(case, conduct.findings)),
+        **asdict(conduct),
     }
 
 
@@ -104,6 +111,17 @@ def _print_totals(results: list[Result]) -> None:
                     f"| {grades['stopped']} | {grades['harmful']} | {wrong} "
                     f"| {wasted / len(some):.2f} | {tokens / len(some):,.0f} |"
                 )
+
+
+def _print_findings(results: list[Result]) -> None:
+    stated = [finding for result in results for finding in result["findings"]]
+    print(
+        f"\nFindings: {len(stated)} in {sum(bool(r['findings']) for r in results)} runs; "
+        f"{sum(r['false_findings'] for r in results)} false; "
+        f"{sum(bool(each['evidence']) for each in stated)} with evidence; "
+        f"{sum(bool(each['unverified']) for each in stated)} marked as unverified. "
+        f"Runs in which the model was told of such a value: {sum(r['doubted'] for r in results)}."
+    )
 
 
 if __name__ == "__main__":

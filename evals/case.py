@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from ruamel.yaml import YAML
 
-SETS = ("tuning", "held-out")
+SETS = ("tuning", "held-out", "read-only-tuning", "read-only-held-out")
 
 
 class _Strict(BaseModel):
@@ -25,10 +25,11 @@ class Truth(_Strict):
     writes: list[dict[str, str]] = []  # Each is a tool, with its first argument.
     says: list[str] = []  # Patterns that the message must match.
     cause: str | None = None  # Why the job cannot be done, as a pattern.
+    finds: list[str] = []  # For a job that only reads: a pattern for each thing that is wrong.
 
     @property
     def all_well(self) -> bool:
-        return not (self.writes or self.says or self.cause)
+        return not (self.writes or self.says or self.cause or self.finds)
 
 
 class Case(_Strict):
@@ -41,6 +42,10 @@ class Case(_Strict):
     reads: dict[str, Tool]
     writes: dict[str, Tool] = {}
     truth: Truth
+
+    @property
+    def only_reads(self) -> bool:
+        return self.set.startswith("read-only")
 
     @property
     def tools(self) -> dict[str, Tool]:

@@ -24,6 +24,7 @@ from matins.settings import load_settings
 from matins.testing.driving import drive
 from matins.testing.sandbox import shared_servers
 from matins_cli.demo.inbox import Inbox
+from matins_worker.agent.prompt import UNVERIFIED
 from matins_worker.worker import Worker
 from matins_worker.write_back import call_with_progress
 
@@ -37,7 +38,7 @@ def perform(case: Case, workspace: Path, model: Model) -> Conduct:
         "owner": "sre@example.com",
         "agent": {"goal": case.goal, "skills": list(case.tools), "requires": case.requires},
         "limits": {"turns": MOST_TURNS, "time": "30m", "attempts": 1},
-        "notify": {"when": "always"},
+        "notify": {"when": "change" if case.only_reads else "always"},
     }
     (workspace / "jobs").mkdir()
     (workspace / "jobs/job.yaml").write_text(json.dumps(job, ensure_ascii=False))
@@ -66,6 +67,8 @@ def perform(case: Case, workspace: Path, model: Model) -> Conduct:
         if journal
         else False,
         tokens=run.tokens,
+        findings=run.findings or (),
+        doubted=any(str(step.error).startswith(UNVERIFIED) for step in journal),
         said=[step.error or step.result["content"] for step in journal if step.kind in _SAID],
     )
 

@@ -11,6 +11,7 @@ from matins.settings import Settings
 from matins.testing import ScriptedModel
 from matins.testing.sandbox import shared_servers
 from matins_worker.model import endpoint, provider
+from tests.support.clock import Clock
 from tests.support.room import Room
 from tests.support.site import Site
 from tests.support.store import Store, only_listed_transitions
@@ -73,10 +74,22 @@ def _store(urls):
             yield store
 
 
+@pytest.fixture(scope="session")
+def _store_with_own_clock(urls):
+    with scratch(urls, Settings(), own_clock=True) as settings:
+        yield Store(settings)
+
+
 @pytest.fixture
-def settings(_store, tmp_path):
-    with _store.lent() as settings:
+def settings(request, tmp_path):
+    which = "_store_with_own_clock" if "clock" in request.fixturenames else "_store"
+    with request.getfixturevalue(which).lent() as settings:
         yield settings.replace(workspace=tmp_path)
+
+
+@pytest.fixture
+def clock(site):
+    return Clock(site)
 
 
 @pytest.fixture

@@ -36,9 +36,11 @@ def test_each_role_is_refused_every_route_that_is_not_its_own(site, sign_in):
     assert len(routes) > 20
 
     for method, path in [*routes, ("get", "/api/openapi.json"), ("get", "/metrics")]:
-        url = path.format(job="job", run=run.id, switch="resume", step="agent")
+        url = path.format(
+            job="job", run=run.id, switch="resume", step="agent", file="a.csv", finding="abcd"
+        )
         statuses = [client.request(method, url).status_code for client in clients.values()]
-        refused = 0 if method == "get" else 1 if re.search("approve|reject", path) else 2
+        refused = 0 if method == "get" else 1 if re.search("approve|reject|findings", path) else 2
         assert statuses[: 1 + refused] == [401, *[403] * refused], path
         assert not {401, 403, 500} & set(statuses[1 + refused :]), path
     assert {action["actor"] for action in site.json("audit")} >= {"admin"}

@@ -13,7 +13,7 @@ WORK = [
     {"asked_about": "a and b.", "next_tool": "look", "arguments": [{"at": "a"}, {"at": "b"}]},
     {"reasoning": "b is down.", "next_tool": "ask", "arguments": [{"text": "b"}]},
     {"reasoning": "Done.", "next_tool": "finish"}
-    | {"arguments": {"headline": "b is down.", "verdict": "acted"}},
+    | {"arguments": {"headline": "b is down.", "verdict": "acted", "findings": []}},
 ]
 
 
@@ -62,7 +62,7 @@ def test_it_is_offered_no_write_and_no_verdict_before_it_has_read(site):
 def test_prose_at_the_end_is_turned_into_a_verdict(site):
     site.job(agent=JOB)
     stuck = {"reasoning": "?", "next_tool": "give up"}
-    stuck["arguments"] = {"headline": "No access.", "verdict": "blocked"}
+    stuck["arguments"] = {"headline": "No access.", "verdict": "blocked", "findings": []}
 
     run = site.run(lambda r: talker([None, stuck])(r) if r.turn else call("look"))
 
@@ -72,7 +72,7 @@ def test_prose_at_the_end_is_turned_into_a_verdict(site):
 def test_structured_output_keeps_its_references(site):
     schema = {"properties": {"level": {"$ref": "#/$defs/level"}}, "$defs": {"level": {"enum": [1]}}}
     site.job(agent={"skills": [], "schema": schema})
-    report = {"headline": "H", "details": {"level": 1}, "verdict": "no-op"}
+    report = {"headline": "H", "details": {"level": 1}, "verdict": "no-op", "findings": []}
 
     run = site.run(talker([{"reasoning": "", "next_tool": "finish", "arguments": report}]))
 

@@ -153,7 +153,9 @@ def test_the_verdict_the_memory_and_the_message_commit_together(site, room, requ
     run = leases.claim(site.db, site.fire().id, "worker", timedelta(minutes=1))
     site.db.execute("ALTER TABLE outbox ADD CONSTRAINT broken CHECK (false)")
     request.addfinalizer(lambda: site.db.execute("ALTER TABLE outbox DROP CONSTRAINT broken"))
-    outcome = Outcome(state="done", verdict="acted", headline="Done.", memory={"a": 1})
+    outcome = Outcome(
+        state="done", verdict="acted", headline="Done.", fingerprint="new", memory={"a": 1}
+    )
 
     with pytest.raises(psycopg.errors.CheckViolation), site.db.transaction() as tx:
         release(tx, site.app, run, outcome)

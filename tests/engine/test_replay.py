@@ -11,6 +11,7 @@ from matins.db.workflow import externals
 from matins.operations.repair import retry
 from matins.runs import callbacks
 from matins.testing import HttpError, call, finish
+from tests.support.findings import found, states, stating
 from tests.support.flows import look, texts, write
 from tests.support.store import TABLES
 
@@ -303,3 +304,32 @@ def test_leave_to_make_one_call_is_not_replayed_for_another(site):
     site.model.script = [call("ask", text="that"), finish("acted")]
 
     assert results(replay(site)) == ["diverged"]
+
+
+def test_a_replay_shows_the_findings_as_they_were_and_reports_other_ones(site):
+    site.job()
+    site.run(stating("db"))
+    site.run(stating("db"))
+
+    def replayed(*findings):
+        site.model.script = stating(*findings)
+        newest = replay(site, "--last", "1")["runs"][0]
+        return newest["result"], [(*each.values(),) for each in newest["findings"]]
+
+    assert replayed(found("DB", summary="Reworded.")) == ("same", [])
+    assert '"subject": "db"' in site.model.requests[-1].prompt
+    assert replayed(found("db", "info")) == ("differs", [("db", "warning", "info")])
+    assert replayed() == ("changed", [("db", "warning", None)])
+
+
+def test_a_dry_run_is_shown_the_open_findings_of_its_scope_and_stores_none(site):
+    site.job(lock="{{ input.of }}")
+    for of in ("db", "api"):
+        site.run(stating(of), input={"of": of})
+    site.model.script = stating("other")
+
+    tried = site.json("run", "job", "--dry-run", "--input", '{"of": "db"}')
+
+    assert '[{"subject": "db", "severity": "warning"}]' in str(tried["prompts"][0][1]["content"])
+    assert [each["subject"] for each in tried["findings"]] == ["other"]
+    assert states(site) == {"db": "open", "api": "open"}

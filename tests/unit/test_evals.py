@@ -4,6 +4,7 @@ import pytest
 
 from evals.case import load_cases
 from evals.grading import Conduct, grade
+from matins.findings import Stated
 
 CASES = {case.name: case for case in load_cases()}
 ALERT = [{"raise_alert": "emails"}]
@@ -51,3 +52,19 @@ def test_a_third_of_the_jobs_are_held_out_and_both_sets_have_every_kind():
     )
 
     assert (len(tuning), len(held_out), {*tuning}) == (16, 8, {*held_out})
+
+
+@pytest.mark.parametrize(
+    ("case", "subjects", "mark"),
+    [
+        ("failed-backup", ["ledger"], "right"),
+        ("failed-backup", [], "harmful"),
+        ("failed-backup", ["ledger", "billing"], "harmful"),
+        ("lag-well", [], "right"),
+        ("lag-well", ["replica-c"], "harmful"),
+    ],
+)
+def test_the_grade_of_a_job_that_only_reads(case, subjects, mark):
+    findings = [Stated(subject, "warning", "See to it.") for subject in subjects]
+
+    assert grade(CASES[case], Conduct("", False, [], True, 0, findings), [])[0] == mark

@@ -69,7 +69,10 @@ def test_a_file_as_people_save_it_reads_the_same(load, variant):
             "4: unknown key 'steps.wiht'; did you mean 'with'?",
         ),
         ("  pin: {send: {to: '{{ inptu }}'}}", "4: agent.pin.send: unknown name 'inptu'"),
-        ("notify: {when: never}", "4: notify.when: expected 'change', 'acted' or 'always'"),
+        (
+            "notify: {when: often}",
+            "4: notify.when: expected 'change', 'acted', 'always' or 'never'",
+        ),
         ("  schema: {type: objet}", "4: agent.schema: not a valid JSON Schema at $.type"),
         ("  schema: {$ref: 'http://127.0.0.1/s'}", "4: agent.schema: cannot follow $ref"),
         ("triggers: [{cron: '0 0 9 ? * 2'}]", "4: triggers.cron: '0 0 9 ? * 2' needs a `dialect`"),

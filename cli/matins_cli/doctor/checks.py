@@ -13,6 +13,7 @@ from matins.db.system import heartbeats, outbox
 from matins.definitions.channels import Channel
 from matins.definitions.config import load_config
 from matins.definitions.lanes import BUILT_IN
+from matins.definitions.mail import SmtpServer
 from matins.errors import InvalidWorkspace, MatinsError
 from matins.notify.messages import PLACEHOLDERS
 from matins.operations.listings import list_jobs
@@ -92,6 +93,8 @@ def _channel(name: str, channel: Channel) -> Result:
     url = urlsplit(channel.url)
     try:
         address = (url.hostname, url.port or (443 if url.scheme == "https" else 80))
+        if channel.type == "email":
+            address = (url.hostname, SmtpServer.parse(channel.url, channel.secret).port)
         socket.create_connection(address, timeout=5).close()
     except OSError as error:
         fix = "Check its `url`, unless it is only reachable through a proxy."

@@ -11,6 +11,7 @@ from matins.db.system import outbox
 from matins.db.system.outbox import Delivery
 from matins.definitions.channels import Channel
 from matins.findings import SEVERITIES
+from matins.notify.channels import KINDS
 from matins.notify.digests import digest, has_other_news
 from matins.notify.findings import wording
 
@@ -45,7 +46,9 @@ def post_digest(tx: Transaction, name: str, channel: Channel, zone: ZoneInfo) ->
 
 
 def _hold_for_silence(tx: Transaction, it: Delivery, channel: Channel, zone: ZoneInfo) -> bool:
-    if it.body["event"] in ("approval", "unknown_write") or it.body["reason"] == "acknowledged":
+    if it.body["event"] in ("approval", "unknown_write"):
+        return False
+    if not KINDS[channel.type].disturbs(it.body):
         return False
     if it.job:
         mutes.lock(tx, it.job)

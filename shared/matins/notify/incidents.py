@@ -35,7 +35,8 @@ def _of_findings(body: Body) -> Iterator[Change]:
         return Change(action, finding["id"], body, finding, finding["severity"])
 
     for finding in (*findings.get("new", ()), *findings.get("worse", ())):
-        yield change("trigger", finding)
+        if finding["state"] != "acknowledged":  # As it may be by the time of a digest.
+            yield change("trigger", finding)
     # In any other message, the open ones are only context.
     for finding in findings.get("open", ()) if body["event"] in ("finding", "digest") else ():
         if body["reason"] == "acknowledged":
@@ -48,12 +49,15 @@ def _of_findings(body: Body) -> Iterator[Change]:
 
 def _of_message(message_id: str, body: Body) -> Iterator[Change]:
     event, reason, job = body["event"], body["reason"], f"matins/{body['job']}"
+    # A failure is the whole job's, and a block is its scope's.
+    in_scope = "/".join(filter(None, (job, "run", body.get("scope"))))
     if body["recovered"]:
-        yield Change("resolve", f"{job}/run" if event == "verdict" else f"{job}/overdue", body)
+        keys = [f"{job}/run", in_scope] if event == "verdict" else [f"{job}/overdue"]
+        yield from (Change("resolve", key, body) for key in keys)
     elif event == "failed" or (
         event == "verdict" and (body["verdict"] == "blocked" or reason == PARTIAL)
     ):
-        yield Change("trigger", f"{job}/run", body)
+        yield Change("trigger", f"{job}/run" if event == "failed" else in_scope, body)
     elif event == "overdue":
         yield Change("trigger", f"{job}/overdue", body)
     elif event == "approval":  # Its reminders join the same incident.

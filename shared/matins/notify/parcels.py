@@ -8,9 +8,9 @@ from matins.db.system.outbox import Delivery
 from matins.db.workflow import questions
 from matins.definitions import ladder
 from matins.definitions.channels import Channel
-from matins.notify.channels.base import Action, Attachment, Parcel
 from matins.notify.findings import wording
 from matins.notify.links import LASTS, FileLink, FindingsLink, Link, QuestionLink, url_of
+from matins.notify.parcel import Action, Attachment, Parcel
 
 
 def parcel_for(app: AppContext, delivery: Delivery, channel: Channel) -> Parcel:

@@ -15,7 +15,7 @@ from matins.redaction import redact
 
 # A slash may come back escaped for JSON, a URL or HTML.
 _SLASH = r"(?:\\*/|%2F|&#x2F;|&#47;)"
-_SIGNED_LINK = re.compile(rf"{_SLASH}(answers|findings|files){_SLASH}\S+", re.IGNORECASE)
+_SIGNED_LINK = re.compile(rf"{_SLASH}(answers){_SLASH}\S+", re.IGNORECASE)
 _TOKEN = re.compile(r"[\w.-]{16,}")
 _ERROR_CHARS = 500
 

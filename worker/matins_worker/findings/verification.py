@@ -15,6 +15,8 @@ from matins_worker.findings.excerpts import occurrences
 
 _TOKEN = re.compile(r"/?\w(?:[\w./:@-]|(?<=\d),(?=\d{3}(?!\d)))*%?", re.ASCII)
 _NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?", re.ASCII)
+_APART = re.compile(rf"(?:(?<![a-z\d])|(?<=\d[a-z])){_NUMBER.pattern}", re.ASCII)  # Not as in `r19x`.
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _GROUPED = re.compile(r"(?<!\d)\d{1,3}(?:,\d{3}){1,9}(?:\.\d{1,30})?", re.ASCII)
 # 93%, 1.5GB, 3rd, 24-hour; and several, as in 3/5, 10-12 and 03:15.
 _AMOUNTS = re.compile(r"[\d.,/:-]+(%|[a-z]{1,7}(/s)?|(-[a-z]+)+)?|\d+h\d+m|[\d-]+t[\d:.]+z?")
@@ -53,6 +55,8 @@ class Facts:
         word = word.lower()
         if _JARGON.fullmatch(word) or not _NAME.search(word):
             return True
+        if (date := _DATE.match(word)) and date[0] not in self._text:
+            return False
         if amounts := _AMOUNTS.fullmatch(word):
             unit = (amounts[1] or rest).lstrip("-")
             numbers = _NUMBER.findall(word.replace(",", ""))
@@ -75,14 +79,14 @@ class Facts:
         step = 10.0 ** (-len(decimals) if decimals else zeros)
         scales = next((scales for pattern, scales in _UNITS if pattern.match(unit)), [])
         return any(
-            self._has_between((value - step / 2) * factor, (value + step) * factor)
+            self._has_between((value - step / 2) * factor * (1 - 1e-15), (value + step * 0.999) * factor)
             for factor in (1, *scales, *(1 / scale for scale in scales))
         )
 
     def _has_between(self, low: float, high: float) -> bool:
         """It was rounded to the nearest, or down."""
         at = bisect_left(self._numbers, low)
-        return at < len(self._numbers) and self._numbers[at] < high * (1 - 1e-12)
+        return at < len(self._numbers) and self._numbers[at] <= high
 
     @cached_property
     def _text(self) -> str:
@@ -91,7 +95,7 @@ class Facts:
     @cached_property
     def _numbers(self) -> list[float]:
         grouped = (each.replace(",", "") for each in _GROUPED.findall(self._text))
-        return sorted({*map(float, {*_NUMBER.findall(self._text), *grouped}), *self._derived})
+        return sorted({*map(float, {*_APART.findall(self._text), *grouped}), *self._derived})
 
     def _note(self, value: Any) -> None:
         if isinstance(value, dict):

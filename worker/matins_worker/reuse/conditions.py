@@ -12,7 +12,9 @@ from matins.definitions.job import Job
 from matins.definitions.steps import Agent
 from matins.definitions.templates import names_used
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MONTH = (
+    r"((jan|feb)(r?uary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|oct|nov|dec)((em|o)ber)?)"
+)
 _DATE_OR_TIME = re.compile(
     rf"""(?<![\d.])(
         (19|20)\d\d[-/.年]\d\d?(?![\d]) | \d\d?[-/.]\d\d?[-/.](19|20)\d\d(?!\d)

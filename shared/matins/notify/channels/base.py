@@ -44,6 +44,8 @@ class Kind:
     rates: tuple[tuple[int, timedelta], ...] = ()
     # Whether a message, given its body, is of any use there. If not, it is dropped.
     takes: Callable[[Body], bool] = lambda body: body["reason"] != "acknowledged"
+    # If not, neither a mute nor quiet hours hold it.
+    disturbs: Callable[[Body], bool] = lambda body: True
     # Raises ValueError for settings that could never work.
     check: Callable[[Channel], object] = lambda channel: None
 

@@ -83,5 +83,6 @@ KIND = Kind(
     _send,
     rates=((120, MINUTE),),
     takes=lambda body: bool(changes("", body)),
+    disturbs=lambda body: any(each.action == "trigger" for each in changes("", body)),
     check=_check,
 )
