@@ -1,5 +1,6 @@
 """The skills that loaded, what is wrong with the rest, and which of them a job may call."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -8,6 +9,13 @@ from typing import Any, Literal
 from matins.errors import Problem, suggest
 
 MANIFEST = "skill.md"  # In any letter case.
+# The `file` of an everyday skill is this and its place in the `skills` section of matins.yaml.
+EVERYDAY = "builtin:"
+_WHAT_TO_ADD = {
+    **dict.fromkeys(("fetch_page", "fetch_feed"), "web: {hosts: [example.com]}"),
+    **dict.fromkeys(("read_file", "list_files"), "files: {folders: [reports]}"),
+    "query_database": 'databases: {orders: "${ORDERS_URL}"}',
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +29,7 @@ class SkillSpec:
     key: str | None = None
     key_ttl: float = 0
     by_name_only: bool = False  # No glob grants it.
-    # What offers it, and what it is called there. A built-in skill has no file.
+    # What offers it, and what it is called there. One that runs in the worker has no file.
     file: str | None
     tool: str
     # What defines it. Two files can offer one skill, where one imports it from the other.
@@ -34,6 +42,10 @@ class SkillSpec:
     @property
     def is_instructions(self) -> bool:
         return self._is_of_a_folder and self.tool == "read"
+
+    @property
+    def is_everyday(self) -> bool:
+        return (self.file or "").startswith(EVERYDAY)
 
     @property
     def _is_of_a_folder(self) -> bool:
@@ -64,11 +76,24 @@ class Catalogue:
         """Why nothing here answers to this name or glob, or None if something does."""
         if self.allowed([pattern]):
             return None
-        if broken := dict.fromkeys(problem.file for problem in self.problems):
+        broken = dict.fromkeys(problem.file for problem in self.problems)
+        if section := _WHAT_TO_ADD.get(pattern):
+            how = f"{pattern} is off until matins.yaml has `skills: {{{section}}}`"
+            return how + (f"; if yours is in {' or '.join(broken)}, fix that" if broken else "")
+        if broken:
             return f"unknown skill {pattern!r}; if it is in {' or '.join(broken)}, fix that first"
-        return f"unknown skill {pattern!r}; {suggest(pattern, self.skills)}"
+        unknown = f"unknown skill {pattern!r}; {suggest(pattern, self.skills)}"
+        if pattern.startswith("run_") and pattern.isidentifier():
+            command = f"{pattern.removeprefix('run_')}: {{run: [PROGRAM, ...], description: ...}}"
+            unknown += f" (for a command, matins.yaml needs `skills: {{commands: {{{command}}}}}`)"
+        return unknown
 
 
 def script_name(arguments: Any) -> str:
-    """Of a call to a folder's scripts. Its path can be spelt in many ways."""
+    """Of a call to a folder's scripts. Its path can be spelt in many ways.
+
+    A configured command is its own skill, so only its arguments tell two calls apart.
+    """
+    if "script" not in arguments:
+        return json.dumps(arguments, sort_keys=True)
     return str(arguments["script"]).rpartition("/")[2]

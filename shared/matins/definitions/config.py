@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_va
 from matins.definitions.addresses import HttpUrl, Secret, SecretUrl, check_url
 from matins.definitions.channels import Channel
 from matins.definitions.documents import Document, Faults, PositiveDuration, Section, Text
+from matins.definitions.everyday import EverydaySkills
 from matins.definitions.lanes import BUILT_IN, Lanes
 from matins.definitions.timing.zones import check_zone
 from matins.definitions.yaml_tree import Location
@@ -133,6 +134,7 @@ class Config(Section):
     mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,32}$")], McpServer] = Field(
         default={}
     )
+    skills: EverydaySkills = EverydaySkills()
     lanes: Lanes = BUILT_IN
     embedding: Text | None = None
     breaker: Breaker = Breaker()
@@ -232,6 +234,9 @@ def read_config(
         return None, list(error.problems)
     config, problems = document.read(Config, expand=_expand)
     if config:
+        if config.skills.databases or config.skills.commands:
+            skills = config.skills.with_variables(document.tree.data["skills"], _variables_in)
+            config = config.model_copy(update={"skills": skills})
         faults = (
             []
             if "models" in document.flawed
@@ -268,6 +273,10 @@ class LiveConfig:
             return self._path.stat().st_ctime_ns
         except FileNotFoundError:
             return None
+
+
+def _variables_in(text: str) -> list[str]:
+    return [name for name, _ in _VARIABLE.findall(text)]
 
 
 def _expand(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from matins.definitions.catalogue import Catalogue, SkillSpec
+from matins.definitions.catalogue import EVERYDAY, Catalogue, SkillSpec
 from matins.errors import Problem
 from matins_worker.skills.builtins import BUILTINS
 from matins_worker.skills.protocol import MCP
@@ -14,12 +14,15 @@ def source_name(file: str | None) -> str:
     """As a person would look for it."""
     if file and file.startswith(MCP):
         return f"matins.yaml (mcp.{file.removeprefix(MCP)})"
+    if file and file.startswith(EVERYDAY):
+        return f"matins.yaml (skills.{file.removeprefix(EVERYDAY)})"
     return f"skills/{file}"
 
 
 def combine(files: Iterable[Catalogue]) -> Catalogue:
     """A name that two skills claim goes to neither: guessing could call the wrong write."""
     skills: dict[str, SkillSpec] = {}
+    everyday: dict[str, SkillSpec] = {}
     problems: list[Problem] = []
     warnings: list[Problem] = []
     refused = {FINISH}
@@ -27,6 +30,9 @@ def combine(files: Iterable[Catalogue]) -> Catalogue:
         problems += file.problems
         warnings += file.warnings
         for name, skill in file.skills.items():
+            if skill.is_everyday:
+                everyday[name] = skill
+                continue
             first = skills.setdefault(name, skill)
             if name == FINISH or first.origin != skill.origin:
                 other = (
@@ -38,7 +44,7 @@ def combine(files: Iterable[Catalogue]) -> Catalogue:
                 problems.append(Problem(source_name(skill.file), None, message))
                 refused.add(name)
     # The workspace's own skill wins, so that a new built-in never changes an existing job.
-    skills = BUILTINS | skills
+    skills = BUILTINS | everyday | skills
     return Catalogue(
         {name: s for name, s in skills.items() if name not in refused}, problems, warnings
     )

@@ -1,4 +1,4 @@
-"""The skills/ folder and the MCP servers as they are now. A changed file needs no restart."""
+"""The skills of skills/ and of matins.yaml as they are now. A changed file needs no restart."""
 
 import math
 import os
@@ -14,12 +14,14 @@ from typing import Self
 
 import structlog
 
-from matins.definitions.catalogue import MANIFEST, Catalogue, SkillSpec
+from matins.definitions.catalogue import EVERYDAY, MANIFEST, Catalogue, SkillSpec
 from matins.definitions.config import Config, McpServer
+from matins.definitions.everyday import EverydaySkills
 from matins.definitions.lanes import Lane
 from matins.errors import Problem
 from matins.settings import Settings
 from matins_worker.skills.catalogue import combine, source_name
+from matins_worker.skills.everyday.offering import catalogue_of, options_by_file
 from matins_worker.skills.folders import load_folders
 from matins_worker.skills.forking import ForkServer
 from matins_worker.skills.host import Host, HostError, Tenant
@@ -45,6 +47,7 @@ class Library:
         self._settings = settings
         self._config = config
         self._servers: Mapping[str, McpServer] = {}
+        self._everyday = EverydaySkills()
         self._home_lane = home_lane
         preload = settings.skill_preload.replace(",", " ").split()
         self._for_files = ForkServer(settings.root, preload)
@@ -68,9 +71,7 @@ class Library:
         while True:
             loading = [file for file in files if not file.done()]
             known = combine(file.result() for file in files if file not in loading)
-            if not loading or all(
-                name in known.skills and known.skills[name].file for name in wanted
-            ):
+            if not loading or all(_is_own(known.skills.get(name)) for name in wanted):
                 return known
             if time.monotonic() >= give_up_at:
                 raise HostError("the skills are still loading")
@@ -79,17 +80,17 @@ class Library:
     def refresh(self) -> list[Future[Catalogue]]:
         """Start loading whatever has changed."""
         with self._lock:
-            now, servers = time.monotonic(), self._config().mcp
-            stamps = self._stamps
+            now, config = time.monotonic(), self._config()
+            stamps, servers, everyday = self._stamps, config.mcp, config.skills
             if stamps is None or now >= self._look_again_at:
                 stamps = _stamp(self._folder)
                 # Looking through a very large folder is not worth doing for every run.
                 took = time.monotonic() - now
                 self._look_again_at = now + 20 * took if len(stamps) > _MANY_FILES else now
-            if (stamps, servers) != (self._stamps, self._servers):
+            if (stamps, servers, everyday) != (self._stamps, self._servers, self._everyday):
                 # Any file may be another's helper, so everything is loaded afresh.
                 self._hosts.retire_all()
-                self._stamps, self._servers = stamps, servers
+                self._stamps, self._servers, self._everyday = stamps, servers, everyday
                 self._scanned_at = self._retried_at = now
                 self._files = self._start_loading(list(stamps))
             elif now - self._retried_at > _RETRY_BROKEN_SECONDS:
@@ -106,7 +107,7 @@ class Library:
     ) -> Iterator[Host]:
         """One of the tenant's own hosts, with this very skill loaded. Raises HostError."""
         with self._hosts.borrow(_for_file(tenant, str(skill.file))) as host:
-            loaded = self._load_into(host, str(skill.file), timeout)
+            loaded = self._load_into(host, str(skill.file), timeout, tenant.withheld)
             if not loaded.succeeded:
                 raise HostError(f"{source_name(skill.file)} does not load: {loaded.message}")
             # The catalogue that the run began with may be out of date, and a read now a write.
@@ -130,7 +131,7 @@ class Library:
 
     def _start_host(self, tenant: Tenant) -> Host:
         lane = self._config().lanes.get(tenant.lane or self._home_lane, Lane())
-        server = self._for_servers if tenant.server else self._for_files
+        server = self._for_servers if (tenant.server or "").startswith(MCP) else self._for_files
         return Host(server, self._settings, lane, tenant)
 
     def _start_loading(self, paths: list[Path]) -> dict[str, Future[Catalogue]]:
@@ -140,10 +141,22 @@ class Library:
         if manifests:
             limit = self._settings.max_file_bytes
             files[MANIFEST] = self._loaders.submit(load_folders, self._folder, manifests, limit)
+        if self._everyday != EverydaySkills():
+            files[EVERYDAY] = self._loaders.submit(catalogue_of, self._everyday, self._settings)
         return files | {MCP + s: self._loaders.submit(self._load, MCP + s) for s in self._servers}
 
-    def _load_into(self, host: Host, file: str, timeout: float = math.inf) -> Reply:
+    def _load_into(
+        self,
+        host: Host,
+        file: str,
+        timeout: float = math.inf,
+        withheld: frozenset[str] = frozenset(),
+    ) -> Reply:
         patience, options = self._settings.skill_import_seconds, None
+        if file.startswith(EVERYDAY):
+            if options := options_by_file(self._everyday, self._settings, withheld).get(file):
+                return host.load(file, min(patience, timeout), options)
+            return Reply("error", message="it was removed during the run")
         if file.startswith(MCP) and (server := self._servers.get(name := file.removeprefix(MCP))):
             options = server.model_dump() | {
                 "name": name,
@@ -171,6 +184,8 @@ class Library:
 
 
 def _for_file(tenant: Tenant, file: str) -> Tenant:
+    if file.startswith(EVERYDAY):  # Apart from the job's own code, which could change their rules.
+        return replace(tenant, server=EVERYDAY)
     return replace(tenant, server=file) if file.startswith(MCP) else tenant
 
 
@@ -188,6 +203,11 @@ def _offered_by(name: str, loaded: Reply) -> Catalogue:
     clashes = combine(Catalogue({spec.name: spec}) for spec in specs)
     usable = {spec.name: spec for spec in specs if spec.name in clashes.skills}
     return Catalogue(usable, problems + clashes.problems, warnings)
+
+
+def _is_own(skill: SkillSpec | None) -> bool:
+    """A built-in one may yet lose its name to a file that is still loading."""
+    return bool(skill and skill.file and not skill.is_everyday)
 
 
 def _is_broken(file: Catalogue) -> bool:

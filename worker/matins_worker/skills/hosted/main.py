@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
 from matins import Context, SkillError, Unchanged
-from matins.definitions.catalogue import MANIFEST, SkillSpec
+from matins.definitions.catalogue import EVERYDAY, MANIFEST, SkillSpec
 from matins.processes import kill_first_when_short_of_memory
+from matins_worker.skills.everyday.loading import signatures
 from matins_worker.skills.hosted import modules
 from matins_worker.skills.hosted.channel import Channel, Log
 from matins_worker.skills.hosted.folder_tools import folder_skills
@@ -82,7 +83,9 @@ class Host:
         found = modules.Found()
         tools: Sequence[Tool]
         try:
-            if server:
+            if server and file.startswith(EVERYDAY):
+                tools = signatures(file, server)
+            elif server:
                 from matins_worker.skills.hosted.mcp_tools import tools_of  # It takes a second.
 
                 tools = tools_of(server, self._tether)
