@@ -1,7 +1,6 @@
 """How the everyday skills are switched on, granted and loaded."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +8,7 @@ from matins.definitions.config import load_config, read_config
 from matins.settings import Settings
 from matins.testing import call
 from matins_worker.skills.everyday.offering import catalogue_of
-from matins_worker.skills.host import Tenant
+from matins_worker.skills.host import HostError, Tenant
 from tests.support.everyday import results
 from tests.support.site import REPOSITORY
 
@@ -59,7 +58,7 @@ def test_the_workspaces_own_skill_wins_however_slowly_it_loads(site, monkeypatch
     site.config(skills={"files": {"folders": ["a"]}})
     site.write("skills/own.py", OWN_SKILL)
 
-    with pytest.raises(Exception, match="still loading"):
+    with pytest.raises(HostError, match="still loading"):
         site.worker.library.catalogue(["read_file"], timeout=0.5)
     site.write("go", "")
 
@@ -92,6 +91,7 @@ def test_a_host_loads_only_the_libraries_that_its_job_needs(site):
         ("web: {hosts: ['*']}", "expected a host"),
         ("web: {hosts: ['*.0.0.1']}", "a wildcard goes before a name"),
         ("web: {host: [example.com]}", "did you mean 'hosts'?"),
+        ("web: {hosts: [example.com], timeout: 3650d}", "must be 1d or less"),
         ("databases: {a: shop.db}", "expected a URL such as"),
         ("databases: {a: '${NOT_SET_URL}'}", "NOT_SET_URL is not set"),
         ("commands: {a-b: {run: [df], description: D}}", "letters, digits and underscores"),
@@ -114,7 +114,7 @@ def test_a_mistake_is_explained_on_its_line(tmp_path, section, said):
 def test_the_manuals_examples_load(tmp_path, monkeypatch, index):
     manual = (REPOSITORY / "docs/everyday-skills.md").read_text()
     example = re.findall(r"```yaml\n(skills:\n.*?)```", manual, re.DOTALL)[index]
-    Path(tmp_path, "matins.yaml").write_text(example)
+    (tmp_path / "matins.yaml").write_text(example)
     for name in re.findall(r"\$\{(\w+)", example):
         monkeypatch.setenv(name, "sqlite:///manual.db")
     settings = Settings(workspace=tmp_path)

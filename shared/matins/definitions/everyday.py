@@ -51,11 +51,20 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
+def _check_timeout(timeout: timedelta) -> timedelta:
+    if timeout > timedelta(days=1):
+        raise ValueError("must be 1d or less")
+    return timeout
+
+
+_Timeout = Annotated[PositiveDuration, AfterValidator(_check_timeout)]
+
+
 class Web(Section):
     hosts: Annotated[list[Annotated[Text, AfterValidator(_normal_host)]], one_or_more(str)] = Field(
         min_length=1
     )
-    timeout: PositiveDuration = timedelta(seconds=15)
+    timeout: _Timeout = timedelta(seconds=15)
 
 
 class Files(Section):
@@ -64,7 +73,7 @@ class Files(Section):
 
 class Database(Section):
     url: Annotated[SecretUrl, AfterValidator(_check_database_url)] = Field(repr=False)
-    timeout: PositiveDuration = timedelta(seconds=30)
+    timeout: _Timeout = timedelta(seconds=30)
 
 
 class Parameter(Section):
@@ -86,7 +95,7 @@ class Command(Section):
     run: list[str] = Field(min_length=1, repr=False)
     description: Text
     parameters: dict[str, Parameter] = Field(default={})
-    timeout: PositiveDuration = timedelta(seconds=30)
+    timeout: _Timeout = timedelta(seconds=30)
     read_only: bool = False
 
     @model_validator(mode="after")
