@@ -94,6 +94,7 @@ def test_a_host_loads_only_the_libraries_that_its_job_needs(site):
         ("web: {hosts: [example.com], timeout: 3650d}", "must be 1d or less"),
         ("databases: {a: shop.db}", "expected a URL such as"),
         ("databases: {a: '${NOT_SET_URL}'}", "NOT_SET_URL is not set"),
+        ("commands: {a: {run: [chmod, 0644, a], description: D}}", "put quotes around"),
         ("commands: {a-b: {run: [df], description: D}}", "letters, digits and underscores"),
         ("commands: {a: {run: [df -h], description: D}}", "no shell splits"),
         ("commands: {a: {run: [df, '{p}'], description: D, parameters: {p: {}}}}", "`choices` or"),

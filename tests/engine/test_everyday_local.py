@@ -66,7 +66,7 @@ def command(*run, **fields):
 
 
 def test_a_command_takes_only_the_arguments_that_are_allowed(site):
-    parameters = {"text": {"pattern": "[^!]*"}, "size": {"choices": [1, 2], "default": 1}}
+    parameters = {"text": {"pattern": "[^!]*"}, "size": {"choices": ["1", "2"], "default": "1"}}
     show = command("printf", "%s|", "{text}", "-n={size}", "{other}", parameters=parameters)
     fails = command(sys.executable, "-c", "exit('inactive')")
     commands = {"show": show, "fails": fails, "absent": command("no-such-program")}
@@ -91,7 +91,7 @@ def test_a_command_takes_only_the_arguments_that_are_allowed(site):
 
 def test_a_command_is_a_write_that_is_not_repeated(site):
     site.write("note.sh", 'echo "$1" >> ledger; exit "$1"')
-    note = command("./note.sh", "{status}", parameters={"status": {"choices": [0, 3, 4]}})
+    note = command("./note.sh", "{status}", parameters={"status": {"choices": ["0", "3", "4"]}})
     site.config(skills={"commands": {"note": note}})
 
     first, again, other = results(site, *(call("run_note", status=n) for n in (3, 3, 4)))

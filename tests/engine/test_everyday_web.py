@@ -60,6 +60,19 @@ def test_a_page_is_read_as_text(site, pages):
     assert f"Allowed hosts: {pages.place}." in str(site.model.requests[0].body["tools"])
 
 
+def test_a_banner_is_kept_unless_only_the_article_is_wanted(pages):
+    story = "Nothing was reported on Monday, in any of the regions that we serve. " * 5
+    html = (
+        f"\ufeff<body><header><div>Partial outage</div></header><main><p>{story}</p></main></body>"
+    )
+    fetch_page, _ = web.skills([pages.place], 10)
+    url = pages.add("/", html, "text/html")
+
+    whole, article = (asyncio.run(fetch_page(url, article))["text"] for article in (False, True))
+
+    assert (whole, article) == (f"Partial outage {story.strip()}", story.strip())
+
+
 def test_a_site_that_is_down_is_a_result(site, pages):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

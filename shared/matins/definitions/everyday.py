@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from matins.definitions.addresses import SecretUrl
 from matins.definitions.documents import PositiveDuration, Section, Text, one_or_more, short_for
@@ -60,6 +60,16 @@ def _check_timeout(timeout: timedelta) -> timedelta:
 _Timeout = Annotated[PositiveDuration, AfterValidator(_check_timeout)]
 
 
+def _check_quoted(value: Any) -> Any:
+    """YAML reads 0644 as 644 and 1.10 as 1.1, and a program must get just what was written."""
+    if not isinstance(value, str):
+        raise ValueError('put quotes around a number, a date, true or a {name}, as in "20"')
+    return value
+
+
+_Word = Annotated[str, BeforeValidator(_check_quoted)]
+
+
 class Web(Section):
     hosts: Annotated[list[Annotated[Text, AfterValidator(_normal_host)]], one_or_more(str)] = Field(
         min_length=1
@@ -77,22 +87,24 @@ class Database(Section):
 
 
 class Parameter(Section):
-    choices: list[Text] = Field(default=[])
+    choices: list[_Word] = Field(default=[])
     pattern: Annotated[Text, AfterValidator(_check_pattern)] | None = None
-    default: Text | None = None
+    default: _Word | None = None
     description: Text | None = None
 
     @model_validator(mode="after")
     def _is_restricted(self) -> Self:
         if bool(self.choices) == bool(self.pattern):
             raise ValueError("say which values are allowed, with either `choices` or `pattern`")
+        if "" in (*self.choices, self.default):
+            raise ValueError("a value cannot be empty")
         if self.choices and self.default and self.default not in self.choices:
             raise ValueError(f"the default {self.default!r} is not one of its `choices`")
         return self
 
 
 class Command(Section):
-    run: list[str] = Field(min_length=1, repr=False)
+    run: list[_Word] = Field(min_length=1, repr=False)
     description: Text
     parameters: dict[str, Parameter] = Field(default={})
     timeout: _Timeout = timedelta(seconds=30)

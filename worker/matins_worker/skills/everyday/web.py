@@ -1,5 +1,6 @@
 """`fetch_page` and `fetch_feed`."""
 
+import codecs
 import re
 import warnings
 from typing import Annotated, Any
@@ -26,7 +27,9 @@ def skills(hosts: list[str], seconds: float) -> list[Skill[..., Any]]:
     @read
     @described(f"Get a URL's HTTP status and its text. If it is down, `ok` is false. {allowed}")
     async def fetch_page(
-        url: str, max_chars: Annotated[int, Field(ge=0, le=1_000_000)] = 20_000
+        url: str,
+        article: Annotated[bool, Field(description="Leave out menus and banners.")] = False,
+        max_chars: Annotated[int, Field(ge=0, le=1_000_000)] = 20_000,
     ) -> dict[str, Any]:
         try:
             page = await download(url, hosts, seconds)
@@ -34,7 +37,7 @@ def skills(hosts: list[str], seconds: float) -> list[Skill[..., Any]]:
             nothing = {"content_type": None, "title": None, "text": "", "truncated": False}
             return {"url": url, "ok": False, "status": None, "error": str(cause), **nothing}
         kind = page.response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        title, text = _title_and_text(page, kind) if max_chars else (None, "")
+        title, text = _title_and_text(page, kind, article) if max_chars else (None, "")
         return {
             "url": page.url,
             "ok": page.response.is_success,
@@ -75,16 +78,19 @@ def skills(hosts: list[str], seconds: float) -> list[Skill[..., Any]]:
     return [fetch_page, fetch_feed]
 
 
-def _title_and_text(page: Download, kind: str) -> tuple[str | None, str]:
-    text = page.body.decode(page.response.encoding or "utf-8", errors="replace")
+def _title_and_text(page: Download, kind: str, article: bool) -> tuple[str | None, str]:
+    body = page.body.removeprefix(codecs.BOM_UTF8)
+    text = body.decode(page.response.encoding or "utf-8", errors="replace")
     if kind not in _HTML:
         return None, text if _TEXT.fullmatch(kind) else ""
     with warnings.catch_warnings(action="ignore"):  # About SOCKS, in a client that is not used.
         import trafilatura  # Slow to import, and only HTML needs it.
     # It refuses a bare fragment, which many error pages are. Given bytes, it finds the charset.
     declared = page.response.charset_encoding
-    tree = trafilatura.load_html(f"<html>{text}" if declared else b"<html>" + page.body)
+    tree = trafilatura.load_html(f"<html>{text}" if declared else b"<html>" + body)
     if tree is None:
         return None, ""
     title = excerpt(" ".join((tree.findtext("head/title") or "").split()), _TITLE_CHARS)
-    return title or None, trafilatura.extract(tree, favor_recall=True) or trafilatura.html2txt(tree)
+    # Not the main text by default: on a status page, the banner is the news.
+    found = trafilatura.extract(tree, fast=True) if article else trafilatura.html2txt(tree)
+    return title or None, found or ""
