@@ -16,6 +16,7 @@ from matins.errors import TemplateError
 from matins.outcome import Outcome
 from matins_worker.agent.evidence import reads_left_failed
 from matins_worker.findings import rules
+from matins_worker.findings.excerpts import Excerpts
 from matins_worker.runtime import Runtime
 from matins_worker.tools.builtins import memory_changes
 
@@ -85,7 +86,8 @@ def with_summary(
         own = runtime.journal.steps()
         whole = not (outcome.fell_short or runtime.journal.has_reused or reads_left_failed(own))
         since = min((step.started_at for step in calls), default=runtime.claim.now())
-        statements.append(rules.state(job.findings, names, calls, since, thorough=whole))
+        excerpts = Excerpts(calls, job.graph.what_skills_gave(names["steps"]))
+        statements.append(rules.state(job.findings, names, excerpts, since, thorough=whole))
     only_messages = bool(job.steps) and all(step.is_message for step in wrote)
     reported = not outcome.fell_short and _has_reported(wrote, job, skipped, outcome)
     fingerprint: str | None = _hash([found, outcome.fell_short] if outcome.fell_short else found)

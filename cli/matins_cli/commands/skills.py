@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matins.errors import MatinsError, suggest
+from matins.errors import MatinsError
 from matins_cli import output
 from matins_cli.arguments import json_argument, use_dev_samples
 from matins_cli.output import JsonFlag
@@ -53,7 +53,7 @@ def call(
     with _library() as library:
         catalogue = library.catalogue([name])
         if (skill := catalogue.skills.get(name)) is None:
-            unknown = f"unknown skill {name!r}; {suggest(name, catalogue.skills)}"
+            unknown = catalogue.lacks(name) or f"unknown skill {name!r}"
             raise MatinsError("\n".join([unknown, *map(str, catalogue.problems)]))
         if skill.file is None:
             raise MatinsError(f"{name} is built in, and works only inside a run")
@@ -86,6 +86,6 @@ def _library() -> "Library":
     try:
         config = load_config(settings)
     except MatinsError as error:
-        output.warn(f"{error}\nSo no MCP server is used.")
+        output.warn(f"{error}\nSo no MCP server or everyday skill is used.")
         config = Config()
     return Library(settings, lambda: config)

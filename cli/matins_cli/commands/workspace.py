@@ -9,20 +9,25 @@ from matins.errors import InvalidWorkspace
 from matins_cli import output
 from matins_cli.arguments import connect
 from matins_cli.output import JsonFlag
+from matins_cli.scaffold import RECIPES, copy_recipe, copy_starter
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(), as_json: JsonFlag = False
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path(),
+    recipe: Annotated[str | None, typer.Option(metavar="NAME", help=", ".join(RECIPES))] = None,
+    as_json: JsonFlag = False,
 ) -> None:
-    """Make a workspace with a starter job and its skills."""
-    from matins_cli.scaffold import copy_starter
-
-    made = [str(folder / file) for file in copy_starter(folder)]
+    """Make a workspace from a recipe, or with starter jobs that use sample services."""
+    files = copy_starter(folder) if recipe is None else copy_recipe(recipe, folder)
+    made = [str(folder / file) for file in files]
     if as_json:
         return output.print_json(made)
     for path in made:
         output.say(output.status("created"), " ", path)
     go_there = "" if folder == Path() else f"cd {folder} && "
+    if recipe:
+        output.say(f"{RECIPES[recipe]}. For its mail, set SMTP_URL, MAIL_FROM and MAIL_TO.")
+        return output.say(f"Then: {go_there}matins dev")
     return output.say(f"Set OPENAI_API_KEY or OPENAI_BASE_URL, then: {go_there}matins dev")
 
 

@@ -1,6 +1,6 @@
 """Which steps wait for which, and what is wrong with a job's graph. Pure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
@@ -39,6 +39,10 @@ class Graph:
     def after(self, id: str) -> list[StepSpec]:
         """The steps that are further down the file."""
         return list(self.steps.values())[self._places[id] + 1 :]
+
+    def what_skills_gave(self, outputs: Mapping[str, Any]) -> list[Any]:
+        """Of these steps' outputs, those that no model or person wrote."""
+        return [outputs[id] for id in outputs if self.steps[id].kind in ("skill", "external")]
 
     def onward_from(self, id: str) -> list[str]:
         return [each for each in self.steps if each == id or self.precedes(id, each)]

@@ -48,7 +48,7 @@ _MESSAGE_NAMES = (
     *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
     *("outcome", "headline", "details", "writes", "scope", "findings"),
 )
-_RULE_NAMES = (*_END_NAMES, "item")
+_RULE_NAMES = (*_END_NAMES, "item", "index")
 
 
 def _include_calendar(value: Any, info: ValidationInfo) -> Any:
@@ -112,8 +112,8 @@ class FindingRule(Section):
 
     @model_validator(mode="after")
     def _has_its_item(self) -> Self:
-        if not self.for_each and "item" in names_used(self.templates):
-            raise ValueError("there is no `item` here; add `for_each`")
+        if not self.for_each and (used := {"item", "index"} & names_used(self.templates)):
+            raise ValueError(f"there is no `{min(used)}` here; add `for_each`")
         return self
 
     @property

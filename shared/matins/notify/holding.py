@@ -15,12 +15,17 @@ from matins.notify.channels import KINDS
 from matins.notify.digests import digest, has_other_news
 from matins.notify.findings import wording
 
+_JUST_NOW = timedelta(minutes=5)
+
 
 def let_through(
     tx: Transaction, delivery: Delivery, channel: Channel, zone: ZoneInfo
 ) -> Delivery | None:
-    """Count a message against today's cap. None if it is held instead."""
+    """Count a message against today's cap. None if it is held, or not needed."""
     if _hold_for_silence(tx, delivery, channel, zone):
+        return None
+    if delivery.body["reason"] == "reminder" and _was_just_digested(tx, delivery):
+        outbox.drop(tx, delivery)
         return None
     now, cap, text = tx.now(), channel.per_day, delivery.text
     if cap is not None:
@@ -61,6 +66,13 @@ def _hold_for_silence(tx: Transaction, it: Delivery, channel: Channel, zone: Zon
         outbox.hold(tx, it, "quiet_hours", until)
         return True
     return False
+
+
+def _was_just_digested(tx: Transaction, reminder: Delivery) -> bool:
+    """Quiet hours and reminders both tend to fall on the hour."""
+    digests = outbox.recent_digests(tx, reminder.channel, _JUST_NOW)
+    told = {each["id"] for body in digests for each in wording.about(body)}
+    return all(each["id"] in told for each in wording.about(reminder.body))
 
 
 def _traits(body: Mapping[str, Any]) -> set[str]:

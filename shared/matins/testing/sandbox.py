@@ -73,10 +73,14 @@ class Sandbox:
     """A workspace's jobs in an empty database. Runs in one sandbox share their keys."""
 
     def __init__(
-        self, workspace: str | os.PathLike[str] = ".", *, mcp: Mapping[str, Any] | None = None
+        self,
+        workspace: str | os.PathLike[str] = ".",
+        *,
+        mcp: Mapping[str, Any] | None = None,
+        skills: Mapping[str, Any] | None = None,
     ) -> None:
-        """`mcp` is written as in matins.yaml, for a job that uses a server's tools."""
-        self._servers = Config.model_validate({"mcp": mcp})
+        """`mcp` and `skills` are written as in matins.yaml, for a job that needs them."""
+        self._sources = Config.model_validate({"mcp": mcp, "skills": skills})
         self._base = load_settings().replace(
             workspace=Path(workspace).resolve(), console_url="http://console.invalid"
         )
@@ -86,13 +90,14 @@ class Sandbox:
         with ExitStack() as stack:
             self._model = stack.enter_context(ScriptedModel())
             # matins.yaml is left unread: a test must need no secret, and reach no real service.
-            jobs = check_workspace(self._base, instead_of_config=self._servers).sound_jobs()
+            jobs = check_workspace(self._base, instead_of_config=self._sources).sound_jobs()
             free = Price(input=0, output=0)
             scripted = Model(name="scripted", base_url=self._model.url, price=free)
             models = {name: scripted for file in jobs for name in file.job.models}
             config = Config(
                 models=models,
-                mcp=self._servers.mcp,
+                mcp=self._sources.mcp,
+                skills=self._sources.skills,
                 breaker=NEVER_OPENS,
                 notify=Routes(to=["nowhere"]),
             )

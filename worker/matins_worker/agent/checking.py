@@ -33,7 +33,8 @@ def checked(
     fresh = [step for step in steps if step.retry == ctx.run.retry]
     if findings:
         calls = [step for step in steps if step.kind in ("read", "write")]
-        facts, excerpts = _facts(ctx, prompts, calls), Excerpts(calls, _read_earlier(ctx))
+        facts = _facts(ctx, prompts, calls)
+        excerpts = Excerpts(calls, ctx.version.job.graph.what_skills_gave(ctx.names["steps"]))
         findings = [
             replace(each, evidence=excerpts.of(each), unverified=facts.unverified(each.summary))
             for each in findings[:MOST_FINDINGS]
@@ -52,9 +53,3 @@ def _facts(ctx: StepContext, prompts: Mapping[str, str], calls: Sequence[Step]) 
     # The world has vouched for the arguments of a read that worked.
     values += (call.arguments for call in calls if (call.kind, call.status) == ("read", "ok"))
     return Facts(values, len(calls))
-
-
-def _read_earlier(ctx: StepContext) -> list[Any]:
-    """What a model has written in an earlier step is no evidence."""
-    steps, outputs = ctx.version.job.graph.steps, ctx.names["steps"]
-    return [outputs[id] for id in outputs if steps[id].kind in ("skill", "external")]

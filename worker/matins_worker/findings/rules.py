@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from matins.db.execution.steps import NewStep
 from matins.definitions.job import FindingRule
 from matins.definitions.templates import braced, evaluate, holds, render
 from matins.errors import TemplateError
@@ -21,14 +20,13 @@ _MOST_ITEMS = 10_000
 def state(
     rules: Sequence[FindingRule],
     names: Mapping[str, Any],
-    calls: Sequence[NewStep],
+    excerpts: Excerpts,
     as_of: datetime,
     *,
     thorough: bool,
 ) -> Statement:
     """Raises TemplateError."""
     found = worst_first(finding for rule in rules for finding in _of_rule(rule, names))
-    excerpts = Excerpts(calls)
     found[:MOST_FINDINGS] = (replace(f, evidence=excerpts.of(f)) for f in found[:MOST_FINDINGS])
     return Statement(THE_JOB, found, as_of, thorough)
 
@@ -41,8 +39,8 @@ def _of_rule(rule: FindingRule, names: Mapping[str, Any]) -> Iterator[Stated]:
         raise TemplateError(
             f"`findings` has {len(items):,} items, over the limit of {_MOST_ITEMS:,}"
         )
-    for item in items:
-        given = {**names, "item": item}
+    for index, item in enumerate(items):
+        given = {**names, "item": item, "index": index}
         if rule.condition and not holds("findings.if", rule.condition, given):
             continue
         fields = {f: render(f"findings.{f}", getattr(rule, f), given) for f in Listed.model_fields}

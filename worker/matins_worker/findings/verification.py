@@ -15,7 +15,9 @@ from matins_worker.findings.excerpts import occurrences
 
 _TOKEN = re.compile(r"/?\w(?:[\w./:@-]|(?<=\d),(?=\d{3}(?!\d)))*%?", re.ASCII)
 _NUMBER = re.compile(r"\d{1,30}(?:\.\d{1,30})?", re.ASCII)
-_APART = re.compile(rf"(?:(?<![a-z\d])|(?<=\d[a-z])){_NUMBER.pattern}", re.ASCII)  # Not as in `r19x`.
+_APART = re.compile(
+    rf"(?:(?<![a-z\d])|(?<=\d[a-z])){_NUMBER.pattern}", re.ASCII
+)  # Not as in `r19x`.
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _GROUPED = re.compile(r"(?<!\d)\d{1,3}(?:,\d{3}){1,9}(?:\.\d{1,30})?", re.ASCII)
 # 93%, 1.5GB, 3rd, 24-hour; and several, as in 3/5, 10-12 and 03:15.
@@ -79,7 +81,9 @@ class Facts:
         step = 10.0 ** (-len(decimals) if decimals else zeros)
         scales = next((scales for pattern, scales in _UNITS if pattern.match(unit)), [])
         return any(
-            self._has_between((value - step / 2) * factor * (1 - 1e-15), (value + step * 0.999) * factor)
+            self._has_between(
+                (value - step / 2) * factor * (1 - 1e-15), (value + step * 0.999) * factor
+            )
             for factor in (1, *scales, *(1 / scale for scale in scales))
         )
 

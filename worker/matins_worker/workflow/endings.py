@@ -55,7 +55,7 @@ def success(
     if by_model:
         headline, details = str(done[-1].summary), done[-1].details
     elif notices and (notices[-1] is done[-1] or not changes):
-        headline = str(notices[-1].summary)
+        headline = "Its message was sent." if short else str(notices[-1].summary)
     elif wrote:
         headline = _what_was_done(changes or [step.name for step in wrote], skills)
     last = ended[-1]

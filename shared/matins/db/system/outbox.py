@@ -208,6 +208,16 @@ def mark_digested(tx: Transaction, channel: str, messages: list[str]) -> None:
     )
 
 
+def recent_digests(sql: Sql, channel: str, within: timedelta) -> list[dict[str, Any]]:
+    """Their bodies. Only a digest is added as `counted`."""
+    return sql.values(
+        """SELECT body FROM outbox WHERE channel = :channel AND counted_at = 'epoch'
+           AND created_at > now() - :within AND state <> 'failed'""",
+        channel=channel,
+        within=within,
+    )
+
+
 def passed_since(sql: Sql, held: Delivery) -> list[Delivery]:
     """The later messages that its channel has let through."""
     later = sa.select(*_COLUMNS).filter_by(channel=held.channel)

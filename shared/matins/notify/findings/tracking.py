@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from matins.db.database import Transaction
+from matins.db.execution import runs
 from matins.db.execution.runs import Run
 from matins.db.registry import findings
 from matins.db.registry.findings import Finding
@@ -62,7 +63,8 @@ def follow_up(tx: Transaction, version: Version | None, job: str, scope: str) ->
     for (channel, reason), found in by_channel.items():
         alike[reason, *(each.id for each in found)].append(channel)
     for (reason, *_), channels in alike.items():
-        post(tx, _reminder(reason, by_channel[channels[0], reason], now), version, to=channels)
+        message = _reminder(reason, by_channel[channels[0], reason], now)
+        post(tx, message.with_files_of(tx, runs.get(tx, str(message.run))), version, to=channels)
 
 
 def attend(tx: Transaction, version: Version | None, finding: Finding) -> None:
