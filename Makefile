@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test eval local-model test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-history bench-lanes lint format install clean
+.PHONY: demo test eval local-model test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-history bench-lanes bench-reuse lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -51,6 +51,9 @@ bench-fan-out: $(INSTALLED)
 
 bench-lanes: $(INSTALLED)
 	$(BIN)/python benchmarks/lanes.py
+
+bench-reuse: $(INSTALLED)
+	$(BIN)/python benchmarks/reuse.py
 
 bench-history: $(INSTALLED)
 	$(BIN)/python benchmarks/history.py

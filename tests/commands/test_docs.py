@@ -13,6 +13,7 @@ from matins.testing import call, finish
 from tests.support.providers.openai import OpenAI
 from tests.support.site import REPOSITORY, command
 
+RECIPES = REPOSITORY / "cli/matins_cli/recipes"
 SYNC_SKILLS = """
 from matins import skill
 
@@ -81,7 +82,9 @@ def test_the_readmes_job_tells_a_person_on_either_of_openais_apis(site, room, ap
 
 def test_the_manuals_files_pass_check(workspace):
     job, sync, config = examples("docs/jobs.md", "yaml")
-    channels, routing = examples("docs/notifications.md", "yaml")
+    (routing,), (channels, *_) = (
+        examples(f"docs/{p}.md", "yaml") for p in ("notifications", "channels")
+    )
     (workspace / "jobs/example.yaml").write_text(job.replace("CN", "DE"))
     (workspace / "jobs/sync.yaml").write_text(sync + routing)
     clocks, calendar, events = examples("docs/triggers.md", "yaml")
@@ -98,6 +101,7 @@ def test_the_manuals_files_pass_check(workspace):
     (workspace / "matins.yaml").write_text(re.sub(r"channels:\n.*\nnotify.*\n", channels, config))
     env = dict.fromkeys(re.findall(r"\$\{(\w+)", config + channels), "http://127.0.0.1/unused")
     env |= {"MATINS_CONSOLE_URL": "http://127.0.0.1", "MATINS_LINK_SECRET": "x" * 16}
+    env["PAGERDUTY_KEY"] = "0" * 32
     env["SERVICES_TOKEN"] = "a-value-for-the-manual"
 
     checked = command("matins", "check", cwd=workspace, env=env)
@@ -121,6 +125,29 @@ def test_the_manuals_other_parts_of_matins_yaml_load(page, tmp_path, monkeypatch
         monkeypatch.setenv(name, "a-value-for-the-manual")
 
     assert load_config(Settings(workspace=tmp_path)).model_fields_set >= {part.partition(":")[0]}
+
+
+def test_the_manuals_findings_and_reuse_pass_check(workspace):
+    job, ladder, quiet = examples("docs/findings.md", "yaml")
+    for number, text in enumerate([job + ladder, *examples("docs/reuse.md", "yaml")]):
+        (workspace / f"jobs/example{number}.yaml").write_text(text)
+    skills, *_ = examples("docs/everyday-skills.md", "yaml")
+    pager = f"  pager: {{type: pagerduty, secret: {'a' * 32}}}\nnotify: {{to: [team]}}\n"
+    (workspace / "matins.yaml").write_text(skills + quiet + pager)
+    env = {"SLACK_WEBHOOK_URL": "http://127.0.0.1/unused", "ORDERS_URL": "sqlite:///orders.db"}
+
+    checked = command("matins", "check", cwd=workspace, env=env)
+
+    assert "example" not in checked.stderr
+    schema = Draft202012Validator(json.loads(command("matins", "schema").stdout))
+    for file in (*workspace.glob("jobs/example*"), *RECIPES.glob("*/jobs/*")):
+        assert list(schema.iter_errors(YAML(typ="safe").load(file))) == []
+
+
+def test_the_manual_shows_each_recipe_as_it_is():
+    jobs = {path.read_text() for path in RECIPES.glob("*/jobs/*")}
+
+    assert (set(examples("docs/recipes.md", "yaml")), len(jobs)) == (jobs, 3)
 
 
 def test_every_link_in_the_manual_leads_somewhere():

@@ -12,8 +12,8 @@ from matins.definitions.job import Job
 from matins.definitions.steps import Agent
 from matins.definitions.templates import names_used
 
-_MONTH = r"((jan|feb)(r?uary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
-    r"|(sept?|oct|nov|dec)((em|o)ber)?)"
+_MONTH = r"""((jan|feb)(r?uary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?
+    |(sept?|oct|nov|dec)((em|o)ber)?)"""
 _DATE_OR_TIME = re.compile(
     rf"""(?<![\d.])(
         (19|20)\d\d[-/.年]\d\d?(?![\d]) | \d\d?[-/.]\d\d?[-/.](19|20)\d\d(?!\d)
