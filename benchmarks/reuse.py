@@ -1,4 +1,4 @@
-"""A day of a 1-minute monitor with three incidents, with `reuse` and without. `make bench-reuse`."""
+"""A 1-minute monitor's day of three incidents, with `reuse` and without: `make bench-reuse`."""
 
 import json
 import tempfile
