@@ -5,6 +5,7 @@ from collections import Counter
 
 from matins.operations.memory import read_memory
 from matins.testing import HttpError, call, finish
+from tests.support.findings import stating
 from tests.support.room import Room
 from tests.support.scripts import holder
 from tests.support.waiting import wait_for
@@ -151,3 +152,15 @@ def test_ten_thousand_rows_sync_in_ten_runs_with_a_crash_in_one(site, celery_wor
     stored = Counter(row for effect in site.world.effects for row in effect["rows"])
     assert stored == Counter(range(1, 10_001))
     assert read_memory(site.app, "job").value == {"cursor": 10_000}
+
+
+def test_a_worker_reminds_of_a_finding_and_ends_a_timed_pause(site, room, start):
+    site.model.script = stating("db")
+    site.job(notify={"remind": {"after": "1s"}})
+    site.json("pause", "job", "--for", "1s")
+    start(workers=1)
+
+    site.fire()
+
+    wait_for(lambda: room.said("reason") == [None, "reminder"], "the finding and its reminder")
+    wait_for(lambda: not site.json("jobs")[0]["paused"], "the pause to end")

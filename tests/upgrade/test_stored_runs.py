@@ -6,6 +6,7 @@ from tests.support.waiting import wait_for
 from tests.upgrade import in_flight
 from tests.upgrade.comparing import differences, everything
 from tests.upgrade.in_flight import HELD, RECONCILED
+from tests.upgrade.workspace import write_job
 
 ENDED = {
     "keyed/acted": "acted",
@@ -110,3 +111,22 @@ def assert_keys_and_retries_hold(new, runs, world):
     world.assert_done_once("keyed/acted")
     assert world.effects_of("keyed/again") == []
     world.assert_done_once("failed", also=["turn 3"])
+
+
+def test_an_upgrade_does_not_tell_a_scope_again(old, new, room, tmp_path):
+    agent = {"goal": "Look after <<keyed/{{ key[:4] }}>>.", "skills": ["*"]}
+    write_job(tmp_path, "scoped", {"agent": agent, "lock": "{{ key[:4] }}"})
+    old.json("apply")
+    worker = old.worker()
+    old.fire("scoped", "acme 1")
+    runs = old.wait_for({"acme 1": "acted"})
+    wait_for(lambda: not unsent_messages(old, runs), "the message to be sent")
+    worker.kill()
+
+    new.json("migrate")
+    new.worker()
+    new.fire("scoped", "acme 2")
+    same = new.show(new.wait_for({"acme 2": "no-op"}))["acme 2"]
+
+    assert (same["notifications"], room.said("key")) == ([], ["acme 1"])
+    assert new.json("findings") == []

@@ -11,6 +11,7 @@ from matins.definitions.templates import FIRING_NAMES, expression_using, using
 
 LOCK_NAMES = (*FIRING_NAMES, "key")
 RUN_NAMES = (*LOCK_NAMES, "window", "memory")
+END_NAMES = (*RUN_NAMES, "steps", "results", "keys", "verdict", "headline", "details", "output")
 ITEM_NAMES = ("item", "index", "total", "earlier")
 # Whether a step has an item, or may refer to another step, is for the graph to check.
 STEP_NAMES = (*RUN_NAMES, "steps", "feedback", *ITEM_NAMES)

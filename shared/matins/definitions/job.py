@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from matins.definitions.config import Money, Routes
+from matins.definitions.config import Money
 from matins.definitions.documents import (
     Faults,
     PositiveDuration,
@@ -17,25 +17,21 @@ from matins.definitions.documents import (
     one_or_more,
     short_for,
 )
-from matins.definitions.fields import LOCK_NAMES, RUN_NAMES, Data
+from matins.definitions.fields import END_NAMES, LOCK_NAMES, RUN_NAMES, Data
 from matins.definitions.graph import Graph, graph_faults, templates_in, unknown_step
 from matins.definitions.lanes import LaneName
-from matins.definitions.steps import Agent, Ladder, SkillName, StepSpec
+from matins.definitions.reporting import FindingRule, Notify
+from matins.definitions.steps import Agent, SkillName, StepSpec
 from matins.definitions.templates import (
     FIRING_NAMES,
-    braced,
     check_template,
-    expression_using,
     keys_used,
-    names_used,
     using,
 )
 from matins.definitions.timing.calendars import Calendar, DateRule
 from matins.definitions.timing.zones import check_zone
 from matins.definitions.triggers import Schedule, Trigger, Variable
 from matins.definitions.yaml_tree import Location
-from matins.errors import suggest
-from matins.findings import SEVERITIES
 
 Missed = Literal["skip", "once", "each"]
 
@@ -43,24 +39,12 @@ Missed = Literal["skip", "once", "each"]
 SOLE_STEP = "agent"
 
 _MOST_FAULTS = 100
-_END_NAMES = (*RUN_NAMES, "steps", "results", "keys", "verdict", "headline", "details", "output")
-_MESSAGE_NAMES = (
-    *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
-    *("outcome", "headline", "details", "writes", "scope", "findings"),
-)
-_RULE_NAMES = (*_END_NAMES, "item", "index")
 
 
 def _include_calendar(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str):
         return value
     return info.context.calendar(value.strip()) if info.context else {"country": value}
-
-
-def _check_severity(text: str) -> str:
-    if "{" not in text and text.lower() not in SEVERITIES:
-        raise ValueError(f"unknown severity {text!r}; {suggest(text, SEVERITIES)}")
-    return text
 
 
 def _as_list(value: Any) -> Any:
@@ -78,53 +62,9 @@ class Limits(Section):
     daily_cost: Money | None = None
 
 
-class Notify(Routes, Ladder):
-    when: Literal["change", "acted", "always", "never"] = "change"
-    resolve_after: int = Field(default=1, ge=1, le=1000)
-    fingerprint: Annotated[Text, using(_END_NAMES)] | None = None
-    template: Annotated[Text, using(_MESSAGE_NAMES)] | None = None
-
-    @model_validator(mode="after")
-    def _anyone_acknowledges(self) -> Self:
-        if any(rung.approvers for rung in self.escalate):
-            raise ValueError("`approvers` is for a question; anyone may acknowledge a finding")
-        return self
-
-
-class FindingRule(Section):
-    """States one finding, or one for each item, where its condition holds."""
-
-    for_each: Annotated[str, expression_using(_END_NAMES)] | None = None
-    condition: Annotated[str, expression_using(_RULE_NAMES)] | None = Field(None, alias="if")
-    subject: Annotated[Text, using(_RULE_NAMES)]
-    severity: Annotated[Text, using(_RULE_NAMES), AfterValidator(_check_severity)] = "warning"
-    summary: Annotated[Text, using(_RULE_NAMES)]
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_an_expression(cls, data: Any) -> Any:
-        """One that gives a whole list is a rule that takes each finding as it is."""
-        if not isinstance(data, str):
-            return data
-        return {"for_each": data, "severity": "{{ item.severity | default('warning') }}"} | {
-            name: f"{{{{ item.{name} }}}}" for name in ("subject", "summary")
-        }
-
-    @model_validator(mode="after")
-    def _has_its_item(self) -> Self:
-        if not self.for_each and (used := {"item", "index"} & names_used(self.templates)):
-            raise ValueError(f"there is no `{min(used)}` here; add `for_each`")
-        return self
-
-    @property
-    def templates(self) -> list[str]:
-        expressions = filter(None, (self.for_each, self.condition))
-        return [*map(braced, expressions), self.subject, self.severity, self.summary]
-
-
 class Memory(Section):
     initial: Data = Field(default={})
-    save: Annotated[Data, using(_END_NAMES)] = Field(default={})
+    save: Annotated[Data, using(END_NAMES)] = Field(default={})
     expires: PositiveDuration | None = None
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from matins.db.database import Sql
 from matins.db.registry import findings
-from matins.db.system import outbox
+from matins.db.system.held import passed_since
 from matins.db.system.outbox import Delivery
 from matins.notify.findings import wording
 from matins.notify.findings.life import Changes
@@ -59,7 +59,7 @@ def digest(sql: Sql, held: Sequence[Delivery]) -> Message | None:
 def _as_they_stand(sql: Sql, held: Sequence[Delivery]) -> Changes:
     """Each finding once, in its present state, unless a later message has already told of it."""
     last = {found["id"]: each.serial for each in held for found in wording.about(each.body)}
-    for later in outbox.passed_since(sql, held[0]) if last else ():
+    for later in passed_since(sql, held[0]) if last else ():
         for found in wording.about(later.body) if later.body["reason"] != "acknowledged" else ():
             if last.get(found["id"], later.serial) < later.serial:
                 del last[found["id"]]

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from matins.db.database import Transaction
 from matins.db.registry import mutes
-from matins.db.system import outbox
+from matins.db.system import held, outbox
 from matins.db.system.outbox import Delivery
 from matins.definitions.channels import Channel
 from matins.findings import SEVERITIES
@@ -32,7 +32,7 @@ def let_through(
         today = datetime.combine(now.astimezone(zone).date(), time(), zone)
         count, alike = outbox.counted_since(tx, delivery, today)
         if count >= cap and (alike or not delivery.urgency):
-            outbox.hold(tx, delivery, "cap", today + timedelta(days=1))
+            held.hold(tx, delivery, "cap", today + timedelta(days=1))
             return None
         if count + 1 == cap:  # Or the silence that follows would read as "nothing changed".
             text += f"\n\nThat makes {cap} today. The rest will come in a digest at midnight."
@@ -41,11 +41,11 @@ def let_through(
 
 def post_digest(tx: Transaction, name: str, channel: Channel, zone: ZoneInfo) -> None:
     """Of all that no longer has a reason to be held."""
-    due = outbox.held_until_now(tx, name)
+    due = held.due(tx, name)
     for job in sorted({each.job for each in due if each.job}):  # In one order, for no deadlock.
         mutes.lock(tx, job)
     if free := [each for each in due if not _hold_for_silence(tx, each, channel, zone)]:
-        outbox.mark_digested(tx, name, [each.message for each in free])
+        held.mark_digested(tx, name, [each.message for each in free])
         if message := digest(tx, free):
             outbox.add(tx, message.letter(), [name], counted=True)
 
@@ -59,18 +59,18 @@ def _hold_for_silence(tx: Transaction, it: Delivery, channel: Channel, zone: Zon
         mutes.lock(tx, it.job)
         about = [each["id"] for each in wording.about(it.body)]
         if until := mutes.until(tx, it.job, [] if has_other_news(it.body) else about):
-            outbox.hold(tx, it, "mute", until)
+            held.hold(tx, it, "mute", until)
             return True
     quiet = channel.quiet_hours
     if quiet and not _traits(it.body) & {*quiet.exempt} and (until := quiet.until(tx.now(), zone)):
-        outbox.hold(tx, it, "quiet_hours", until)
+        held.hold(tx, it, "quiet_hours", until)
         return True
     return False
 
 
 def _was_just_digested(tx: Transaction, reminder: Delivery) -> bool:
     """Quiet hours and reminders both tend to fall on the hour."""
-    digests = outbox.recent_digests(tx, reminder.channel, _JUST_NOW)
+    digests = held.recent_digests(tx, reminder.channel, _JUST_NOW)
     told = {each["id"] for body in digests for each in wording.about(body)}
     return all(each["id"] in told for each in wording.about(reminder.body))
 

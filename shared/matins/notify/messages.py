@@ -10,8 +10,8 @@ from matins.db.execution import files
 from matins.db.execution.runs import Run
 from matins.db.registry.jobs import Version
 from matins.db.system import outbox
-from matins.definitions.job import Notify
 from matins.definitions.rendering import environment
+from matins.definitions.reporting import Notify
 from matins.definitions.templates import render
 from matins.errors import TemplateError
 from matins.notify.findings import wording

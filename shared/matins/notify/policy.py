@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from matins.db.registry.job_status import JobStatus
-from matins.definitions.job import Notify
+from matins.definitions.reporting import Notify
 from matins.notify.findings.life import Changes
 from matins.outcome import PARTIAL, Outcome
 

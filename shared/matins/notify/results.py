@@ -10,7 +10,7 @@ from matins.db.registry import job_status, switches
 from matins.db.registry.job_status import JobStatus
 from matins.db.registry.jobs import Version
 from matins.db.system import audit, outbox
-from matins.definitions.job import Notify
+from matins.definitions.reporting import Notify
 from matins.notify.findings import tracking, wording
 from matins.notify.findings.life import Changes
 from matins.notify.messages import Message, channels_for, letter_for, post

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from matins.definitions.job import FindingRule
+from matins.definitions.reporting import FindingRule
 from matins.definitions.templates import braced, evaluate, holds, render
 from matins.errors import TemplateError
 from matins.findings import MOST_FINDINGS, THE_JOB, Stated, Statement, worst_first
