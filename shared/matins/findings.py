@@ -50,6 +50,7 @@ class Statement:
     findings: list[Stated]
     as_of: datetime  # When the step began to look.
     thorough: bool  # Only then is a finding that it leaves out gone.
+    reused: bool = False  # It only repeats an earlier run, and so resolves nothing.
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"as_of": self.as_of.isoformat()}
@@ -57,7 +58,8 @@ class Statement:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         findings = [Stated(**each) for each in data["findings"]]
-        return cls(data["step"], findings, datetime.fromisoformat(data["as_of"]), data["thorough"])
+        as_of = datetime.fromisoformat(data["as_of"])
+        return cls(data["step"], findings, as_of, data["thorough"], data["reused"])
 
 
 def worst_first(findings: Iterable[Stated]) -> list[Stated]:

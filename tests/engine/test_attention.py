@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from matins.definitions.quiet_hours import QuietHours
+from matins.maintenance.housekeeping import prune
 from matins.testing import HttpError, call, finish
 from tests.support.clock import MONDAY
 from tests.support.findings import changes, found, id_of, states, stating, told
@@ -271,3 +272,74 @@ def test_a_mistake_is_named(site, command, error):
     site.job()
 
     assert error in site.command("matins", *command.split(), check=False).stderr
+
+
+def test_an_escalation_that_falls_due_in_a_mute_pages_at_its_end(site, room, pager, clock):
+    site.job(notify={"escalate": [{"after": "30m", "to": "pager"}]})
+    told(site, room, DB)
+    site.json("mute", "job", "--for", "1h")
+
+    clock.advance("40m")
+    assert pager.incidents == {}
+    clock.advance("30m")
+
+    assert list(pager.incidents) == [id_of(site, "db")]
+
+
+def test_a_failure_that_has_recovered_in_a_mute_pages_nobody(site, room, pager, clock):
+    site.job(notify={"to": ["pager"]})
+    site.json("mute", "job", "--for", "1h")
+    told(site, room, [HttpError(400)], CLEAR)
+
+    clock.advance("2h")
+
+    assert "trigger" not in pager.said("event_action")
+
+
+@pytest.mark.parametrize(
+    ("notify", "scripts"),
+    [
+        ({"escalate": [{"after": 0, "to": "pager"}]}, [stating("db", verdict="blocked")]),
+        ({"to": ["ops"], "problems_to": ["pager"]}, [[HttpError(400)], DB]),
+        ({"to": ["pager"], "when": "acted", "remind": "1h"}, [DB]),
+    ],
+)
+def test_however_an_incident_was_opened_it_is_closed(site, room, pager, clock, notify, scripts):
+    site.job(notify=notify)
+    told(site, room, *scripts)
+    clock.advance("61m")
+    assert list(pager.incidents) == [id_of(site, "db")]
+
+    told(site, room, CLEAR)
+
+    assert pager.incidents == {}
+
+
+def test_so_is_that_of_a_removed_job_and_one_that_a_held_message_ends(site, room, pager):
+    site.job(notify={"to": ["pager"]})
+    told(site, room, stating("db", "disk"))
+    site.json("mute", "job", "--for", "1h")
+
+    told(site, room, stating("api", "disk"))
+    assert list(pager.incidents) == [id_of(site, "disk")]
+
+    (site.root / "jobs/job.yaml").unlink()
+    site.job("other")
+    prune(site.app)
+    site.deliver()
+    assert pager.incidents == {}
+
+
+def test_a_held_report_keeps_its_words_and_loses_its_stale_findings(site, room, clock, night):
+    site.job(agent={"skills": ["notify"]})
+    report = call("notify", headline="Report.", details="All of the details.")
+    told(site, room, [report, DB[1]], [CLEAR[1]])
+
+    clock.set(MORNING)
+
+    (text,) = room.said("text")
+    assert ("All of the details." in text, "New:" in text, "Resolved:" in text) == (
+        True,
+        False,
+        True,
+    )

@@ -127,7 +127,8 @@ def test_a_host_that_is_not_allowed_gets_no_request(site, pages):
 
     assert other.requests == []
     assert direct == f"{other.place} is not allowed. skills.web.hosts has: {pages.place}."
-    assert redirected == feed == f"Its redirect was not followed. {direct}"
+    why = f"its redirect was not followed. {direct}"
+    assert (redirected["ok"], f"{redirected['error']}.", feed.endswith(why)) == (False, why, True)
     assert "no user name" in disguised
 
 
@@ -201,7 +202,7 @@ def test_only_the_entries_that_are_returned_count_as_handled(pages):
     url, handled = pages.add("/rss", RSS), set()
     _, fetch_feed = web.skills([pages.place], 10)
 
-    def unhandled(digests, seconds):
+    def unhandled(digests, seconds, limit):
         new = set(digests) - handled
         handled.update(new)
         return list(new)

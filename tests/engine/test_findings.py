@@ -1,11 +1,9 @@
 """A finding's life, from run to run, and what is said of it."""
 
-from datetime import timedelta
-
 import pytest
 
-from matins.db.system import history
 from matins.findings import MOST_FINDINGS
+from matins.maintenance.housekeeping import prune
 from matins.operations import repair
 from matins.testing import HttpError, call, finish
 from tests.support.findings import changes, found, id_of, states, stating, told
@@ -276,11 +274,11 @@ def test_an_expression_gives_a_whole_list_and_a_bad_one_fails_the_run(site, room
     assert told(site, room, [], input={"found": [found("a", "INFO"), found("b")]}) == ["+b +a"]
     for given, why in (
         ("oops", "needs a list, and got 'oops'"),
-        ([found("a", "high")], "`findings.severity` is 'high'"),
+        ([found("a", "high"), found("c")], "`findings.severity` is 'high'"),
         ([{"subject": "a"}], "cannot render `findings.summary`"),
     ):
         assert why in site.run([], input={"found": given}).headline
-    assert states(site) == {"a": "open", "b": "open"}
+    assert states(site) == {"a": "open", "b": "open", "c": "open"}
 
 
 def test_a_partial_run_resolves_none_of_the_jobs_own(site):
@@ -400,6 +398,7 @@ def test_one_that_no_run_has_seen_for_the_retention_time_is_dropped(site, clock)
     clock.advance("2d")
     site.run([call("look"), finish("blocked", findings=[found("seen")])])
 
-    history.prune_batch(site.db, timedelta(days=1), 100)
+    site.config(retention="1d")
+    prune(site.app)
 
     assert states(site) == {"seen": "open"}

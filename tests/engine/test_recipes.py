@@ -36,7 +36,8 @@ class Sites(LoopbackServer):
         if name in self.down:
             return 503, {}
         items = "".join(
-            f"<item><title>{title}</title><link>https://news.example/{title}</link></item>"
+            f"<item><title>{title}</title><link>https://news.example/{title}</link>"
+            f"<guid>urn:news:{title}</guid></item>"
             for title in self.entries.get(name, ())
         )
         return 200, iter([f'<rss version="2.0"><channel>{items}</channel></rss>'.encode()])

@@ -23,6 +23,11 @@ def status(of: str = "all"):
     return {"down": down, "probe": [{"checked_at": time.time()}]}
 
 @skill.read
+def is_down(name: str):
+    "Say whether one service is down."
+    return name in json.loads(Path("down.json").read_text())
+
+@skill.read
 def inbox(ctx: Context):
     "List the new mail."
     return ctx.only_new(json.loads(Path("down.json").read_text()))
@@ -218,6 +223,23 @@ def test_a_step_of_a_workflow_is_reused_and_the_others_go_on(site):
     first, second = site.run(watcher), site.run(watcher)
 
     assert (second.reused, second.tokens, len(site.world.effects)) == (first.id, 0, 2)
+
+
+def test_an_item_that_recovers_is_resolved_while_another_is_reused(site):
+    agent = {"goal": "<{{ item }}>", "skills": ["is_down"], "reuse": "6h"}
+    site.job(steps=[{"id": "a", "for_each": "['x', 'y']", "agent": agent}])
+
+    def script(request):
+        item = request.prompt.partition("<")[2][0]
+        if not request.turn:
+            return call("is_down", name=item)
+        return finish("no-op", findings=[found(item)] * request.results()[0])
+
+    for names in (["x", "y"], ["y"]):
+        down(site, names)
+        site.run(script)
+
+    assert (states(site), len(site.model.requests)) == ({"x": "resolved", "y": "open"}, 6)
 
 
 def test_a_replay_asks_the_model_even_of_a_reused_run(site):

@@ -29,6 +29,14 @@ def test_the_message_shows_the_piece_of_a_result_that_has_the_subject(site, room
     assert len(site.model.requests) == 2
 
 
+def test_a_job_can_keep_evidence_out(site, room):
+    site.job(notify={"evidence": False})
+
+    told(site, room, [LOOK, RIGHT])
+
+    assert "bad rows" not in str([room.messages, site.json("findings")])
+
+
 def test_the_model_is_told_once_and_may_correct_it(site):
     site.job()
 
@@ -44,11 +52,20 @@ def test_the_model_is_told_once_and_may_correct_it(site):
         ([WRONG], 20),
         ([], 2),
         ([finish("no-op")], 20),
+        ([finish("no-op", findings=[])], 20),
         ([HttpError(400)], 20),
         (["Prose."] * 3, 20),
         ([LOOK], 3),
     ],
-    ids=["insists", "has no turn left", "leaves them out", "fails", "rambles", "runs out of turns"],
+    ids=[
+        "insists",
+        "has no turn left",
+        "leaves them out",
+        "drops it",
+        "fails",
+        "rambles",
+        "runs out of turns",
+    ],
 )
 def test_it_is_marked_and_never_held_back(site, room, then, turns):
     site.job(limits={"turns": turns})

@@ -18,6 +18,7 @@ def pager():
 def finding(id, state="open", **more):
     about = {"job": "nightly", "scope": "acme", "subject": "orders.email", "severity": "critical"}
     evidence = {"summary": "714 lack one.", "evidence": '{"missing": 715}', "unverified": ["714"]}
+    about["handled_by"] = "ann" if state == "acknowledged" else None
     return {"id": id, "state": state, **about, **evidence, **more}
 
 
@@ -35,10 +36,12 @@ def test_an_incident_follows_its_finding(pager):
 
     acknowledged = {"open": [finding("a", "acknowledged")]}
     events(pager, event="finding", reason="acknowledged", findings=acknowledged)
-    events(pager, findings={"resolved": [finding("b", "resolved")]})
+    events(
+        pager, event="finding", reason="closed", findings={"resolved": [finding("b", "resolved")]}
+    )
     assert pager.incidents == {"a": "acknowledged"}
 
-    still = {"open": [finding("c"), finding("d", "muted")]}
+    still = {"open": [finding("c"), finding("d", "acknowledged")]}
     assert events(pager, event="finding", reason="escalated", findings=still) == [("trigger", "c")]
 
 

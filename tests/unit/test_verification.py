@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from matins.db.execution.steps import NewStep
 from matins.findings import Stated
-from matins_worker.findings.excerpts import Excerpts
+from matins_worker.findings.excerpts import Excerpts, start_of
 from matins_worker.findings.verification import Facts
 
 RESULT = {
@@ -80,3 +80,16 @@ def test_the_excerpt_of_a_long_line_is_short_and_has_the_subject():
     shown = excerpt("needle", "hay " * 500 + "needle " + "hay " * 500)
 
     assert ("needle" in shown, len(shown) <= 202, shown[0], shown[-1]) == (True, True, "…", "…")
+
+
+def test_a_field_that_is_named_like_a_secret_is_masked():
+    for shown in (
+        excerpt("db", {"name": "db", "password": "hunter2"}),
+        excerpt("db", {"api_key": "hunter2"}, arguments={"of": "db", "token": "hunter2"}),
+    ):
+        assert ("db" in shown, "hunter2" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("item", [7, [], {}, "", {"a": [1]}])
+def test_only_the_start_of_a_large_result_is_looked_at(item):
+    assert 100 < len(start_of({"rows": [item] * 100_000}, 2000)["rows"]) <= 1000

@@ -87,7 +87,11 @@ def with_summary(
         whole = not (outcome.fell_short or runtime.journal.has_reused or reads_left_failed(own))
         since = min((step.started_at for step in calls), default=runtime.claim.now())
         excerpts = Excerpts(calls, job.graph.what_skills_gave(names["steps"]))
-        statements.append(rules.state(job.findings, names, excerpts, since, thorough=whole))
+        statements.append(
+            rules.state(
+                job.findings, names, excerpts, since, thorough=whole, besides=outcome.statements
+            )
+        )
     only_messages = bool(job.steps) and all(step.is_message for step in wrote)
     reported = not outcome.fell_short and _has_reported(wrote, job, skipped, outcome)
     fingerprint: str | None = _hash([found, outcome.fell_short] if outcome.fell_short else found)

@@ -28,6 +28,7 @@ def _check_severity(text: str) -> str:
 class Notify(Routes, Ladder):
     when: Literal["change", "acted", "always", "never"] = "change"
     resolve_after: int = Field(default=1, ge=1, le=1000)
+    evidence: bool = True
     fingerprint: Annotated[Text, using(END_NAMES)] | None = None
     template: Annotated[Text, using(_MESSAGE_NAMES)] | None = None
 

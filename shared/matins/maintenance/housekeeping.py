@@ -6,10 +6,12 @@ import httpx2
 import structlog
 
 from matins.app_context import AppContext
-from matins.db.registry import job_status
+from matins.db.execution import runs
+from matins.db.registry import findings, job_status
 from matins.db.system import history
 from matins.errors import describe
 from matins.maintenance.batches import BATCH, isolated
+from matins.notify.findings import tracking
 from matins.notify.messages import Message, post
 from matins.notify.results import pause_and_say_so
 from matins.tls import tls_context
@@ -49,6 +51,10 @@ def review_jobs(app: AppContext) -> None:
 def prune(app: AppContext) -> None:
     """In short batches, so that no lock is held for long. What is left waits for the next turn."""
     retention, stop_at = app.config().retention, time.monotonic() + _PRUNE_SECONDS
+    for finding in findings.abandoned(app.db, retention, BATCH):
+        with isolated(job=finding.job), app.db.transaction() as tx:
+            number = runs.get(tx, finding.run_id).version
+            tracking.drop(tx, app.versions.readable(tx, finding.job, number), finding)
     while history.prune_batch(app.db, retention, BATCH) and time.monotonic() < stop_at:
         pass
 

@@ -91,7 +91,7 @@ class OutboxDispatcher:
         try:
             if channel:
                 with db.transaction() as tx:
-                    post_digest(tx, name, channel, self._app.config().zone)
+                    post_digest(tx, self._app, name, channel)
             while not self._stopping.is_set():
                 with db.transaction() as tx:
                     if (delivery := outbox.next_due(tx, name)) is None:

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from matins.db.database import Sql
 from matins.db.registry import findings
+from matins.db.registry.jobs import Versions
 from matins.db.system.held import passed_since
 from matins.db.system.outbox import Delivery
 from matins.notify.findings import wording
 from matins.notify.findings.life import Changes
-from matins.notify.messages import MOST_FILES, Message
+from matins.notify.messages import MOST_FILES, Message, letter_for
 
 _WHY = {"cap": "by the daily cap", "mute": "while muted", "quiet_hours": "during quiet hours"}
 _MOST_WHOLE = 3
@@ -22,33 +24,35 @@ _IN_BRIEF = ("event", "job", "scope", "run", "verdict", "reason", "recovered", "
 
 def has_other_news(body: Mapping[str, Any]) -> bool:
     """Whether a message says more than what has become of some findings."""
-    routine = body["event"] == "verdict" and not (body["reason"] or body["recovered"])
-    only_findings = body["event"] == "finding" or (routine and body["verdict"] == "no-op")
-    return not (only_findings and wording.about(body))
+    return not (body["event"] == "finding" or body.get("findings_only"))
 
 
-def digest(sql: Sql, held: Sequence[Delivery]) -> Message | None:
+def digest(sql: Sql, versions: Versions, held: Sequence[Delivery]) -> Message | None:
     """None if later messages, or people, have left nothing to say."""
-    changes = _as_they_stand(sql, held)
+    passed = passed_since(sql, held[0])
+    changes = _as_they_stand(sql, held, passed)
     others = [each for each in held if has_other_news(each.body)]
+    # Without the recovery that has overtaken it, a failure would read as still standing.
+    troubled = {each.job for each in others if each.urgency}
+    others += (each for each in passed if each.body["recovered"] and each.job in troubled)
+    others.sort(key=lambda each: each.serial)
     if not (others or changes.news or changes.open):
         return None
     lists, bodies = changes.as_json(), [each.body for each in others]
-    if len(others) == 1 and not (changes.news or changes.open):
+    if len(others) == 1:
         what = bodies[0]["headline"]
     elif others:
         what = f"{len(held)} in all, {sum(b['verdict'] == 'blocked' for b in bodies)} blocked."
     else:
         what = wording.headline(lists)
     why = " and ".join(dict.fromkeys(_WHY[each.held_by or "cap"] for each in held))
-    # A few are worth their own words. But what one said of a finding may no longer be true.
-    whole = len(others) <= _MOST_WHOLE and not any(map(wording.about, bodies))
+    whole = (_without_findings(sql, versions, each) for each in others)
     files = {(e.job, file["name"]): file for e in held for file in e.body.get("files", ())}
     jobs = {each.job for each in held}
     return Message(
         event="digest",
         headline=f"Held back {why}: {what}",
-        details="\n\n---\n\n".join(e.text for e in others) if whole else _in_brief(bodies),
+        details="\n\n---\n\n".join(whole) if len(others) <= _MOST_WHOLE else _in_brief(bodies),
         job=jobs.pop() if len(jobs) == 1 and not others else None,
         findings=lists,
         files=tuple(files.values())[-MOST_FILES:],
@@ -56,11 +60,19 @@ def digest(sql: Sql, held: Sequence[Delivery]) -> Message | None:
     )
 
 
-def _as_they_stand(sql: Sql, held: Sequence[Delivery]) -> Changes:
+def _without_findings(sql: Sql, versions: Versions, held: Delivery) -> str:
+    """What it said of them may no longer be true."""
+    if not (held.job and any(held.body.get("findings", {}).values())):
+        return held.text
+    message = replace(Message(**held.body), findings=wording.NO_FINDINGS)
+    return letter_for(message, versions.readable(sql, held.job)).text
+
+
+def _as_they_stand(sql: Sql, held: Sequence[Delivery], passed: Sequence[Delivery]) -> Changes:
     """Each finding once, in its present state, unless a later message has already told of it."""
     last = {found["id"]: each.serial for each in held for found in wording.about(each.body)}
-    for later in passed_since(sql, held[0]) if last else ():
-        for found in wording.about(later.body) if later.body["reason"] != "acknowledged" else ():
+    for later in (each for each in passed if each.body["reason"] not in wording.FOR_PAGERS):
+        for found in wording.about(later.body):
             if last.get(found["id"], later.serial) < later.serial:
                 del last[found["id"]]
 

@@ -5,6 +5,7 @@ from datetime import datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from matins.app_context import AppContext
 from matins.db.database import Transaction
 from matins.db.registry import mutes
 from matins.db.system import held, outbox
@@ -31,7 +32,7 @@ def let_through(
     if cap is not None:
         today = datetime.combine(now.astimezone(zone).date(), time(), zone)
         count, alike = outbox.counted_since(tx, delivery, today)
-        if count >= cap and (alike or not delivery.urgency):
+        if count >= cap and (alike or not delivery.urgency) and _disturbs(delivery, channel):
             held.hold(tx, delivery, "cap", today + timedelta(days=1))
             return None
         if count + 1 == cap:  # Or the silence that follows would read as "nothing changed".
@@ -39,21 +40,19 @@ def let_through(
     return outbox.update(tx, delivery, counted_at=now, text=text)
 
 
-def post_digest(tx: Transaction, name: str, channel: Channel, zone: ZoneInfo) -> None:
+def post_digest(tx: Transaction, app: AppContext, name: str, channel: Channel) -> None:
     """Of all that no longer has a reason to be held."""
-    due = held.due(tx, name)
+    due, zone = held.due(tx, name), app.config().zone
     for job in sorted({each.job for each in due if each.job}):  # In one order, for no deadlock.
         mutes.lock(tx, job)
     if free := [each for each in due if not _hold_for_silence(tx, each, channel, zone)]:
         held.mark_digested(tx, name, [each.message for each in free])
-        if message := digest(tx, free):
+        if message := digest(tx, app.versions, free):
             outbox.add(tx, message.letter(), [name], counted=True)
 
 
 def _hold_for_silence(tx: Transaction, it: Delivery, channel: Channel, zone: ZoneInfo) -> bool:
-    if it.body["event"] in ("approval", "unknown_write"):
-        return False
-    if not KINDS[channel.type].disturbs(it.body):
+    if it.body["event"] in ("approval", "unknown_write") or not _disturbs(it, channel):
         return False
     if it.job:
         mutes.lock(tx, it.job)
@@ -66,6 +65,10 @@ def _hold_for_silence(tx: Transaction, it: Delivery, channel: Channel, zone: Zon
         held.hold(tx, it, "quiet_hours", until)
         return True
     return False
+
+
+def _disturbs(delivery: Delivery, channel: Channel) -> bool:
+    return KINDS[channel.type].disturbs(delivery.body)
 
 
 def _was_just_digested(tx: Transaction, reminder: Delivery) -> bool:

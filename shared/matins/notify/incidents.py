@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from matins.notify.findings.wording import about
 from matins.notify.parcel import Body
 from matins.outcome import PARTIAL
 
 Verb = Literal["trigger", "acknowledge", "resolve"]
+_VERBS: dict[str, Verb] = {"acknowledged": "acknowledge", "closed": "resolve"}
 
 
 @dataclass(frozen=True)
@@ -29,22 +31,14 @@ def changes(message_id: str, body: Body) -> list[Change]:
 
 
 def _of_findings(body: Body) -> Iterator[Change]:
-    findings = body.get("findings") or {}
-
     def change(action: Verb, finding: Body) -> Change:
         return Change(action, finding["id"], body, finding, finding["severity"])
 
-    for finding in (*findings.get("new", ()), *findings.get("worse", ())):
-        if finding["state"] != "acknowledged":  # As it may be by the time of a digest.
-            yield change("trigger", finding)
-    # In any other message, the open ones are only context.
-    for finding in findings.get("open", ()) if body["event"] in ("finding", "digest") else ():
-        if body["reason"] == "acknowledged":
-            yield change("acknowledge", finding)
-        elif finding["state"] == "open":
-            yield change("trigger", finding)
-    for finding in findings.get("resolved", ()):
-        yield change("resolve", finding)
+    if verb := _VERBS.get(body["reason"]):
+        yield from (change(verb, finding) for finding in about(body))
+    else:  # A mute is no reason to leave one out: the message is held until that ends.
+        unattended = (f for f in about(body) if f["state"] != "resolved" and not f["handled_by"])
+        yield from (change("trigger", finding) for finding in unattended)
 
 
 def _of_message(message_id: str, body: Body) -> Iterator[Change]:

@@ -65,6 +65,7 @@ class Message:
     writes: tuple[str, ...] = ()  # From the journal, whatever the headline says.
     scope: str | None = None
     findings: Lists = field(default_factory=lambda: NO_FINDINGS)
+    findings_only: bool = False  # It has no other news.
     files: tuple[dict[str, Any], ...] = ()
     held: tuple[dict[str, Any], ...] = ()  # The messages that a digest stands for.
 

@@ -17,6 +17,7 @@ class Decision:
     news: bool = False
     problem: bool = False
     recovered: bool = False
+    findings_only: bool = False  # But for them, there would be no message.
 
 
 def decide(
@@ -58,4 +59,5 @@ def decide(
         # Whoever heard of the trouble hears of its end.
         problem=recovered,
         recovered=recovered,
+        findings_only=not recovered and (outcome.reported or not worth_telling),
     )

@@ -42,7 +42,7 @@ def announce_result(tx: Transaction, version: Version | None, run: Run, outcome:
         whole = replace(message, writes=writes_in_brief(tx, run)).with_files_of(tx, run)
         post(tx, whole, version, news=decision.news, problem=decision.problem)
     if version:
-        tracking.tell_escalations(tx, version, changes, message, besides=told)
+        tracking.tell_escalations(tx, version, changes, run, besides=told)
     failures = decision.status.permanent_failures
     if failures >= _FAILURES_TO_PAUSE and version and version.job.schedules(run.job):
         why = f"its last {failures} runs failed for a cause that will not pass by itself."
@@ -100,4 +100,5 @@ def _result(run: Run, outcome: Outcome, decision: Decision, changes: Changes) ->
         reason=outcome.reason,
         recovered=decision.recovered,
         findings=lists,
+        findings_only=decision.findings_only,
     ).about(run)

@@ -20,6 +20,11 @@ def with_all_statements(sql: Sql, job: Job, run: Run, outcome: Outcome) -> Outco
         statements += _of_agent_steps(sql, job, run, outcome)
     if not outcome.succeeded:
         statements = [replace(each, thorough=False) for each in statements]
+    if not job.notify.evidence:
+        statements = [
+            replace(each, findings=[replace(found, evidence=None) for found in each.findings])
+            for each in statements
+        ]
     outcome = replace(outcome, statements=within_limit(statements))
     if statements and outcome.stock_headline and outcome.verdict == "no-op":
         return replace(outcome, headline=_headline(outcome.statements))
@@ -40,6 +45,8 @@ def _of_agent_steps(sql: Sql, job: Job, run: Run, outcome: Outcome) -> Iterator[
                 worst_first(finding for each in stated for finding in each.findings),
                 min((each.as_of for each in stated), default=stage.started_at),
                 thorough=bool(all_spoke and not short and all(each.thorough for each in stated)),
+                # Each item restates its own findings, and they are seldom all asked at once.
+                reused=bool(stated) and all(each.reused for each in stated),
             )
 
 

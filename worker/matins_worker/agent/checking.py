@@ -8,7 +8,7 @@ from matins.db.execution.steps import Step
 from matins.definitions.templates import names_used
 from matins.findings import MOST_FINDINGS, Stated, Statement
 from matins_worker.agent.evidence import reads_left_failed
-from matins_worker.findings.excerpts import Excerpts, is_recollection
+from matins_worker.findings.excerpts import Excerpts, is_recollection, start_of
 from matins_worker.findings.verification import Facts
 from matins_worker.workflow.context import StepContext
 
@@ -18,7 +18,6 @@ _GIVEN = (
     "item",
     "earlier",
     "feedback",
-    "steps",
     "key",
     "window",
     "business_date",
@@ -45,11 +44,15 @@ def checked(
 
 def _facts(ctx: StepContext, prompts: Mapping[str, str], calls: Sequence[Step]) -> Facts:
     assert ctx.step.agent
-    values: list[Any] = [*ctx.skills, *(ctx.names.get(name) for name in _GIVEN)]
-    for name, template in ctx.step.agent.prompts.items():
-        values.append(template if "memory" in names_used(template) else prompts[name])
+    values: list[Any] = [ctx.names.get(name) for name in _GIVEN]
+    values += ctx.names["steps"].values()
     calls = [call for call in calls if not is_recollection(call)]
-    values += [[call.result for call in calls], *(call.error for call in calls)]
+    values += (part for call in calls for part in (call.result, call.error))
     # The world has vouched for the arguments of a read that worked.
     values += (call.arguments for call in calls if (call.kind, call.status) == ("read", "ok"))
-    return Facts(values, len(calls))
+    # The model was shown no more, and that keeps this cheap however large a result is.
+    values = [start_of(value, ctx.settings.max_shown_chars) for value in values]
+    for name, template in ctx.step.agent.prompts.items():
+        written = template if "memory" in names_used(template) else prompts[name]
+        values.append(start_of(written, ctx.settings.max_input_bytes))
+    return Facts([*values, *ctx.skills, *ctx.names["steps"]], len(calls))

@@ -12,7 +12,7 @@ from matins.db.workflow.questions import NewQuestion
 from matins.definitions.catalogue import Catalogue
 from matins.definitions.steps import Agent, Gate
 from matins.errors import suggest
-from matins.findings import listed_in
+from matins.findings import listed_in, worst_first
 from matins.outcome import Outcome
 from matins.payloads import check_payload, parse_json
 from matins_worker.agent import prompt
@@ -213,14 +213,17 @@ class AgentLoop:
         return None
 
     def _with_findings(self, outcome: Outcome, arguments: dict[str, Any] | None) -> Outcome:
-        """Those of this `finish`, or else of the one that was sent back."""
-        if outcome.reason in _UNTRUSTED:
+        """Those of this `finish`, and any of the one that was sent back that it leaves out."""
+        now, before = (
+            findings_in(given) if given else None for given in (arguments, self._doubted)
+        )
+        if outcome.reason in _UNTRUSTED or (now is None and before is None):
             return outcome
-        for given in filter(None, (arguments, self._doubted)):
-            if (findings := findings_in(given)) is not None:
-                statement = checked(self._ctx, self._prompts, findings, self._evidence)
-                return replace(outcome, statements=[statement])
-        return outcome
+        findings = {each.name: each for each in (*(before or ()), *(now or ()))}
+        statement = checked(
+            self._ctx, self._prompts, worst_first(findings.values()), self._evidence
+        )
+        return replace(outcome, statements=[statement])
 
     def _judge(self, arguments: dict[str, Any]) -> Outcome | str:
         schema, settings = self._agent.output_schema, self._ctx.settings

@@ -28,7 +28,7 @@ _PART_LABELS = {"goal": "Your job", "context": "Context", "output": "How to repo
 NUDGE = "Plain text reaches nobody. Call a tool, or end the run by calling finish."
 
 UNVERIFIED = "These are in your findings, but in no result or input of this run:"
-_CORRECT_THEM = "Call finish again, with every finding. Correct each value, or leave it out."
+_CORRECT_THEM = "Call finish again with the same subjects, and correct their summaries."
 
 # Without this, a small model guesses at a whole job's calls in its first turn.
 _START = "Start by calling a tool."

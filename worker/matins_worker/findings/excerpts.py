@@ -5,15 +5,19 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, islice, takewhile
 from typing import Any
 
 from matins.db.execution.steps import NewStep
 from matins.findings import Stated
+from matins.redaction import MASK, is_secret_name
 from matins_worker.skills.builtins import BUILTINS
 
 _CHARS = 200
 _MOST_TRIED = 200
+# This runs in the worker itself, so it searches only so much.
+_MOST_CHARS = 1_000_000
+_MOST_NEAR_MISSES = 5000
 
 
 class Excerpts:
@@ -36,13 +40,9 @@ class Excerpts:
     def _index(self) -> tuple[list[str], str, list[int]]:
         """One text, since a run can have hundreds of findings and megabytes of results."""
         results = [*(read.result for read in self._reads), *self._outputs]
-        pieces = [piece for result in results for piece in _pieces(result)]
-        # The result of `status(service="db")` need not say what it is of.
-        pieces += (
-            f"{_json(read.arguments)} → {read.error or _json(read.result)}"[: 2 * _CHARS]
-            for read in self._reads
-            if read.arguments
-        )
+        room = _MOST_CHARS // max(len(results), 1)
+        pieces = [piece for result in results for piece in _pieces(_masked(start_of(result, room)))]
+        pieces += map(_as_called, islice((r for r in self._reads if r.arguments), _MOST_TRIED))
         lowered = [piece.lower() for piece in pieces]
         return pieces, "\n".join(lowered), [0, *accumulate(len(each) + 1 for each in lowered)]
 
@@ -55,10 +55,45 @@ def is_recollection(call: NewStep) -> bool:
 def occurrences(word: str, text: str) -> Iterator[int]:
     """Not as part of a longer word: `db-1` does not occur in `db-12`."""
     at = -1
-    while (at := text.find(word, at + 1)) >= 0:
+    for _ in range(_MOST_NEAR_MISSES):
+        if (at := text.find(word, at + 1)) < 0:
+            return
         end = at + len(word)
         if not (_joins(text[at - 1 : at] + word[:1]) or _joins(word[-1:] + text[end : end + 1])):
             yield at
+
+
+def start_of(value: Any, most_chars: int) -> Any:
+    """As much of some data as about this many characters of its JSON hold."""
+    room = most_chars
+
+    def cut(part: Any) -> Any:
+        nonlocal room
+        if isinstance(part, dict):
+            pairs = takewhile(lambda _: room > 0, part.items())
+            room -= 2
+            return {cut(key): cut(item) for key, item in pairs}
+        if isinstance(part, list):
+            room -= 2
+            return [cut(item) for item in takewhile(lambda _: room > 0, part)]
+        kept = part[: max(room, _CHARS)] if isinstance(part, str) else part
+        room -= len(str(kept)) + 2
+        return kept
+
+    return cut(value)
+
+
+def _as_called(read: NewStep) -> str:
+    """The result of `status(service="db")` need not say what it is of."""
+    given, result = (_json(_masked(start_of(p, _CHARS))) for p in (read.arguments, read.result))
+    return f"{given} → {read.error or result}"[: 2 * _CHARS]
+
+
+def _masked(value: Any) -> Any:
+    """As in a message's list of writes, a field that is named like a secret is taken for one."""
+    if isinstance(value, dict):
+        return {key: MASK if is_secret_name(key) else _masked(item) for key, item in value.items()}
+    return [*map(_masked, value)] if isinstance(value, list) else value
 
 
 def _joins(pair: str) -> bool:

@@ -138,7 +138,7 @@ class Reuser:
         journal.has_reused = True
         as_of = min(step.started_at for step in journal.evidence(self.ctx.scope) if is_repeat(step))
         stated = map(Statement.from_json, record["statements"])
-        statements = [replace(each, as_of=as_of, thorough=False) for each in stated]
+        statements = [replace(each, as_of=as_of, reused=True) for each in stated]
         return Outcome(state="done", verdict="no-op", **record["ending"], statements=statements)
 
     def _note_asking(self, sql: Sql, why: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -83,6 +83,16 @@ def save(tx: Transaction, changed: Sequence[Finding]) -> None:
         tx.execute(new.on_conflict_do_update(index_elements=[_c.id], set_=again))
 
 
+def delete(tx: Transaction, id: str) -> None:
+    tx.execute(sa.delete(findings).where(_c.id == id))
+
+
+def abandoned(sql: Sql, age: timedelta, limit: int) -> list[Finding]:
+    """The unresolved ones that no run has seen for so long, or whose job was removed."""
+    unseen = _c.last_seen < NOW - sa.literal(age, sa.Interval)
+    return sql.rows(Finding, _FINDINGS.where(_UNRESOLVED, unseen | ~_IS_APPLIED).limit(limit))
+
+
 def get(sql: Sql, ids: Iterable[str]) -> list[Finding]:
     return sql.rows(Finding, _FINDINGS.where(_c.id.in_(list(ids))))
 
@@ -100,7 +110,7 @@ def starting_with(sql: Sql, prefix: str) -> list[Finding]:
 
 
 def listed(sql: Sql, job: str | None, *, resolved_too: bool, limit: int) -> list[Finding]:
-    """The most severe first. Those of a job that was removed count as resolved."""
+    """The most severe first. Those of a job that was removed are about to be dropped."""
     query = _FINDINGS if resolved_too else _FINDINGS.where(_UNRESOLVED, _IS_APPLIED)
     return sql.rows(Finding, (query.where(_c.job == job) if job else query).limit(limit))
 

@@ -65,7 +65,7 @@ _STATEMENTS = (
     _delete(tables.sessions, "expires_at < now()"),
     _delete(tables.memories, "expires_at < now()"),
     _delete(tables.handled, "expires_at < now()"),
-    _delete(tables.findings, "greatest(last_seen, resolved_at) < now() - :age"),
+    _delete(tables.findings, "resolved_at < now() - :age"),
     _delete(tables.scopes, "last_seen < now() - :age"),
     _delete(tables.reusable, "asked_at < now() - :age"),
 )

@@ -9,6 +9,7 @@ from datetime import timedelta
 import httpx2
 
 from matins.definitions.channels import Channel
+from matins.notify.findings.wording import FOR_PAGERS
 from matins.notify.formats.links import own_links
 from matins.notify.formats.splitting import Measure, json_bytes, split
 from matins.notify.formats.styles import Plain
@@ -43,8 +44,8 @@ class Kind:
     send: Callable[[Channel, Parcel, Payload], None]
     rates: tuple[tuple[int, timedelta], ...] = ()
     # Whether a message, given its body, is of any use there. If not, it is dropped.
-    takes: Callable[[Body], bool] = lambda body: body["reason"] != "acknowledged"
-    # If not, neither a mute nor quiet hours hold it.
+    takes: Callable[[Body], bool] = lambda body: body["reason"] not in FOR_PAGERS
+    # If not, no mute, quiet hours or cap holds it.
     disturbs: Callable[[Body], bool] = lambda body: True
     # Raises ValueError for settings that could never work.
     check: Callable[[Channel], object] = lambda channel: None

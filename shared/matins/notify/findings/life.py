@@ -111,13 +111,13 @@ def _speaks_for_its_scope(run: Run) -> bool:
 def _left_out(
     known: Sequence[Finding], listed: Collection[str], statements: Sequence[Statement], job: Job
 ) -> Iterator[Finding]:
-    by_step = {statement.step: statement for statement in statements}
+    by_step = {each.step: each for each in statements if each.thorough and not each.reused}
     can_state = {id for id, step in job.graph.steps.items() if step.agent}
     can_state |= {THE_JOB} if job.findings else set()
     for finding in known:
         # If its step has been renamed or removed, the others speak for it together.
         judges = [by_step.get(id) for id in {finding.step} & can_state or can_state]
-        clear = all(each and each.thorough and each.as_of > finding.last_seen for each in judges)
+        clear = all(each and each.as_of > finding.last_seen for each in judges)
         if judges and clear and not finding.resolved_at and finding.name not in listed:
             yield finding
 

@@ -12,6 +12,7 @@ from matins.db.registry import findings
 from matins.db.registry.findings import Finding
 from matins.db.registry.jobs import Version
 from matins.definitions import ladder
+from matins.definitions.reporting import Notify
 from matins.durations import format_duration
 from matins.findings import listed_in
 from matins.notify.findings import life, wording
@@ -28,17 +29,18 @@ def record(tx: Transaction, version: Version, run: Run, outcome: Outcome) -> Cha
     known = findings.lock(tx, run.job, run.scope, also=names)
     changes, changed = life.advance(known, outcome.statements, run, version.job, tx.clock())
     findings.save(tx, changed)
+    _close_incidents(tx, version, changes.resolved)
     return changes
 
 
 def tell_escalations(
-    tx: Transaction, version: Version, changes: Changes, about: Message, besides: Collection[str]
+    tx: Transaction, version: Version, changes: Changes, run: Run, besides: Collection[str]
 ) -> None:
     """A channel that a finding was escalated to hears what becomes of it, and of no other."""
     for channel in {name for each in changes.news for name in each.escalated_to} - {*besides}:
-        lists = changes.escalated_to(channel).as_json()
-        message = replace(about, headline=wording.headline(lists), findings=lists)
-        post(tx, replace(message, details=None, recovered=False, writes=()), version, to=[channel])
+        lists = replace(changes.escalated_to(channel), open=[]).as_json()
+        message = Message(event="finding", headline=wording.headline(lists), findings=lists)
+        post(tx, message.about(run).with_files_of(tx, run), version, to=[channel])
 
 
 def follow_up(tx: Transaction, version: Version | None, job: str, scope: str) -> None:
@@ -51,13 +53,17 @@ def follow_up(tx: Transaction, version: Version | None, job: str, scope: str) ->
         return
     notify = version.job.notify
     first = channels_for(notify, news=True, problem=False)
+    noticed: list[Finding] = []
     by_channel: defaultdict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in due:
         since, waited = finding.noticed_at - finding.raised_at, now - finding.raised_at
+        reached = {*finding.escalated_to}
         if nudge := ladder.nudge(notify, since, waited):
             for channel in {*nudge.channels, *(first if nudge.also_first else ())}:
                 by_channel[channel, nudge.reason].append(finding)
-    findings.save(tx, [life.scheduled(replace(each, noticed_at=now), notify) for each in due])
+                reached.add(channel)
+        noticed.append(replace(finding, noticed_at=now, escalated_to=sorted(reached)))
+    findings.save(tx, [life.scheduled(each, notify) for each in noticed])
     # One message for all the channels that get the same, since a default may be among the others.
     alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
     for (channel, reason), found in by_channel.items():
@@ -70,13 +76,42 @@ def follow_up(tx: Transaction, version: Version | None, job: str, scope: str) ->
 def attend(tx: Transaction, version: Version | None, finding: Finding) -> None:
     """Store a person's acknowledgement or resolution, and pass it on."""
     findings.save(tx, [finding])
-    if version:
-        changes = Changes(resolved=[finding]) if finding.resolved_at else Changes(open=[finding])
-        headline = f"{finding.state.capitalize()} by {finding.handled_by}: {finding.subject}"
-        notify = version.job.notify
-        to = {*channels_for(notify, news=notify.when != "never", problem=False)}
-        if to := to | {*finding.escalated_to}:
-            post(tx, _message(finding.state, headline, changes), version, to=sorted(to))
+    headline = f"{finding.state.capitalize()} by {finding.handled_by}: {finding.subject}"
+    if not finding.resolved_at:
+        _tell_pagers(
+            tx, version, _message("acknowledged", headline, Changes(open=[finding])), [finding]
+        )
+        return
+    _close_incidents(tx, version, [finding])
+    notify = version.job.notify if version else Notify()
+    to = {*channels_for(notify, news=notify.when != "never", problem=False), *finding.escalated_to}
+    if to:
+        post(
+            tx, _message("resolved", headline, Changes(resolved=[finding])), version, to=sorted(to)
+        )
+
+
+def drop(tx: Transaction, version: Version | None, seen: Finding) -> None:
+    """Nothing looks at it any more. Nobody is told, but no incident is left open."""
+    if seen in findings.lock(tx, seen.job, seen.scope):
+        findings.delete(tx, seen.id)
+        _close_incidents(tx, version, [life.resolved(seen, tx.now(), by=None)])
+
+
+def _close_incidents(tx: Transaction, version: Version | None, gone: list[Finding]) -> None:
+    if gone:
+        changes = Changes(resolved=gone)
+        message = _message("closed", wording.headline(changes.as_json()), changes)
+        _tell_pagers(tx, version, message, gone)
+
+
+def _tell_pagers(
+    tx: Transaction, version: Version | None, message: Message, about: list[Finding]
+) -> None:
+    """Whatever `when` says. Only the dispatcher knows a channel's type, so any other drops it."""
+    to = channels_for(version.job.notify if version else Notify(), news=True, problem=True)
+    if to := to | {name for each in about for name in each.escalated_to}:
+        post(tx, replace(message, run=None), version, to=sorted(to))
 
 
 def _reminder(reason: str, found: list[Finding], now: datetime) -> Message:

@@ -10,6 +10,8 @@ from matins.notify.written import code_span
 Lists = Mapping[str, list[dict[str, Any]]]
 
 NO_FINDINGS: Lists = {"new": [], "worse": [], "resolved": [], "open": []}
+# The reasons of the messages that only keep a pager's incidents up to date.
+FOR_PAGERS = ("acknowledged", "closed")
 _TITLES = {"new": "New", "worse": "Worse", "resolved": "Resolved", "open": "Still open"}
 _MOST_LISTED = 20
 _MOST_IN_BRIEF = 5
@@ -17,7 +19,7 @@ _MOST_IN_BRIEF = 5
 
 def about(body: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The findings that a message is sent for. Any others are only there for context."""
-    lists = body.get("findings", NO_FINDINGS)
+    lists = {**NO_FINDINGS, **body.get("findings", {})}
     reminded = lists["open"] if body["event"] in ("finding", "digest") else []
     found = (*lists["new"], *lists["worse"], *lists["resolved"], *reminded)
     return list({each["id"]: each for each in found}.values())

@@ -77,7 +77,9 @@ async def download(address: str, hosts: Sequence[str], seconds: float) -> Downlo
                 try:
                     url = allowed_url(response.next_request.url, hosts)
                 except SkillError as error:
-                    raise SkillError(f"Its redirect was not followed. {error}") from None
+                    raise NoAnswer(
+                        f"its redirect was not followed. {str(error).rstrip('.')}"
+                    ) from None
     except TimeoutError:
         raise NoAnswer("timed out") from None
     except (httpx2.RequestError, httpx2.InvalidURL, OSError) as error:

@@ -14,7 +14,7 @@ steps:
   - id: new
     only_new:
       items: steps.feeds | select | map(attribute="entries") | sum(start=[])
-      id: item.link or item.id
+      id: item.id
       expires: 90d
   - id: overview
     if: steps.new
