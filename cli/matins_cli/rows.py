@@ -41,13 +41,13 @@ def job_row(job: Report) -> Row:
 
 
 def run_rows(runs: list[Report]) -> Iterator[Row]:
-    """A job's streak of no-ops is one row, even with other jobs' runs in between."""
+    """A job's streak of no-ops is one row, even with other jobs' runs in between. It ends
+    where a finding comes or goes.
+    """
     streaks: dict[str, list[Report]] = {}
     for job in {run["job"] for run in runs}:
         own = (run for run in runs if run["job"] == job)
-        for quiet, group in groupby(
-            own, key=lambda r: r["verdict"] == "no-op" and not (r["skill_changes"] or r["reason"])
-        ):
+        for quiet, group in groupby(own, key=_streak_of):
             found = list(group)
             streaks |= {found[0]["id"]: found} if quiet else {run["id"]: [run] for run in found}
     for run in runs:
@@ -60,6 +60,12 @@ def run_rows(runs: list[Report]) -> Iterator[Row]:
                 names = ", ".join(name for names in changes.values() for name in names)
                 headline += text(f" - Skills changed: {names}.", "yellow")
             yield run["id"][:8], run["job"], run["created_at"], shown, headline
+
+
+def _streak_of(run: Report) -> tuple[int] | None:
+    """None for a run that gets a row to itself."""
+    quiet = run["verdict"] == "no-op" and not (run["skill_changes"] or run["reason"])
+    return (run["finding_count"],) if quiet else None
 
 
 def skill_row(skill: "SkillSpec") -> Row:

@@ -10,6 +10,7 @@ from typing import Any
 from rich.text import Text
 
 from matins.definitions.prices import format_cost
+from matins.findings import Stated
 from matins.outcome import SUCCESSES
 from matins_cli.output import say, status, table, text
 
@@ -96,9 +97,8 @@ def print_findings(findings: list[Report]) -> None:
 
 def summary_of(finding: Report) -> Text:
     doubt = f" (unverified: {', '.join(finding['unverified'])})" * bool(finding["unverified"])
-    return (
-        text(finding["subject"], "bold") + text(f": {finding['summary']}") + text(doubt, "yellow")
-    )
+    stated = Stated(finding["subject"], finding["severity"], finding["summary"])
+    return text(stated.sentence) + text(doubt, "yellow")
 
 
 def _events(run: Report) -> Iterator[Row]:

@@ -1,5 +1,6 @@
 """Findings as a run states them. `notify/findings` follows them from run to run."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
@@ -38,7 +39,7 @@ class Stated:
 
     @property
     def sentence(self) -> str:
-        named = self.name in self.summary.lower()
+        named = re.search(rf"(?<!\w){re.escape(self.name)}(?!\w)", self.summary.lower())
         return self.summary if named else f"{self.subject}: {self.summary}"
 
 

@@ -24,7 +24,7 @@ def message(site, room):
 
 
 def ticked(page):
-    return dict.fromkeys(re.findall(r'type="checkbox" name="([\w-]+)" checked', page.text), "on")
+    return dict.fromkeys(re.findall(r'type="\w+" name="([\w-]+)" checked', page.text), "on")
 
 
 def test_opening_a_link_changes_nothing_and_posting_acknowledges(site, visitor, message):

@@ -343,3 +343,25 @@ def test_a_held_report_keeps_its_words_and_loses_its_stale_findings(site, room, 
         False,
         True,
     )
+
+
+def test_an_escalation_can_be_for_critical_findings_only(site, room, pager, clock):
+    site.job(notify={"escalate": [{"after": "30m", "to": "pager", "severity": "critical"}]})
+    told(site, room, DB)
+    clock.advance("1h")
+    assert pager.incidents == {}
+
+    told(site, room, CRITICAL)
+    clock.advance("1s")
+
+    assert list(pager.incidents) == [id_of(site, "db")]
+
+
+def test_a_resolution_says_how_long_it_lasted(site, room, clock):
+    site.job()
+    told(site, room, DB)
+    clock.advance("95m")
+
+    told(site, room, CLEAR)
+
+    assert "\n- db (warning), after 1h35m.\n" in room.messages[1]["text"]

@@ -1,5 +1,7 @@
 """A finding's life, from run to run, and what is said of it."""
 
+import re
+
 import pytest
 
 from matins.findings import MOST_FINDINGS
@@ -25,7 +27,7 @@ def test_an_agent_that_only_reads_tells_of_a_finding_once(site, room):
     (finding,), run = site.json("findings", "--all"), site.runs()[1]
     assert room.messages[0]["text"] == (
         "**Looked.**\n\nNew:\n\n"
-        f"- **warning** orders: Some orders lack an email. `{finding['id'][:8]}`\n\n"
+        f"- **warning** Some orders lack an email. `{finding['id'][:8]}`\n\n"
         f"job · no-op · run {run.id[:8]} · trace {run.trace_id}"
     )
     assert finding.keys() >= {"job", "severity", "summary", "first_seen", "last_seen", "run"}
@@ -39,7 +41,15 @@ def test_one_message_has_every_change_and_what_is_still_open(site, room):
 
     assert said == ["+a +b +c", "+d ^a -b"]
     assert [each["subject"] for each in room.messages[1]["findings"]["open"]] == ["a", "c", "d"]
-    assert "Still open: c\n" in room.messages[1]["text"]
+    assert "Still open: c (warning)\n" in room.messages[1]["text"]
+
+
+def test_a_streak_of_runs_ends_where_a_finding_comes(site):
+    site.job()
+    for script in (CLEAR, CLEAR, DB, DB, DB):
+        site.run(script)
+
+    assert re.findall(r"no-op x(\d)", site.command("matins", "runs").stdout) == ["3", "2"]
 
 
 def test_a_fall_in_severity_is_no_news_and_a_return_is(site, room):
@@ -272,6 +282,7 @@ def test_an_expression_gives_a_whole_list_and_a_bad_one_fails_the_run(site, room
     site.job(steps=[look("a")], findings="input.found")
 
     assert told(site, room, [], input={"found": [found("a", "INFO"), found("b")]}) == ["+b +a"]
+    assert room.said("headline") == ["b: It is down. (and 1 more)"]
     for given, why in (
         ("oops", "needs a list, and got 'oops'"),
         ([found("a", "high"), found("c")], "`findings.severity` is 'high'"),

@@ -63,7 +63,7 @@ class Week:
         run = self.site.work(self.site.fire(self.job, trigger="clock", slot=moment))
         self.site.deliver()
         for mail in self.mail[len(self.subjects) :]:
-            subject = mail["subject"].replace(f"{self.sites.address}/", "")
+            subject = mail["subject"].strip().replace(f"{self.sites.address}/", "")
             self.subjects.append(f"{moment:%a %H:%M} {subject}")
         return run
 
@@ -129,13 +129,13 @@ def test_a_week_of_the_monitor(site, week):
             TestClient(create_app(site.app)).post(link, data=form).raise_for_status()
 
     assert week.subjects == [
-        "Mon 10:00 [monitor] example.com/ is down: HTTP 503.",
-        "Mon 12:01 [monitor] Still open after 2h: example.com/ is down: HTTP 503.",
+        "Mon 10:00 [monitor] CRITICAL example.com/ is down: HTTP 503.",
+        "Mon 12:01 [monitor] CRITICAL Still open after 2h1m: example.com/ is down: HTTP 503.",
         "Mon 14:32 [monitor] Resolved: example.com/",
         "Tue 15:00 [monitor] example.org/ is down: HTTP 503.",
         "Tue 15:06 [monitor] Resolved: example.org/",
         "Wed 07:00 [monitor] Held back during quiet hours: Resolved: example.org/",
-        "Thu 03:00 [monitor] example.com/ is down: HTTP 503.",
+        "Thu 03:00 [monitor] CRITICAL example.com/ is down: HTTP 503.",
         "Thu 03:05 [monitor] Resolved: example.com/",
         "Sat 07:00 [monitor] Held back during quiet hours: example.org/ is down: HTTP 503.",
         "Sat 07:32 [monitor] Resolved: example.org/",
@@ -207,7 +207,7 @@ def test_a_week_of_the_data_check(week, database):
         "Tue 03:00 [data-check] Tables with no primary key: 2.",
         "Thu 03:00 [data-check] The sequence orders_id_seq has used 79% of its values.",
         "Fri 03:00 [data-check] Resolved: tables with no primary key",
-        "Sat 03:00 [data-check] The sequence orders_id_seq has used 97% of its values.",
+        "Sat 03:00 [data-check] CRITICAL The sequence orders_id_seq has used 97% of its values.",
         "Sun 03:00 [data-check] Resolved: orders_id_seq",
     ]
     (attached,) = week.mail[0].iter_attachments()

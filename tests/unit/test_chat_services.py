@@ -146,7 +146,7 @@ def test_a_webhooks_text_has_no_link_that_misleads(service, link, actions):
     assert not any(sign in text for sign in ("[Approve](", "[Approve]:", "](!"))
 
 
-@pytest.mark.parametrize("path", ["answers", "findings", "files"])
+@pytest.mark.parametrize("path", ["answers", "answers/findings", "answers/files"])
 @pytest.mark.parametrize(
     "echo",
     [

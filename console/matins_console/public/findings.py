@@ -60,12 +60,12 @@ def _respond(app: AppContext, form: dict[str, str] | None, link: FindingsLink) -
                 return notice(
                     200,
                     f"Muted for {_DURATIONS[duration]}",
-                    f"{subjects}. Any news comes in a digest after that.",
+                    f"After that, any news of {subjects} comes in a digest.",
                 )
             return notice(
                 200,
                 "Acknowledged",
-                f"{subjects}. You will still hear of a rise in severity, and of the end.",
+                f"You will hear of {subjects} again only if it gets worse, or is resolved.",
             )
         error = "choose at least one finding" + ", and for how long" * link.mutes
     names = {"link": link, "form": form or {}, "error": error, "durations": _DURATIONS}

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from matins.redaction import conceal
 
-_EXAMPLE = "smtp://user:password@host:587 or smtps://user:password@host"
+_EXAMPLE = "smtp://user@host:587 or smtps://user@host, with the password in `secret`"
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,13 @@ class QuietHours(Section):
     exempt: Annotated[list[Exemption], one_or_more(Exemption)] = Field(default=[], alias="except")
     timezone: Annotated[str, AfterValidator(check_zone)] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_one_text(cls, data: object) -> object:
+        if isinstance(data, str):
+            raise ValueError('write them as {from: "22:00", to: "07:00"}')
+        return data
+
     @model_validator(mode="after")
     def _ends(self) -> Self:
         if self.start == self.end:

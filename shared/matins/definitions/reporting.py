@@ -2,15 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from matins.definitions.config import Routes
 from matins.definitions.documents import Section, Text
 from matins.definitions.fields import END_NAMES
-from matins.definitions.steps import Ladder
+from matins.definitions.steps import Ladder, Rung
 from matins.definitions.templates import braced, expression_using, names_used, using
 from matins.errors import suggest
-from matins.findings import SEVERITIES
+from matins.findings import SEVERITIES, Severity
 
 _MESSAGE_NAMES = (
     *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
@@ -25,18 +25,30 @@ def _check_severity(text: str) -> str:
     return text
 
 
+def _not_a_duration(value: Any) -> Any:
+    if isinstance(value, str) and not value.strip().isdecimal():
+        raise ValueError(f"expected a number of runs, such as 3, got {value!r}")
+    return value
+
+
+class FindingRung(Rung):
+    severity: Severity = "info"  # Or a higher one.
+
+
 class Notify(Routes, Ladder):
+    escalate: list[FindingRung] = Field(default=[])
     when: Literal["change", "acted", "always", "never"] = "change"
-    resolve_after: int = Field(default=1, ge=1, le=1000)
+    resolve_after: Annotated[int, BeforeValidator(_not_a_duration)] = Field(
+        default=1, ge=1, le=1000
+    )
     evidence: bool = True
     fingerprint: Annotated[Text, using(END_NAMES)] | None = None
     template: Annotated[Text, using(_MESSAGE_NAMES)] | None = None
 
-    @model_validator(mode="after")
-    def _anyone_acknowledges(self) -> Self:
-        if any(rung.approvers for rung in self.escalate):
-            raise ValueError("`approvers` is for a question; anyone may acknowledge a finding")
-        return self
+    def ladder_for(self, severity: Severity) -> Ladder:
+        rank = SEVERITIES.index
+        rungs = [rung for rung in self.escalate if rank(rung.severity) <= rank(severity)]
+        return self.model_copy(update={"escalate": rungs})
 
 
 class FindingRule(Section):

@@ -1,5 +1,6 @@
 """A job's `agent` and `steps`, as its file gives them."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
 
@@ -57,6 +58,9 @@ class Remind(Section):
 class Rung(Section):
     after: Duration
     to: Names = Field(min_length=1)
+
+
+class ApprovalRung(Rung):
     approvers: Names = Field(default=[])
 
 
@@ -64,7 +68,7 @@ class Ladder(Section):
     """How something that nobody has attended to is brought up again."""
 
     remind: Annotated[Remind, short_for("every", Remind)] | None = None
-    escalate: list[Rung] = Field(default=[])
+    escalate: Sequence[Rung] = Field(default=[])
 
     @property
     def ends(self) -> timedelta | None:
@@ -76,6 +80,7 @@ class Asking(Ladder):
 
     to: Names | None = Field(default=None, min_length=1)
     approvers: Names | None = Field(default=None, min_length=1)
+    escalate: list[ApprovalRung] = Field(default=[])
     expire: PositiveDuration = timedelta(days=7)
     on_expiry: Literal["block", "hold"] = "block"
 

@@ -16,7 +16,7 @@ from matins.notify.channels import KINDS
 from matins.notify.digests import digest, has_other_news
 from matins.notify.findings import wording
 
-_JUST_NOW = timedelta(minutes=5)
+_JUST_NOW = timedelta(minutes=2)
 
 
 def let_through(
@@ -25,7 +25,8 @@ def let_through(
     """Count a message against today's cap. None if it is held, or not needed."""
     if _hold_for_silence(tx, delivery, channel, zone):
         return None
-    if delivery.body["reason"] == "reminder" and _was_just_digested(tx, delivery):
+    reminds = (delivery.body["event"], delivery.body["reason"]) == ("finding", "reminder")
+    if reminds and _was_just_digested(tx, delivery):
         outbox.drop(tx, delivery)
         return None
     now, cap, text = tx.now(), channel.per_day, delivery.text
@@ -74,7 +75,7 @@ def _disturbs(delivery: Delivery, channel: Channel) -> bool:
 def _was_just_digested(tx: Transaction, reminder: Delivery) -> bool:
     """Quiet hours and reminders both tend to fall on the hour."""
     digests = held.recent_digests(tx, reminder.channel, _JUST_NOW)
-    told = {each["id"] for body in digests for each in wording.about(body)}
+    told = {each["id"] for body in digests for each in body.get("findings", {}).get("open", ())}
     return all(each["id"] in told for each in wording.about(reminder.body))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from matins.notify.findings.wording import about
 from matins.notify.formats.styles import ChatText, Plain
 from matins.notify.formats.writer import write_line
 from matins.notify.text import defuse
@@ -99,6 +100,8 @@ def title_of(body: Body, most: int = _TITLE_CHARS) -> str:
     job, scope = body.get("job"), body.get("scope")
     if scope and not line.startswith(f"{scope}:"):
         line = f"{scope}: {line}"
+    if any(f["severity"] == "critical" and f["state"] != "resolved" for f in about(body)):
+        line = f"CRITICAL {line}"  # On a lock screen, the title is all that there is.
     if job and not line.startswith(f"{job} "):
         line = f"[{job}] {line}"
     line = " ".join(

@@ -15,7 +15,7 @@ from matins.redaction import redact
 
 # A slash may come back escaped for JSON, a URL or HTML.
 _SLASH = r"(?:\\*/|%2F|&#x2F;|&#47;)"
-_SIGNED_LINK = re.compile(rf"{_SLASH}(answers){_SLASH}\S+", re.IGNORECASE)
+_SIGNED_LINK = re.compile(rf"{_SLASH}answers{_SLASH}\S+", re.IGNORECASE)
 _TOKEN = re.compile(r"[\w.-]{16,}")
 _ERROR_CHARS = 500
 
@@ -58,5 +58,5 @@ def _without_links(why: str, parcel: Parcel) -> str:
     """A receiver's complaint may quote what it was sent, or only a link's token."""
     urls = [action.url for action in parcel.actions] + [file.url or "" for file in parcel.files]
     paths = " ".join(found[0] for url in urls if (found := _SIGNED_LINK.search(url)))
-    why = _SIGNED_LINK.sub(r"/\1/...", why)
+    why = _SIGNED_LINK.sub("/answers/...", why)
     return _TOKEN.sub(lambda found: "..." if found[0].strip(".") in paths else found[0], why)

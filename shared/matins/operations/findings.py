@@ -57,7 +57,8 @@ def unmute(app: AppContext, target: str, *, by: str) -> Report:
 def find(sql: Sql, prefix: str) -> Finding:
     match findings.starting_with(sql, prefix):
         case []:
-            raise NotFound(f"there is no finding {prefix!r}. `matins findings` lists their ids.")
+            fix = "Give four or more digits of an id that `matins findings` lists."
+            raise NotFound(f"there is no finding {prefix!r}. {fix}")
         case [finding]:
             return finding
     raise MatinsError(f"more than one finding starts with {prefix!r}. Give more of the id.")

@@ -50,7 +50,11 @@ def briefs(app: AppContext, found: list[Run]) -> list[Report]:
     for parent in (run for run in found if run.has_children and run.verdict not in SUCCESSES):
         for write in writes.unknown_in_family(app.db, parent.id):
             unknown[parent.id] = write.skill
-    return [_pick(run, _RUN_FIELDS) | {"unknown_write": unknown.get(run.id)} for run in found]
+    return [
+        _pick(run, _RUN_FIELDS)
+        | {"unknown_write": unknown.get(run.id), "finding_count": len(run.findings or ())}
+        for run in found
+    ]
 
 
 def brief(app: AppContext, run: Run) -> Report:

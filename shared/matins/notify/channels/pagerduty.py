@@ -3,6 +3,7 @@
 import hashlib
 
 from matins.definitions.channels import Channel
+from matins.findings import Stated
 from matins.notify.channels.base import MINUTE, Kind, post
 from matins.notify.formats.styles import Plain
 from matins.notify.formats.writer import write
@@ -39,7 +40,9 @@ def _event(parcel: Parcel, change: Change) -> Payload:
         return event
     about = change.finding or change.body
     headline = (
-        about["headline"] if not change.finding else f"{about['subject']}: {about['summary']}"
+        about["headline"]
+        if not change.finding
+        else Stated(about["subject"], about["severity"], about["summary"]).sentence
     )
     payload = {
         "summary": title_of({**about, "headline": headline}, _SUMMARY_CHARS),

@@ -10,7 +10,7 @@ from matins.db.execution.runs import Run
 from matins.db.registry.findings import Finding
 from matins.definitions import ladder
 from matins.definitions.job import Job
-from matins.definitions.steps import Ladder
+from matins.definitions.reporting import Notify
 from matins.findings import THE_JOB, Stated, Statement, listed_in
 
 
@@ -60,11 +60,11 @@ def advance(
     return changes, [each for name, each in after.items() if each != before.get(name)]
 
 
-def scheduled(finding: Finding, steps: Ladder) -> Finding:
+def scheduled(finding: Finding, notify: Notify) -> Finding:
     """With its next reminder, and the channels that it has reached."""
     if finding.state != "open":
         return replace(finding, due_at=None)
-    waited = finding.noticed_at - finding.raised_at
+    steps, waited = notify.ladder_for(finding.severity), finding.noticed_at - finding.raised_at
     due = ladder.next_after(steps, waited)
     reached = sorted({*finding.escalated_to, *ladder.reached(steps, waited)})
     return replace(finding, due_at=finding.raised_at + due if due else None, escalated_to=reached)

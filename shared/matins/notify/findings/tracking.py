@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from matins.db.database import Transaction
 from matins.db.execution import runs
@@ -13,7 +13,6 @@ from matins.db.registry.findings import Finding
 from matins.db.registry.jobs import Version
 from matins.definitions import ladder
 from matins.definitions.reporting import Notify
-from matins.durations import format_duration
 from matins.findings import listed_in
 from matins.notify.findings import life, wording
 from matins.notify.findings.life import Changes
@@ -58,7 +57,7 @@ def follow_up(tx: Transaction, version: Version | None, job: str, scope: str) ->
     for finding in due:
         since, waited = finding.noticed_at - finding.raised_at, now - finding.raised_at
         reached = {*finding.escalated_to}
-        if nudge := ladder.nudge(notify, since, waited):
+        if nudge := ladder.nudge(notify.ladder_for(finding.severity), since, waited):
             for channel in {*nudge.channels, *(first if nudge.also_first else ())}:
                 by_channel[channel, nudge.reason].append(finding)
                 reached.add(channel)
@@ -115,12 +114,12 @@ def _tell_pagers(
 
 
 def _reminder(reason: str, found: list[Finding], now: datetime) -> Message:
-    seconds = (now - min(each.raised_at for each in found)).total_seconds()
-    age = format_duration(timedelta(seconds=round(seconds if seconds < 60 else seconds // 60 * 60)))
+    age = wording.lasted(min(each.raised_at for each in found), now)
     opening = "Still open" if reason == "reminder" else "Not acknowledged"
     changes = Changes(open=found)
-    what = found[0].sentence if len(found) == 1 else f"{len(found)} findings"
-    return _message(reason, f"{opening} after {age}: {what}", changes)
+    return _message(
+        reason, f"{opening} after {age}: {wording.headline(changes.as_json())}", changes
+    )
 
 
 def _message(reason: str, headline: str, changes: Changes) -> Message:
