@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test eval local-model test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-history bench-lanes bench-reuse lint format install clean
+.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-lanes bench-reuse lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -10,6 +10,11 @@ demo: $(INSTALLED)
 # The tests mostly wait on other processes, so three at once suit even two cores.
 test: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+# The examples, on the real agent frameworks. It installs those.
+test-frameworks: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[examples]'
+	$(BIN)/pytest -n 2 tests/frameworks $(ARGS)
 
 # Small jobs with known answers, on OPENAI_BASE_URL or else on a model that it serves itself.
 eval: $(INSTALLED)
@@ -48,6 +53,10 @@ bench: $(INSTALLED)
 
 bench-fan-out: $(INSTALLED)
 	$(BIN)/python benchmarks/fan_out.py
+
+bench-functions: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python benchmarks/functions.py
 
 bench-lanes: $(INSTALLED)
 	$(BIN)/python benchmarks/lanes.py

@@ -22,6 +22,12 @@ if TYPE_CHECKING:
     pass
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
+RunFunctionsFlag = Annotated[
+    bool,
+    typer.Option(
+        "--run-functions", help="Let agent functions run. What is no @skill is really done."
+    ),
+]
 EmbeddedFlag = Annotated[
     bool, typer.Option("--embedded", help="Run on embedded servers, not in a scratch schema.")
 ]

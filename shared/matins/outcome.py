@@ -12,6 +12,7 @@ State = Literal["queued", "running", "waiting", "done", "skipped", "failed", "ca
 Verdict = Literal["acted", "no-op", "blocked"]
 SUCCESSES = ("acted", "no-op")
 PARTIAL = "partial"  # The reason of a run, or of a step, that went on past failures.
+DIVERGED = "diverged"  # A replay, or a resumed agent function, has left its record.
 
 FINAL_STATES = ("done", "skipped", "failed", "cancelled")
 # The clock and people can fire again, so their firings may be skipped. An event never is.
@@ -99,6 +100,11 @@ class Outcome:
             delay=backoff(attempt) if delay is None else delay,
             ends_attempt=True,
         )
+
+
+def is_at_rest(state: str, reason: str | None) -> bool:
+    """Whether whoever waits for a run should stop: it has ended, or it is held up for a person."""
+    return state in FINAL_STATES or reason not in (None, "scheduled", "children", "external")
 
 
 def backoff(failures: int) -> timedelta:

@@ -1,18 +1,38 @@
-"""What a skill's author sees: the decorators, the context and the two special outcomes."""
+"""What a skill's author sees: the decorators, and what a function can return or raise."""
 
 import functools
+import inspect
+import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, ParamSpec, TypeVar, overload
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    overload,
+)
 from weakref import WeakSet
 
-from matins import item_ids
+from matins.context import Context
 from matins.durations import parse_duration
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 P = ParamSpec("P")
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Set for an agent function, and so for each program that it starts.
+IN_AGENT = "MATINS_IN_AGENT"
+Dispatch = Callable[["Skill[..., Any]", tuple[Any, ...], dict[str, Any]], "Future[Any]"]
 
 
 class SkillError(Exception):
@@ -26,77 +46,52 @@ class Unchanged(Generic[R]):
     value: R | None = None
 
 
-def _default_log() -> Any:
-    import structlog
+@dataclass(frozen=True)
+class Report:
+    """What an agent function returns. The journal decides the verdict.
 
-    return structlog.get_logger()
+    Args:
+        findings: Each has a `subject`, a `severity` and a `summary`. An empty list is an all-clear.
+        output: JSON data, or a pydantic model or a dataclass, for later steps and for callers.
+    """
 
-
-@dataclass(frozen=True, kw_only=True)
-class Context:
-    """Given to a skill that has a `ctx` parameter. `Context()` is enough for a unit test."""
-
-    idempotency_key: str = "test"
-    run_id: str = "test"
-    job: str = "test"
-    trace_id: str = "test"
-    log: Any = field(default_factory=_default_log)
-    _forget: Callable[[str], None] = field(default=lambda key: None, repr=False)
-    _unhandled: Callable[[list[str], float, int | None], list[str]] = field(
-        default=lambda digests, seconds, limit: digests[:limit], repr=False
-    )
-
-    def only_new(
-        self,
-        items: Iterable[R],
-        id: str | Callable[[R], object] | None = None,
-        *,
-        expires: str = item_ids.DEFAULT_EXPIRY,
-        limit: int | None = None,
-    ) -> list[R]:
-        """The items that the job has not handled. They count as handled if this run succeeds.
-
-        Args:
-            id: An item's key or attribute, or a function of it. By default it is its own id.
-            expires: How long an id is kept after it was last seen.
-            limit: The most to return. The others stay new, for a later run.
-        """
-        seconds = parse_duration(expires).total_seconds()
-        if not seconds or (limit is not None and limit < 1):
-            raise ValueError("`expires` and `limit` must be more than zero")
-        listed = list(items)
-        ids = [_id_of(item, id) for item in listed]
-        return item_ids.only_new(listed, ids, lambda new: self._unhandled(new, seconds, limit))
-
-    def forget(self, key: str) -> None:
-        """Free one of this job's write keys, so that the next call with it writes again."""
-        self._forget(key)
+    headline: str
+    details: str | None = None
+    findings: Sequence[Mapping[str, Any]] | None = None
+    output: Any = None
 
 
-def _id_of(item: Any, id: str | Callable[[Any], object] | None) -> object:
-    if isinstance(id, str):
-        return item[id] if isinstance(item, Mapping) else getattr(item, id)
-    return id(item) if id else item
+class SkillFunction(Protocol[P, R_co]):
+    """What the decorators return."""
+
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+    def reconcile(self, function: F) -> F: ...
 
 
 class Skill(Generic[P, R]):
-    """A decorated function. Calling it directly just calls the function."""
+    """A function, and how it is to be treated."""
 
     # So that a host can find one that another decorator has hidden.
     defined: ClassVar["WeakSet[Skill[..., Any]]"] = WeakSet()
+    # While an agent function runs: sends a call to its run.
+    dispatch: ClassVar[Dispatch | None] = None
 
     def __init__(
         self,
         function: Callable[P, R],
-        kind: Literal["read", "write"],
+        kind: Literal["read", "write", "agent"],
         timeout: str,
         *,
         idempotent: bool = False,
         key: str | None = None,
         key_ttl: str = "1d",
     ) -> None:
-        if not callable(function):
+        if isinstance(function, str):
             raise TypeError(f'options go by name, as in @skill.{kind}(timeout="10s")')
+        if not callable(function):
+            raise TypeError(f"put @skill.{kind} directly on the function, below other decorators")
         functools.update_wrapper(self, function)
         self.function = function
         self.name = function.__name__
@@ -116,6 +111,40 @@ class Skill(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
+    @functools.cached_property
+    def decorated(self) -> Any:
+        """A real function, and one without `ctx`: frameworks make a tool of nothing else."""
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            sent = self._send(args, kwargs)
+            return sent.result() if sent else self.function(*args, **kwargs)
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            from asyncio import wrap_future
+
+            sent = self._send(args, kwargs)
+            outcome: Any = wrap_future(sent) if sent else self.function(*args, **kwargs)
+            return await outcome
+
+        chosen = call_async if inspect.iscoroutinefunction(self.function) else call
+        function: Any = functools.update_wrapper(chosen, self)
+        function.reconcile = self.reconcile
+        function.__signature__ = shown = _WithoutContext.of(self.function)
+        hints = function.__annotations__.items()
+        function.__annotations__ = {k: v for k, v in hints if k in (*shown.parameters, "return")}
+        return function
+
+    def _send(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Future[Any] | None":
+        """None where the function is simply to be called."""
+        if self.kind == "agent" or IN_AGENT not in os.environ:
+            return None
+        if Skill.dispatch is None:
+            raise RuntimeError(
+                f"{self.name} was not called, since nothing here could record it. "
+                "Call it from the agent function's own process"
+            )
+        return Skill.dispatch(self, args, kwargs)
+
     def reconcile(self, function: F) -> F:
         """Register the read-back: it returns the write's result, or None if it did not happen."""
         if self.kind != "write":
@@ -124,18 +153,47 @@ class Skill(Generic[P, R]):
         return function
 
 
+def is_context(parameter: inspect.Parameter) -> bool:
+    return parameter.name == "ctx" or parameter.annotation in (Context, "Context")
+
+
+class _WithoutContext(inspect.Signature):
+    """It still binds a call that has a context, for a decorator that stands above the skill."""
+
+    _whole: inspect.Signature
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> inspect.Signature:
+        whole = inspect.signature(function)
+        rest = [each for each in whole.parameters.values() if not is_context(each)]
+        if len(rest) == len(whole.parameters):
+            return whole
+        shown = cls(rest, return_annotation=whole.return_annotation)
+        shown._whole = whole
+        return shown
+
+    def bind(self, /, *args: Any, **kwargs: Any) -> inspect.BoundArguments:
+        has_one = any(isinstance(each, Context) for each in (*args, *kwargs.values()))
+        return (self._whole.bind if has_one else super().bind)(*args, **kwargs)
+
+
+def _decorate(function: Any, **options: Any) -> Any:
+    if function is None:
+        return functools.partial(_decorate, **options)
+    return Skill(function, **options).decorated
+
+
 class _Decorators:
     @overload
-    def read(self, function: Callable[P, R], /) -> Skill[P, R]: ...
+    def read(self, function: Callable[P, R], /) -> SkillFunction[P, R]: ...
     @overload
-    def read(self, /, *, timeout: str = ...) -> Callable[[Callable[P, R]], Skill[P, R]]: ...
+    def read(self, /, *, timeout: str = ...) -> Callable[[Callable[P, R]], SkillFunction[P, R]]: ...
     def read(self, function: Any = None, /, *, timeout: str = "30s") -> Any:
         """Mark a function that only looks. It may be called again after a crash."""
-        decorate = functools.partial(Skill, kind="read", timeout=timeout)
-        return decorate if function is None else decorate(function)
+        return _decorate(function, kind="read", timeout=timeout)
 
     @overload
-    def write(self, function: Callable[P, R], /) -> Skill[P, R]: ...
+    def write(self, function: Callable[P, R], /) -> SkillFunction[P, R]: ...
     @overload
     def write(
         self,
@@ -145,7 +203,7 @@ class _Decorators:
         idempotent: bool = ...,
         key: str | None = ...,
         key_ttl: str = ...,
-    ) -> Callable[[Callable[P, R]], Skill[P, R]]: ...
+    ) -> Callable[[Callable[P, R]], SkillFunction[P, R]]: ...
     def write(
         self,
         function: Any = None,
@@ -165,10 +223,19 @@ class _Decorators:
             key: A format string over the arguments. The job writes each key once per `key_ttl`.
             key_ttl: How long a key stays written, unless `ctx.forget` frees it.
         """
-        decorate = functools.partial(
-            Skill, kind="write", timeout=timeout, idempotent=idempotent, key=key, key_ttl=key_ttl
+        return _decorate(
+            function, kind="write", timeout=timeout, idempotent=idempotent, key=key, key_ttl=key_ttl
         )
-        return decorate if function is None else decorate(function)
+
+    @overload
+    def agent(self, function: F, /) -> F: ...
+    @overload
+    def agent(self, /) -> Callable[[F], F]: ...
+    def agent(self, function: Any = None, /) -> Any:
+        """Mark a function that a job can name as its agent. Its model calls and its calls to
+        skills are recorded, and after a crash it starts again and is given their results.
+        """
+        return _decorate(function, kind="agent", timeout="1s")  # Only the run's limit applies.
 
     def __call__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("say whether it changes anything: use @skill.read or @skill.write")

@@ -24,7 +24,7 @@ from matins_worker.skills.library import Library
 
 _THIN_BYTES = 20
 _MOST_TOOLS = 128
-_DEFINES_SKILL = re.compile(rb"^@skill\.(read|write)\b", re.MULTILINE)
+_DEFINES_SKILL = re.compile(rb"^@skill\.(read|write|agent)\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _unread_files(root: Path, catalogue: Catalogue) -> Iterator[str]:
             yield f"{path.relative_to(root)} is not read: its name must end in .yaml"
     for path in sorted(root.glob("skills/[!.]*.py.txt")):
         yield f"{path.relative_to(root)} is not read: its name must end in .py"
-    loaded = {skill.origin for skill in catalogue.skills.values()}
+    loaded = {skill.origin for skill in catalogue.everything.values()}
     for path in sorted(root.glob("skills/[!.]*/*.py")):
         if str(path) not in loaded and path.is_file() and _DEFINES_SKILL.search(path.read_bytes()):
             yield f"{path.relative_to(root)} is only a helper: import its skills one level up"
@@ -100,11 +100,12 @@ def _never_reused(file: JobFile, catalogue: Catalogue) -> Iterator[str]:
 
 
 def _thin_descriptions(jobs: list[JobFile], catalogue: Catalogue) -> Iterator[str]:
-    """A skill that only `steps` call needs none: no model chooses it."""
+    """A skill that only steps and functions call needs none: Matins offers it to no model."""
     steps = [step for file in jobs for _, step in file.job.placed_steps()]
-    by_steps = {name for step in steps if not step.agent for name in step.skills}
+    chosen = [step for step in steps if step.agent and not step.function]
+    by_steps = {name for step in steps if step not in chosen for name in step.skills}
     by_steps |= {file.job.write_back.skill for file in jobs if file.job.write_back}
-    offered = catalogue.allowed([name for step in steps if step.agent for name in step.skills])
+    offered = catalogue.allowed([name for step in chosen for name in step.skills])
     for name, skill in catalogue.skills.items():
         # In bytes, so that a few Chinese characters count for the words that they are.
         if len(skill.description.encode()) < _THIN_BYTES and (

@@ -2,19 +2,16 @@
 
 import re
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from matins.errors import MatinsError
 from matins_cli import output
-from matins_cli.arguments import EmbeddedFlag, RunId, connect, operator
+from matins_cli.arguments import EmbeddedFlag, RunFunctionsFlag, RunId, connect, operator
 from matins_cli.commands.runs import print_brief
 from matins_cli.output import JsonFlag
 from matins_cli.replays import print_replay
-
-if TYPE_CHECKING:
-    pass
 
 
 def replay(
@@ -32,6 +29,7 @@ def replay(
     ] = False,
     concurrency: Annotated[int, typer.Option(min=1, max=64, help="Runs at once.")] = 4,
     embedded: EmbeddedFlag = False,
+    run_functions: RunFunctionsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the job file on disk against past runs, and compare. Nothing real is touched."""
@@ -50,7 +48,12 @@ def replay(
     with connect() as app, unwind_on_signals():
         file, past = job_on_disk(app.settings, job), commands.runs_to_replay(app, job, last)
         with scratch_runner(
-            app.settings, file, model=model, budget=budget, embedded=embedded
+            app.settings,
+            file,
+            model=model,
+            budget=budget,
+            embedded=embedded,
+            run_functions=run_functions,
         ) as room:
             console = Console(stderr=True)
             with closing(

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from matins.errors import DatabaseUnavailable, MatinsError
-from matins.outcome import SUCCESSES
+from matins.outcome import SUCCESSES, is_at_rest
 from matins_cli import output
 from matins_cli.arguments import (
     EmbeddedFlag,
+    RunFunctionsFlag,
     RunId,
     connect,
     json_argument,
@@ -44,6 +45,7 @@ def run(
         bool, typer.Option("--dry-run", help="Try the file on disk, and write nothing.")
     ] = False,
     embedded: EmbeddedFlag = False,
+    run_functions: RunFunctionsFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Fire a job by hand."""
@@ -52,9 +54,13 @@ def run(
     data = json_argument("--input", input)
     if at if dry_run else embedded:
         raise MatinsError("--embedded goes with --dry-run, and --at does not")
+    if run_functions and not dry_run:
+        raise MatinsError("--run-functions goes with --dry-run")
     if dry_run:
         use_dev_samples()
-        raise typer.Exit(_dry_run(job, data, key, slot, embedded, as_json))
+        raise typer.Exit(
+            _dry_run(job, data, key, slot, as_json, embedded=embedded, run_functions=run_functions)
+        )
     with connect() as app:
         fired = fire_by_hand(app, job, input=data, key=key, slot=slot, at=at, by=operator())
         _warn_if_unapplied(app, job)
@@ -157,7 +163,7 @@ def resolve(
 
 
 def _dry_run(
-    job: str, input: Any, key: str | None, slot: str | None, embedded: bool, as_json: bool
+    job: str, input: Any, key: str | None, slot: str | None, as_json: bool, **options: bool
 ) -> int:
     from matins_cli.stack import unwind_on_signals
     from matins_worker.replay import commands, dry_run_tools, runner
@@ -165,7 +171,7 @@ def _dry_run(
     with connect() as app, unwind_on_signals():
         file = runner.job_on_disk(app.settings, job)
         moment = None if slot is None else time_argument("--slot", slot, file.job.zone)
-        report = commands.dry_run(app, file, input, key, moment, embedded=embedded)
+        report = commands.dry_run(app, file, input, key, moment, **options)
     (output.print_json if as_json else print_dry_run)(report)
     if report["verdict"] == "blocked" and report["reason"] != dry_run_tools.SIMULATED:
         return 3
@@ -186,7 +192,7 @@ def _wait_for(app: "AppContext", run: "Run") -> "Run":
     from matins.db.execution import runs
 
     hint_at = time.monotonic() + _HINT_AFTER_SECONDS
-    while not run.finished_at and run.reason in (None, "scheduled", "children", "external"):
+    while not is_at_rest(run.state, run.reason):
         time.sleep(0.1)
         with contextlib.suppress(DatabaseUnavailable):
             run = runs.get(app.db, run.id)

@@ -25,11 +25,15 @@ def skills(context: typer.Context, as_json: JsonFlag = False) -> None:
         return None
     with _library() as library:
         catalogue = library.catalogue()
-    found = [skill for _, skill in sorted(catalogue.skills.items())]
+    found = [skill for _, skill in sorted(catalogue.everything.items())]
     if as_json:
         shown = ("name", "kind", "description", "parameters", "timeout", "policy", "key", "file")
         listed = [{name: getattr(skill, name) for name in shown} for skill in found]
-        return output.print_json(vars(catalogue) | {"skills": listed})
+        lists = {
+            "skills": [each for each in listed if each["kind"] != "agent"],
+            "functions": [each for each in listed if each["kind"] == "agent"],
+        }
+        return output.print_json(vars(catalogue) | lists)
     for problem in (*catalogue.problems, *catalogue.warnings):
         output.warn(str(problem))
     return output.table(

@@ -25,7 +25,7 @@ def would_gain(app: AppContext, files: list[JobFile], catalogue: Catalogue) -> I
     for file in files:
         job, journals = file.job, None
         for step in job.graph.steps.values():
-            if not (agent := step.agent) or agent.reuse or step.for_each:
+            if not (agent := step.agent) or agent.reuse or agent.function or step.for_each:
                 continue
             skills = catalogue.with_reads(job.read_only).allowed(agent.skills)
             if not why_never(job, agent, skills):

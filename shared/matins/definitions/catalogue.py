@@ -1,10 +1,10 @@
 """The skills that loaded, what is wrong with the rest, and which of them a job may call."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from matins.errors import Problem, suggest
 
@@ -21,7 +21,7 @@ _WHAT_TO_ADD = {
 @dataclass(frozen=True, kw_only=True)
 class SkillSpec:
     name: str
-    kind: Literal["read", "write", "memory"]
+    kind: Literal["read", "write", "memory", "agent"]
     description: str
     parameters: dict[str, Any]
     timeout: float = 0
@@ -57,6 +57,23 @@ class Catalogue:
     skills: dict[str, SkillSpec] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    functions: dict[str, SkillSpec] = field(default_factory=dict)  # Each `@skill.agent`.
+
+    @classmethod
+    def of(
+        cls,
+        specs: Iterable[SkillSpec],
+        problems: Sequence[Problem] = (),
+        warnings: Sequence[Problem] = (),
+    ) -> Self:
+        skills = {spec.name: spec for spec in specs}
+        functions = {name: skills.pop(name) for name, s in [*skills.items()] if s.kind == "agent"}
+        return cls(skills, [*problems], [*warnings], functions)
+
+    @property
+    def everything(self) -> dict[str, SkillSpec]:
+        """Skills and functions share one set of names."""
+        return self.skills | self.functions
 
     def allowed(self, patterns: Sequence[str]) -> dict[str, SkillSpec]:
         return {
@@ -76,6 +93,8 @@ class Catalogue:
         """Why nothing here answers to this name or glob, or None if something does."""
         if self.allowed([pattern]):
             return None
+        if pattern in self.functions:
+            return f"{pattern} is a @skill.agent, so name it as `agent: {{function: {pattern}}}`"
         broken = dict.fromkeys(problem.file for problem in self.problems)
         if section := _WHAT_TO_ADD.get(pattern):
             how = f"{pattern} is off until matins.yaml has `skills: {{{section}}}`"
@@ -87,6 +106,17 @@ class Catalogue:
             command = f"{pattern.removeprefix('run_')}: {{run: [PROGRAM, ...], description: ...}}"
             unknown += f" (for a command, matins.yaml needs `skills: {{commands: {{{command}}}}}`)"
         return unknown
+
+    def lacks_function(self, name: str) -> str | None:
+        if name in self.functions:
+            return None
+        if name in self.skills:
+            return f"{name} is a skill; a `function` must have @skill.agent"
+        if broken := dict.fromkeys(problem.file for problem in self.problems):
+            return f"unknown function {name!r}; if it is in {' or '.join(broken)}, fix that first"
+        if not self.functions:
+            return f"unknown function {name!r}; put @skill.agent on it, in a file in skills/"
+        return f"unknown function {name!r}; {suggest(name, self.functions)}"
 
 
 def script_name(arguments: Any) -> str:

@@ -139,6 +139,10 @@ class Job(Section):
         return any(step.agent for step in self.graph.steps.values())
 
     @property
+    def functions(self) -> list[str]:
+        return [step.function for step in self.graph.steps.values() if step.function]
+
+    @property
     def secret_variables(self) -> set[str]:
         """All that it names as holding a secret, whether for its skills or for its triggers."""
         hooks = [step.external.callback for step in self.steps if step.external]

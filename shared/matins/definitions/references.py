@@ -60,6 +60,8 @@ def _call_faults(
 
 
 def _agent_faults(at: Location, agent: Agent, catalogue: Catalogue) -> Faults:
+    if agent.function and (lack := catalogue.lacks_function(agent.function)):
+        yield (*at, "function"), lack
     for index, pattern in enumerate(agent.skills):
         if lack := catalogue.lacks(pattern):
             yield (*at, "skills", index), lack

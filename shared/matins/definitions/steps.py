@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic_core import PydanticKnownError
 
 from matins.definitions.config import Money
 from matins.definitions.documents import (
@@ -104,9 +105,10 @@ class Reuse(Section):
 
 
 class Agent(Section):
+    function: SkillName | None = None
     model: Text = "default"
     role: Prompt | None = None
-    goal: Prompt
+    goal: Prompt | None = Field(default=None, validate_default=True)
     context: Prompt | None = None
     output: Prompt | None = None
     skills: list[Text] = Field(default=[])
@@ -115,6 +117,22 @@ class Agent(Section):
     pin: dict[str, Arguments] = Field(default={})
     approval: Gate | None = None
     reuse: Annotated[Reuse, short_for("for", Reuse)] | None = None
+
+    @field_validator("goal")
+    @classmethod
+    def _needed_by_the_loop(cls, goal: str | None, info: ValidationInfo) -> str | None:
+        if goal is None and info.data.get("function", "") is None:
+            raise PydanticKnownError("missing")
+        return goal
+
+    @model_validator(mode="after")
+    def _a_function_has_its_own_prompts(self) -> Self:
+        for key in ("role", "context", "output") if self.function else ():
+            if getattr(self, key):
+                raise ValueError(f"a `function` writes its own prompts, so move `{key}` to `goal`")
+        if self.function and self.reuse:
+            raise ValueError("remove `reuse`: Matins cannot see all that a `function` reads")
+        return self
 
     @property
     def prompts(self) -> dict[str, str | None]:
@@ -244,6 +262,8 @@ class StepSpec(Section):
         for key, allowed in ONLY_WITH.items():
             if given[key] not in (None, {}) and self.kind not in allowed:
                 raise ValueError(f"`{key}` goes with {' or '.join(allowed)}, not with {self.kind}")
+        if self.function and self.sees is not None:
+            raise ValueError("remove `sees`: a `function` chooses what its model is shown")
         if self.only_new and self.for_each:
             raise ValueError("`only_new` takes the whole list; put `for_each` on the next step")
         if self.approval and self.timeout:
@@ -257,6 +277,10 @@ class StepSpec(Section):
     @property
     def kind(self) -> Kind:
         return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @property
+    def function(self) -> str | None:
+        return self.agent.function if self.agent else None
 
     @property
     def time_limit(self) -> timedelta | None:

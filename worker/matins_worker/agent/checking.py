@@ -25,27 +25,35 @@ _GIVEN = (
 
 
 def checked(
-    ctx: StepContext, prompts: Mapping[str, str], findings: list[Stated], steps: Sequence[Step]
+    ctx: StepContext,
+    prompts: Mapping[str, str],
+    findings: list[Stated],
+    steps: Sequence[Step],
+    fresh: Sequence[Step],
+    also_given: Sequence[Any] = (),
 ) -> Statement:
-    """`prompts` are the agent's, rendered."""
-    # After `matins retry`, what it says rests on what it has read since.
-    fresh = [step for step in steps if step.retry == ctx.run.retry]
+    """`prompts` are the agent's, rendered. `fresh` are the steps that what it says rests on."""
     if findings:
         calls = [step for step in steps if step.kind in ("read", "write")]
-        facts = _facts(ctx, prompts, calls)
+        facts = _facts(ctx, prompts, calls, also_given)
         excerpts = Excerpts(calls, ctx.version.job.graph.what_skills_gave(ctx.names["steps"]))
         findings = [
             replace(each, evidence=excerpts.of(each), unverified=facts.unverified(each.summary))
             for each in findings[:MOST_FINDINGS]
         ] + findings[MOST_FINDINGS:]
-    as_of = min(step.started_at for step in fresh or steps)
+    as_of = min(
+        (step.started_at for step in fresh or steps),
+        default=ctx.run.claimed_at or ctx.run.created_at,
+    )
     return Statement(ctx.step.id, findings, as_of, thorough=not reads_left_failed(fresh))
 
 
-def _facts(ctx: StepContext, prompts: Mapping[str, str], calls: Sequence[Step]) -> Facts:
+def _facts(
+    ctx: StepContext, prompts: Mapping[str, str], calls: Sequence[Step], also_given: Sequence[Any]
+) -> Facts:
     assert ctx.step.agent
     values: list[Any] = [ctx.names.get(name) for name in _GIVEN]
-    values += ctx.names["steps"].values()
+    values += (*ctx.names["steps"].values(), *also_given)
     calls = [call for call in calls if not is_recollection(call)]
     values += (part for call in calls for part in (call.result, call.error))
     # The world has vouched for the arguments of a read that worked.

@@ -1,6 +1,5 @@
 """The agent loop. A resumed run walks the same path, and finds the early steps already recorded."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -8,19 +7,18 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from matins.db.execution.steps import NewStep, Step, in_call_order
-from matins.db.workflow.questions import NewQuestion
-from matins.definitions.catalogue import Catalogue
-from matins.definitions.steps import Agent, Gate
+from matins.definitions.steps import Agent
 from matins.errors import suggest
 from matins.findings import listed_in, worst_first
 from matins.outcome import Outcome
 from matins.payloads import check_payload, parse_json
 from matins_worker.agent import prompt
 from matins_worker.agent.checking import checked
-from matins_worker.agent.evidence import why_no_write, with_cause
+from matins_worker.agent.evidence import with_cause
 from matins_worker.agent.next_action import next_action
 from matins_worker.agent.progress import Progress
 from matins_worker.agent.structured import conform, lenient
+from matins_worker.agent.toolbox import Toolbox
 from matins_worker.agent.verdict import findings_in, finish_tool, judge
 from matins_worker.claim import Stop
 from matins_worker.model.constraint import Constraint
@@ -31,7 +29,6 @@ from matins_worker.model.replies import Message, Reply
 from matins_worker.parallel import batches, side_by_side
 from matins_worker.reuse.reuser import Reuser, is_repeat
 from matins_worker.skills.catalogue import FINISH
-from matins_worker.skills.host import HostError
 from matins_worker.workflow.context import StepContext
 from matins_worker.workflow.step_input import step_input
 
@@ -50,11 +47,10 @@ class AgentLoop:
 
     def __init__(self, ctx: StepContext, agent: Agent) -> None:
         self._ctx = ctx
-        self._journal, self._tools = ctx.journal, ctx.tools
+        self._journal = ctx.journal
         self._agent = agent
-        self._skills = Catalogue(dict(ctx.skills)).allowed(agent.skills)
-        self._gated = agent.approval.skills if agent.approval else []
-        self._pins = ctx.evaluate("agent.pin", agent.pin)
+        self._toolbox = Toolbox(ctx, agent)
+        self._skills, self._pins = self._toolbox.skills, self._toolbox.pins
         self._prompts = {k: ctx.render(f"agent.{k}", text) for k, text in agent.prompts.items()}
         self._seen = step_input(ctx, [agent.prompts, agent.pin])
         # A sound `finish` that was sent back only so that the model could correct its findings.
@@ -137,10 +133,7 @@ class AgentLoop:
         return list(done.values())
 
     def _sequence_of(self, call: _Call) -> str | None:
-        skill = self._skills.get(call.name)
-        if skill is None or call.name in self._gated:
-            return None
-        return self._tools.sequence_of(call.position, skill)
+        return self._toolbox.sequence_of(call.position, call.name)
 
     def _make(self, calls: list[_Call], beside: list[Step]) -> list[Step]:
         """`beside` are the earlier calls of this turn, whose results the model has not seen."""
@@ -148,39 +141,14 @@ class AgentLoop:
 
     def _call(self, call: _Call, beside: list[Step]) -> NewStep:
         position, name, text = call
-        skill = self._skills.get(name)
-        if skill is None and position in self._journal.intents:
-            raise HostError(f"the skill {name} is gone, and its write is not yet recorded")
-        if skill is None:
+        if not self._toolbox.has(position, name):
             return _refusal(call, f"No such tool; {suggest(name, [*self._skills, FINISH])}")
         try:
             arguments = self._parse(text)
         except ValueError as error:
             return _refusal(call, str(error))
-        requires = self._agent.requires
-        why = skill.kind == "write" and why_no_write(name, requires, self._evidence, beside)
-        if why and not self._under_way(position):
-            return _refusal(call, why)
-        arguments |= self._pins.get(name, {})
-        if (gate := self._agent.approval) and name in self._gated:
-            answer = self._ctx.ask_person(position, self._question(gate, name, arguments))
-            if answer.state == "rejected":
-                why = f" They said: {answer.comment}" if answer.comment else ""
-                return _refusal(call, f"A person refused this call, so it was not made.{why}")
-        return self._tools.call(position, skill, arguments)
-
-    def _under_way(self, position: str) -> bool:
-        """A write that was begun, or put to a person, goes on whatever the rules say now."""
-        begun = position in self._journal.intents
-        return begun or bool(self._gated and self._tools.has_asked(position))
-
-    def _question(self, gate: Gate, name: str, arguments: dict[str, Any]) -> NewQuestion:
-        return NewQuestion(
-            step=self._ctx.label,
-            message=f"May {self._ctx.run.job} call {name}?",
-            details=json.dumps(arguments, ensure_ascii=False, indent=2),
-            asking=gate,
-        )
+        step = self._toolbox.call(position, name, arguments, self._evidence, beside)
+        return _refusal(call, step) if isinstance(step, str) else step
 
     @property
     def _evidence(self) -> list[Step]:
@@ -220,9 +188,10 @@ class AgentLoop:
         if outcome.reason in _UNTRUSTED or (now is None and before is None):
             return outcome
         findings = {each.name: each for each in (*(before or ()), *(now or ()))}
-        statement = checked(
-            self._ctx, self._prompts, worst_first(findings.values()), self._evidence
-        )
+        # After `matins retry`, what it says rests on what it has read since.
+        fresh = [step for step in self._evidence if not self._before_retry(step)]
+        listed = worst_first(findings.values())
+        statement = checked(self._ctx, self._prompts, listed, self._evidence, fresh)
         return replace(outcome, statements=[statement])
 
     def _judge(self, arguments: dict[str, Any]) -> Outcome | str:

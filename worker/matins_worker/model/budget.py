@@ -17,7 +17,7 @@ from matins.errors import MatinsError
 from matins.outcome import REPEATABLE_TRIGGERS, Outcome
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
-from matins_worker.model.caps import Cap, allowance, daily_caps, run_caps
+from matins_worker.model.caps import Cap, allowance, daily_caps, run_caps, tightest_of
 
 _WAIT_FOR_HOLDERS = timedelta(milliseconds=500)
 _WAIT_FOR_BUDGET = timedelta(minutes=1)
@@ -32,6 +32,7 @@ class Hold:
     price: Price | None
     prompt: int
     reply: int
+    tightest: Cap | None = None
 
     @property
     def risked(self) -> Amount:
@@ -59,6 +60,7 @@ class Budget:
         self._lock = threading.Lock()
         self._holds: list[Hold] = []
         self._in_claim = Amount()
+        self._cut_short_by: Cap | None = None
         run = claim.run
         # As of the last model call.
         self._own = self._family = Amount(run.spent_tokens, run.spent_cost)
@@ -97,8 +99,14 @@ class Budget:
             self._note_account()
         return used
 
+    def note_cut_short(self, hold: Hold) -> None:
+        """Its reply has run into a limit, and whoever gets it might take it for a whole one."""
+        self._cut_short_by = hold.tightest
+
     def stop_if_overspent(self) -> None:
         """A provider can count more than we estimated. Nothing that reply asks for is then done."""
+        if self._cut_short_by:
+            raise Stop(self._stopped_by(self._cut_short_by, "A reply was cut short by"))
         for cap in self._run_caps(Amount(), Amount()):
             if cap.spent > cap.limit:
                 raise Stop(self._stopped_by(cap, "A model call passed"))
@@ -155,6 +163,7 @@ class Budget:
             raise MatinsError(
                 f"{cap.whose} cost limit needs the model's `price` in matins.yaml: {why}"
             )
+        hold.tightest = tightest_of(caps, hold.prompt, hold.price)
         return allowance(caps, hold.prompt, most, hold.price)
 
     def _run_caps(self, held_by_family: Amount, beside: Amount) -> Iterator[Cap]:

@@ -11,7 +11,7 @@ from matins.definitions.job import Limits
 from matins.definitions.prices import format_cost
 from matins.definitions.steps import StepLimits
 
-# No useful reply is shorter than this.
+# No useful reply is shorter than this, unless a shorter one is asked for.
 LEAST_REPLY = 32
 
 
@@ -58,11 +58,15 @@ def daily_caps(whose: str, limits: Limits | DailyLimits, tally: Tally) -> Iterat
         yield Cap("daily_limit", whose, "cost", limits.daily_cost, spent.cost, held.cost)
 
 
+def tightest_of(caps: Sequence[Cap], prompt: int, price: Price | None) -> Cap:
+    return min(caps, key=lambda cap: cap.reply_room(prompt, price))
+
+
 def allowance(caps: Sequence[Cap], prompt: int, most: int, price: Price | None) -> int | Cap | None:
     """The longest reply to allow, the cap that forbids the call, or None to wait."""
-    tightest = min(caps, key=lambda cap: cap.reply_room(prompt, price))
+    tightest = tightest_of(caps, prompt, price)
     reply = int(min(most, tightest.reply_room(prompt, price)))
-    if reply < LEAST_REPLY:
+    if reply < min(LEAST_REPLY, most):
         return tightest
     if any(cap.reply_room(prompt, price, beside_holders=True) < reply for cap in caps):
         return None

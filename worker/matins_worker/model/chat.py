@@ -28,18 +28,28 @@ _SAID_WHOLE = ("role", "id", "type", "name", "format")
 
 def body(request: Request, model: ModelConfig, quirks: Quirks) -> dict[str, Any]:
     conversation = request.conversation
-    messages = conversation.messages(model.identity)
-    if quirks.wants_signatures or quirks.wants_reasoning:
-        messages = [_completed(m, quirks) if m["role"] == "assistant" else m for m in messages]
-    fields: dict[str, Any] = {"messages": messages, quirks.cap_name: request.max_tokens}
+    fields: dict[str, Any] = {"messages": conversation.messages(model.identity)}
     if conversation.tools:
         fields["tools"] = conversation.tools
-        if quirks.tools_without_reasoning:
-            fields["reasoning_effort"] = "none"
     if constraint := request.constraint and request.constraint():
-        fields["messages"] = constraint.added_to(messages)
+        fields["messages"] = constraint.added_to(fields["messages"])
         form = {"name": "next_action", "schema": constraint.schema()}
         fields["response_format"] = {"type": "json_schema", "json_schema": form}
+    return fitted(fields, request.max_tokens, model, quirks)
+
+
+def fitted(
+    fields: dict[str, Any], cap: int | None, model: ModelConfig, quirks: Quirks
+) -> dict[str, Any]:
+    """With what this model's entry adds, and what it has turned out to need."""
+    fields = fields | {quirks.cap_name: cap}
+    if quirks.wants_signatures or quirks.wants_reasoning:
+        fields["messages"] = [
+            _completed(each, quirks) if each["role"] == "assistant" else each
+            for each in fields["messages"]
+        ]
+    if fields.get("tools") and quirks.tools_without_reasoning:
+        fields["reasoning_effort"] = "none"
     if quirks.stream and quirks.takes_stream_options:
         fields["stream_options"] = {"include_usage": True}
     return model.extra_body | fields

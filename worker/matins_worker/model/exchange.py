@@ -14,11 +14,11 @@ from matins_worker.model.errors import ModelError, OutputRanOut, in_a_200
 from matins_worker.model.interface import Request
 from matins_worker.model.quirks import Quirks, cap_in
 from matins_worker.model.reading import Output, regular
-from matins_worker.model.replies import Reply, estimate_tokens
+from matins_worker.model.replies import TRUNCATED, Reply, estimate_tokens
 
 _APIS = {"chat": chat, "responses": responses}
 _FAULTS = {
-    "truncated": "The reply was truncated, at a limit of {:,} tokens.",
+    "truncated": TRUNCATED + ", at a limit of {:,} tokens.",
     "filtered": "The reply was withheld by the provider's content filter.",
 }
 _FIRST_TEMPERATURE, _TEMPERATURE_STEP = 0.3, 0.2
@@ -35,7 +35,7 @@ class Exchange:
     def body(self) -> dict[str, Any]:
         quirks, most = self.quirks, self.request.max_tokens or self.model.max_output_tokens
         request = replace(self.request, max_tokens=min(most, quirks.highest_cap or most))
-        body: dict[str, Any] = _APIS[quirks.api].body(request, self.model, quirks)
+        body = self._fields(request)
         if (temperature := self._temperature()) is not None and quirks.takes_temperature:
             body["temperature"] = temperature
         return body | {"model": self.model.name} | ({"stream": True} if quirks.stream else {})
@@ -58,7 +58,7 @@ class Exchange:
             usage = api.usage(answer)
             if answer.get("error") and not answer.get("choices"):
                 raise in_a_200(self.model, answer["error"])
-            return self._reply(api.output(answer), usage, cap_in(body))
+            return self._reply(api.output(answer), usage, cap_in(body), answer)
         except OutputRanOut:
             return self._reply(Output({}, "truncated"), self._estimate(cap_in(body)), cap_in(body))
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -66,13 +66,20 @@ class Exchange:
             fault = f"{self.model.name} sent no {what} ({describe(error)})."
             raise ModelError(fault, maybe_billed=True, usage=usage) from error
 
-    def _reply(self, output: Output, usage: Usage | None, cap: int) -> Reply:
+    def _fields(self, request: Request) -> dict[str, Any]:
+        fields: dict[str, Any] = _APIS[self.quirks.api].body(request, self.model, self.quirks)
+        return fields
+
+    def _serial(self) -> int:
+        return self.request.conversation.dropped + len(self.request.conversation.turns)
+
+    def _reply(self, output: Output, usage: Usage | None, cap: int, answer: Any = None) -> Reply:
         conversation, constraint = self.request.conversation, self.request.constraint
         chosen = constraint and constraint().read(output.message)
         if chosen:
             output = replace(output, message=output.message | chosen)
         offered = [tool["function"]["name"] for tool in conversation.tools]
-        message = regular(output, offered, conversation.dropped + len(conversation.turns))
+        message = regular(output, offered, self._serial())
         return Reply(
             name=self.model.name,
             identity=self.model.identity,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from matins.coordination.circuit_breaker import CircuitBreakers
 from matins.coordination.rate_limiter import RateLimiter
 from matins.db.execution.steps import NewStep
-from matins.definitions.config import Breaker
+from matins.definitions.config import Breaker, model_from_environment
 from matins.definitions.config import Model as ModelConfig
 from matins.outcome import Outcome
 from matins.redaction import redact_data
@@ -42,6 +42,10 @@ class Gateway:
         if conversation.turns:
             return reply.as_step()
         return reply.as_step(prompt=redact_data(conversation.task))
+
+    def has(self, name: str) -> bool:
+        entries = self.claim.app.config().models
+        return name in entries or (name == "default" and bool(model_from_environment()))
 
     def stop_if_overspent(self) -> None:
         self.budget.stop_if_overspent()

@@ -35,5 +35,7 @@ class Models(Protocol):
     def complete(self, name: str, request: Request) -> NewStep:
         """Raises ModelError, or Stop at a limit."""
 
+    def has(self, name: str) -> bool: ...
+
     def stop_if_overspent(self) -> None:
         """Call this before acting on any reply, new or recorded."""

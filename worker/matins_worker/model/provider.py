@@ -11,12 +11,14 @@ from matins_worker.model.errors import BadRequest
 from matins_worker.model.exchange import Exchange
 from matins_worker.model.interface import Request
 from matins_worker.model.quirks import Quirks
+from matins_worker.model.relay import Relay
+from matins_worker.model.relayed import Relayed
 from matins_worker.model.replies import Api, Reply
 
 _NAMES_RESPONSES = re.compile(r"/responses\b|responses api|not a chat model", re.IGNORECASE)
 
 # For the life of the process, by all that a model's entry says. Only what has worked is kept.
-_learnt: dict[tuple[str, str], Quirks] = {}
+_learnt: dict[tuple[str, ...], Quirks] = {}
 # By job as well, since its prompt may be the cause.
 _answers_in_prose: set[tuple[str, str]] = set()
 
@@ -27,31 +29,37 @@ class Provider:
         self._settings = settings
         self._trace_id = trace_id
         self._entry = (model.identity, repr((model.api, model.stream, model.extra_body)))
+        self._job = job
         self._in_job = (model.identity, job)
         self._may_use_responses = model.api == "responses" or (
             model.api == "auto" and responses.translates(model.extra_body)
         )
 
     def complete(self, request: Request) -> Reply:
-        known = _learnt.get(self._entry) or self._first_guess()
+        relayed = request.conversation if isinstance(request.conversation, Relayed) else None
+        # What a function's own requests have provoked says nothing of any other job's.
+        entry = (*self._entry, self._job, relayed.api) if relayed else self._entry
+        known = _learnt.get(entry) or self._first_guess(relayed.api if relayed else "responses")
         last = next(iter(request.conversation.replies_of(self._model.identity)), None)
         first = replace(known, api=last.api) if last else known  # A run in flight keeps its API.
         if not self._constrains(last):
             request = replace(request, constraint=None)
 
-        reply, quirks = self._negotiate(Exchange(self._model, request, first))
+        reply, quirks = self._negotiate(
+            (Relay if relayed else Exchange)(self._model, request, first)
+        )
 
         if quirks != first:
             api = known.api if quirks.api == first.api else quirks.api
             # Refused items were one conversation's trouble.
-            _learnt[self._entry] = replace(quirks, api=api, takes_own_items=True)
+            _learnt[entry] = replace(quirks, api=api, takes_own_items=True)
         if reply.constrained and last and not last.fault:
             _answers_in_prose.add(self._in_job)
         return reply
 
-    def _first_guess(self) -> Quirks:
+    def _first_guess(self, preferred: Api) -> Quirks:
         model = self._model
-        at_home = self._may_use_responses and endpoint.at_openai(model)
+        at_home = preferred == "responses" and self._may_use_responses and endpoint.at_openai(model)
         return Quirks("responses" if at_home or model.api == "responses" else "chat", model.stream)
 
     def _constrains(self, last: Reply | None) -> bool:

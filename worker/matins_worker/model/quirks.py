@@ -7,7 +7,7 @@ from typing import Any
 from matins_worker.model.replies import Api
 
 _LEAST_CAP = 256
-_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _NAMES_THE_CAP = re.compile(r"max_?(completion_|output_?)?tokens", re.IGNORECASE)
 
 
@@ -39,7 +39,7 @@ class Quirks:
 
 
 def cap_in(body: dict[str, Any]) -> int:
-    return int(min(body[name] for name in _CAPS if body.get(name)))
+    return int(min(body[name] for name in CAPS if body.get(name)))
 
 
 # A field that was sent, the words of a refusal, and what to change.

@@ -12,6 +12,7 @@ Message = dict[str, Any]  # As chat completions has it.
 
 # On the high side for English and about right for Chinese, so that a limit errs towards stopping.
 BYTES_A_TOKEN = 3
+TRUNCATED = "The reply was truncated"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,18 +27,24 @@ class Reply:
     usage: Usage
     cost: float = 0
     window: int | None = None  # The context window that its request was fitted to.
+    answer: dict[str, Any] | None = None  # What an agent function is given.
 
     @property
     def is_prose(self) -> bool:
         return not self.message.get("tool_calls")
 
+    @property
+    def is_truncated(self) -> bool:
+        return (self.fault or "").startswith(TRUNCATED)
+
     def as_step(self, **noted: Any) -> NewStep:
         """The result is a plain chat message, so that a worker of any release can carry on."""
         noted |= {"model": self.identity, "window": self.window, "api": self.api}
+        extra = {"items": self.items, "answer": self.answer}
         return NewStep(
             kind="model",
             name=self.name,
-            arguments=noted | ({"items": self.items} if self.items else {}),
+            arguments=noted | {name: value for name, value in extra.items() if value},
             result=self.message,
             status="error" if self.fault else "ok",
             error=self.fault,

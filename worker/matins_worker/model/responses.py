@@ -42,7 +42,7 @@ def body(request: Request, model: ModelConfig, quirks: Quirks) -> dict[str, Any]
         own = turn.reply.identity == model.identity and quirks.takes_own_items
         items += (own and turn.reply.items) or _items(said)
         items += (item for answer in answers for item in _items(answer))
-    fields: dict[str, Any] = {"input": items, "max_output_tokens": request.max_tokens}
+    fields: dict[str, Any] = {"input": items}
     if conversation.tools:
         # Left unsaid, `strict` makes every optional parameter a required one.
         fields["tools"] = [
@@ -50,9 +50,38 @@ def body(request: Request, model: ModelConfig, quirks: Quirks) -> dict[str, Any]
         ]
     if request.constraint:
         fields["tool_choice"] = "required"
+    return fitted(fields, request.max_tokens, model, quirks)
+
+
+def fitted(
+    fields: dict[str, Any], cap: int | None, model: ModelConfig, quirks: Quirks
+) -> dict[str, Any]:
+    """With what this model's entry adds, and what it has turned out to need."""
+    fields = fields | {"max_output_tokens": cap}
+    wanted = {*fields.pop("include", ()), "reasoning.encrypted_content"}
     if quirks.takes_include:
-        fields["include"] = ["reasoning.encrypted_content"]
+        fields["include"] = sorted(wanted)
     return {"store": False} | _translated(model.extra_body) | fields
+
+
+def as_input(items: list[Item], quirks: Quirks) -> list[Item]:
+    """Those of an agent function, less what the provider would look for among what it stores."""
+    if quirks.takes_own_items and all(map(_is_whole, items)):
+        return [*map(_without_output_fields, items)]
+    others = (item for item in items if item.get("type") != "reasoning")
+    return [{key: value for key, value in item.items() if key != "id"} for item in others]
+
+
+def _is_whole(item: Item) -> bool:
+    return item.get("type") != "reasoning" or bool(
+        item.get("encrypted_content") or item.get("content")
+    )
+
+
+def _without_output_fields(item: Item) -> Item:
+    return {
+        k: v for k, v in item.items() if v is not None and (k, item.get("type")) != _OUTPUT_ONLY
+    }
 
 
 def _translated(extra_body: dict[str, Any]) -> dict[str, Any]:
@@ -106,14 +135,11 @@ def to_send_back(items: list[Item], message: Message) -> list[Item] | None:
     if (
         calls != [call["id"] for call in message.get("tool_calls", ())]
         # With only an id, the provider would look for it among what it has stored.
-        or not all(item.get("encrypted_content") or item.get("content") for item in reasoning)
+        or not all(map(_is_whole, reasoning))
         or items[-1:] == reasoning[-1:]
     ):
         return None
-    return [
-        {k: v for k, v in item.items() if v is not None and (k, item["type"]) != _OUTPUT_ONLY}
-        for item in items
-    ]
+    return [*map(_without_output_fields, items)]
 
 
 def assemble(events: Iterable[dict[str, Any]]) -> dict[str, Any]:

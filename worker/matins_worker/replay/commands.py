@@ -63,9 +63,12 @@ def dry_run(
     slot: datetime | None,
     *,
     embedded: bool,
+    run_functions: bool = False,
 ) -> dict[str, Any]:
     check_firing(Firing(trigger="manual", input=input, key=key), app.settings)
-    with scratch_runner(app.settings, file, model=None, budget=None, embedded=embedded) as runner:
+    with scratch_runner(
+        app.settings, file, model=None, budget=None, embedded=embedded, run_functions=run_functions
+    ) as runner:
         case = present_case(app.db, file.name, redact_data(input), key, slot)
         with suppress(TemplateError):  # The run then has no findings to be told of.
             known = findings.as_claimed(app.db, file.name, *runner.lock_and_key(case))

@@ -8,8 +8,8 @@ from typing import Any, Literal
 from matins.db.execution.runs import Run
 from matins.db.execution.steps import NewStep
 from matins.findings import Stated
+from matins.outcome import DIVERGED
 from matins_worker.replay.records import Record
-from matins_worker.replay.simulated_tools import DIVERGED
 
 # `differs` has the same verdict, but other writes, findings or structure.
 Result = Literal["same", "differs", "changed", "diverged", "unfinished"]

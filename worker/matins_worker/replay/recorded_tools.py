@@ -9,11 +9,11 @@ from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.steps import OnlyNew
-from matins.outcome import Outcome
+from matins.outcome import DIVERGED, Outcome
 from matins_worker.claim import Stop
 from matins_worker.model.gateway import Gateway
 from matins_worker.replay.records import Place, Record, without_callback
-from matins_worker.replay.simulated_tools import DIVERGED, SimulatedTools, Simulation, stop
+from matins_worker.replay.simulated_tools import SimulatedTools, Simulation, stop
 from matins_worker.skills.protocol import Reply
 from matins_worker.tools import new_items
 from matins_worker.tools.calling import SkillCaller
@@ -82,6 +82,14 @@ class RecordedTools(SimulatedTools):
         if not (then := next((s for at, s in self._past.calls if (at, s.name) == here), None)):
             stop(DIVERGED, f"Which items were new to {here[0].scope} was never recorded.")
         return NewStep(kind="read", name=then.name, arguments=then.arguments, result=then.result)
+
+    def past_value(self, position: str, name: str) -> NewStep | None:
+        here = (Place.of(position, self._item), "value", name)
+        unused = (c for c in self._past.calls if id(c[1]) not in self._used)
+        if not (then := next((s for at, s in unused if (at, s.kind, s.name) == here), None)):
+            return None
+        self._used.add(id(then))
+        return NewStep(kind="value", name=name, arguments=then.arguments, result=then.result)
 
     def _read(self, position: str, skill: SkillSpec, step: NewStep) -> NewStep:
         """A call that was made several times gets its results in order, and then the last again."""

@@ -22,7 +22,7 @@ from matins.definitions.templates import render
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.errors import MatinsError, suggest
 from matins.maintenance.recovery import resume_waiting
-from matins.outcome import Outcome
+from matins.outcome import DIVERGED, Outcome
 from matins.runs import family
 from matins.runs.names import firing_names, run_names
 from matins.runs.transitions import changing, release
@@ -34,7 +34,7 @@ from matins_worker.model.interface import Models, Request
 from matins_worker.model.replies import Message
 from matins_worker.replay.cases import Case
 from matins_worker.replay.records import Record, record_of
-from matins_worker.replay.simulated_tools import DIVERGED, Simulation
+from matins_worker.replay.simulated_tools import Simulation
 from matins_worker.runtime import Runtime
 from matins_worker.worker import Worker
 
@@ -161,15 +161,30 @@ class _NotingPrompts:
             self.prompts.append(request.conversation.task)
         return self.inner.complete(name, request)
 
+    def has(self, name: str) -> bool:
+        return self.inner.has(name)
+
     def stop_if_overspent(self) -> None:
         self.inner.stop_if_overspent()
 
 
 @contextmanager
 def scratch_runner(
-    settings: Settings, file: JobFile, *, model: str | None, budget: int | None, embedded: bool
+    settings: Settings,
+    file: JobFile,
+    *,
+    model: str | None,
+    budget: int | None,
+    embedded: bool,
+    run_functions: bool = False,
 ) -> Iterator[Runner]:
     """`budget` is in tokens, for all that is simulated. The job's daily limits do not apply."""
+    if file.job.functions and not run_functions:
+        raise MatinsError(
+            f"{file.name} has the agent function {file.job.functions[0]}, and whatever that does "
+            "other than through a @skill would really be done. If that is safe, "
+            "add --run-functions."
+        )
     config = _config(load_config(settings), file, model, budget)
     daily = {"daily_tokens": _NO_LIMIT, "daily_cost": None}
     job = file.job.model_copy(update={"limits": file.job.limits.model_copy(update=daily)})
@@ -214,7 +229,10 @@ def _config(config: Config, file: JobFile, model: str | None, budget: int | None
             config.model(model) if known else config.model("default").model_copy(update=another)
         )
         # With no fallback, since it is this model that is being judged.
-        models |= dict.fromkeys(file.job.models, chosen.model_copy(update={"fallback": None}))
+        used = {*file.job.models, *([*models, "default"] if file.job.functions else ())}
+        models |= dict.fromkeys(
+            used - {config.embedding}, chosen.model_copy(update={"fallback": None})
+        )
     changes = {
         "models": models,
         "limits": DailyLimits(daily_tokens=budget),

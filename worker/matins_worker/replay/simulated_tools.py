@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -16,12 +17,11 @@ from matins_worker.claim import Stop
 from matins_worker.model.gateway import Gateway
 from matins_worker.model.replies import Message
 from matins_worker.replay.cases import Case
+from matins_worker.skills.host import Host
 from matins_worker.tools.builtins import Builtins
 from matins_worker.tools.calling import SkillCaller
 from matins_worker.tools.guards import check_write, reserve_write
 from matins_worker.tools.interface import OutsideWork
-
-DIVERGED = "diverged"
 
 
 @dataclass
@@ -48,6 +48,7 @@ class SimulatedTools(ABC):
     def call(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
         if skill.file is None and skill.name != "recall":  # These reach only the scratch schema.
             return self._builtins.call(position, skill, arguments)
+        assert skill.kind != "agent"
         step = NewStep(kind=skill.kind, name=skill.name, arguments=arguments)
         if skill.kind != "write":
             return self._read(position, skill, step)
@@ -66,6 +67,12 @@ class SimulatedTools(ABC):
         if step.key and played.status != "error":
             self._written[step.name, step.key] = played.result
         return played
+
+    def host_of(self, function: str) -> AbstractContextManager[Host]:
+        return self._skills.host_of(function)
+
+    def past_value(self, position: str, name: str) -> NewStep | None:
+        return None
 
     def notify(
         self, position: str, headline: str, details: str | None, to: list[str] | None

@@ -26,10 +26,11 @@ def combine(files: Iterable[Catalogue]) -> Catalogue:
     problems: list[Problem] = []
     warnings: list[Problem] = []
     refused = {FINISH}
-    for file in files:
+    # An agent's file is slow to import, so its skills are called from another where they can be.
+    for file in sorted(files, key=lambda file: bool(file.functions)):
         problems += file.problems
         warnings += file.warnings
-        for name, skill in file.skills.items():
+        for name, skill in file.everything.items():
             if skill.is_everyday:
                 everyday[name] = skill
                 continue
@@ -45,6 +46,4 @@ def combine(files: Iterable[Catalogue]) -> Catalogue:
                 refused.add(name)
     # The workspace's own skill wins, so that a new built-in never changes an existing job.
     skills = BUILTINS | everyday | skills
-    return Catalogue(
-        {name: s for name, s in skills.items() if name not in refused}, problems, warnings
-    )
+    return Catalogue.of((s for s in skills.values() if s.name not in refused), problems, warnings)

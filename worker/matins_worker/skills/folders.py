@@ -30,7 +30,7 @@ _RESERVED = {FINISH, *BUILTINS}
 
 def load_folders(root: Path, manifests: list[Path], max_bytes: int) -> Catalogue:
     found = Catalogue()
-    read, run = (Signature(skill).describe("") for skill in folder_skills(root))
+    read, run = (Signature.of(skill).describe("") for skill in folder_skills(root))
     # Shallowest first, so that a copy deep inside a collection does not take the plain name.
     for manifest in sorted(manifests, key=lambda path: (len(path.parts), path)):
         file = str(manifest.relative_to(root))

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -23,8 +23,10 @@ _DYING_SECONDS = 5
 class ForkServer:
     """Started when first needed, and again if it dies. Its hosts outlive it."""
 
-    def __init__(self, root: Path, preload: Sequence[str]) -> None:
-        self._root, self._preload = root, preload
+    def __init__(
+        self, root: Path, preload: Sequence[str], variables: Mapping[str, str] | None = None
+    ) -> None:
+        self._root, self._preload, self._variables = root, preload, dict(variables or {})
         self._lock = threading.Lock()
         self._running: tuple[Child, socket.socket] | None = None
         self._withheld: frozenset[str] = frozenset()
@@ -74,7 +76,7 @@ class ForkServer:
                 pass_fds=[theirs.fileno()],
                 stdout=subprocess.DEVNULL,
                 cwd=self._root,
-                env=environment_without(self._withheld),
+                env=environment_without(self._withheld) | self._variables,
                 own_session=False,
             ), control
 

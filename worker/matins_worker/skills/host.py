@@ -6,8 +6,11 @@ import os
 import secrets
 import selectors
 import signal
+import socket
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Self
@@ -25,7 +28,7 @@ from matins.errors import DatabaseUnavailable, one_line
 from matins.redaction import redact, redact_data
 from matins.settings import Settings
 from matins_worker.skills.forking import Forked, ForkServer, is_readable
-from matins_worker.skills.protocol import MOST_LOG_BYTES, Reply
+from matins_worker.skills.protocol import MOST_LOG_BYTES, Call, Reply
 
 log = structlog.get_logger()
 
@@ -39,6 +42,8 @@ _NICER_BY = 10  # About a tenth of the CPU, beside an ordinary process that want
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 # A skill's log field of one of these names gets an underscore.
 _RESERVED = ("self", "event", "level", "timestamp", "method_name", "run", "job", "trace_id")
+# An agent's file makes its client as it is imported, and the openai package then demands a key.
+_NO_KEY, _NO_MODEL = {"OPENAI_API_KEY": "none"}, "http://model.invalid/v1"
 
 # Given the digests of some ids, for how many seconds to keep them, and a limit: those that are new.
 Unhandled = Callable[[list[str], float, int | None], list[str]]
@@ -56,19 +61,27 @@ class Tenant:
     job: str | None = None
     withheld: frozenset[str] = frozenset()  # Of the worker's environment variables.
     server: str | None = None  # Each MCP server has hosts of its own.
+    imports_agents: bool = False
 
     @classmethod
     def of(cls, sql: Sql, version: Version, lane: str | None = None) -> Self:
+        tenant = cls(lane, version.name, imports_agents=bool(version.job.functions))
         if version.job.secrets is None:
-            return cls(lane, version.name)
+            return tenant
         declare(secret_variables(sql))  # Another job may just have named one.
-        return cls(lane, version.name, credentials(besides=version.job.secrets))
+        return replace(tenant, withheld=credentials(besides=version.job.secrets))
+
+    def environment(self) -> dict[str, str]:
+        variables = environment_without(self.withheld)
+        needs_a_key = self.imports_agents and not variables.get("OPENAI_API_KEY")
+        return {"OPENAI_BASE_URL": _NO_MODEL} | variables | _NO_KEY if needs_a_key else variables
 
 
 class Host:
     def __init__(self, server: ForkServer, settings: Settings, lane: Lane, tenant: Tenant) -> None:
         self.requests = 0
         self.is_loading = False
+        self.function: SkillSpec | None = None  # The agent function that it is for.
         # Of the last request.
         self.logged: list[Line] = []
         self.last_words = ""
@@ -80,6 +93,8 @@ class Host:
         self._most_bytes = 6 * settings.max_result_bytes + 2 * MOST_LOG_BYTES
         self._most_bytes += 2 * settings.max_attachment_bytes
         self._unhandled: Unhandled | None = None
+        self._on_call: Callable[[Call], None] | None = None
+        self._sending = threading.Lock()
         try:
             self._process = Forked(server)
         except OSError as error:
@@ -90,7 +105,7 @@ class Host:
         started = self._request(
             "start",
             _START_SECONDS,
-            environment=environment_without(tenant.withheld),
+            environment=tenant.environment(),
             folder=str(settings.root / "skills"),
             memory=lane.skill_memory or settings.skill_memory,
             limits={
@@ -150,6 +165,36 @@ class Host:
         finally:
             self._unhandled = None
 
+    def reserve_for(self, function: SkillSpec) -> None:
+        """Open the endpoint for its model calls. Raises HostError."""
+        self.function = function
+        if not (opened := self._request("open_endpoint", _START_SECONDS)).succeeded:
+            raise HostError(f"cannot open an endpoint for the function: {opened.message}")
+
+    def run(
+        self,
+        context: dict[str, Any],
+        timeout: float,
+        on_call: Callable[[Call], None],
+    ) -> Reply:
+        """Run its agent function. Each of its calls waits until it is given an `answer`."""
+        function, self._on_call = self.function, on_call
+        assert function
+        return self._request(
+            "run", timeout, file=function.file, name=function.tool, context=context
+        )
+
+    def answer(self, call: Call, answer: dict[str, Any]) -> None:
+        """From any thread. If the host has ended, `run` says so."""
+        line = json.dumps({"number": call.number, **answer}).encode() + b"\n"
+        with self._sending, suppress(OSError):
+            self._process.channel.sendall(line)
+
+    def interrupt(self) -> None:
+        """From any thread: `run` then kills the host, and returns."""
+        with suppress(OSError):
+            self._process.channel.shutdown(socket.SHUT_RDWR)
+
     def kill(self) -> int | None:
         return self._process.kill()
 
@@ -202,6 +247,8 @@ class Host:
                         raise ValueError("it has sent more than any reply needs")
                     if b"\n" in chunk and (reply := self._consume(id, received)):
                         return reply
+                    if self._on_call:  # The run limits how many calls there are.
+                        room = self._most_bytes - len(received)
                     self._asked_at = asked_at
                 if late:
                     return None
@@ -215,11 +262,14 @@ class Host:
                 raise ValueError("it has answered a request that is not open")
             if "log" in message:
                 self._log(*message["log"])
+            elif "call" in message and self._on_call:
+                self._on_call(Call(**message["call"]))
             elif "unhandled" in message and self._unhandled:
                 answer = json.dumps(self._unhandled(*message["unhandled"]))
                 self._process.channel.sendall(answer.encode() + b"\n")
             else:
                 reply = _masked(Reply(**message["reply"]), self._tenant)
+                self.logged += [Line("error", redact(reply.traceback))] * bool(reply.traceback)
                 self._spoilt |= reply.spoilt or bool(rest)
         return reply
 

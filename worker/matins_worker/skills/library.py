@@ -35,6 +35,8 @@ _PATIENCE_SECONDS = 2
 # An import can fail for a passing reason, or be fixed outside the folder.
 _RETRY_BROKEN_SECONDS = 30
 _MANY_FILES = 200
+# The package puts these off until a call needs them, and each function's host would then wait.
+_OPENAI = ("openai.resources.chat", "openai.resources.responses")
 _NOT_SKILLS = (".git", ".venv", "__pycache__", "node_modules")
 
 
@@ -52,6 +54,12 @@ class Library:
         preload = settings.skill_preload.replace(",", " ").split()
         self._for_files = ForkServer(settings.root, preload)
         self._for_servers = ForkServer(settings.root, [f"{__package__}.hosted.mcp_tools"])
+        # With one seed, a set has the same order when another worker resumes the function.
+        self._for_functions = ForkServer(
+            settings.root,
+            [f"{__package__}.hosted.function", *_OPENAI, *preload],
+            {"PYTHONHASHSEED": "0"},
+        )
         self._hosts = HostPool(self._start_host, settings.max_idle_hosts)
         self._loaders = ThreadPoolExecutor(4, thread_name_prefix="skill-loader")
         self._lock = threading.Lock()
@@ -71,7 +79,7 @@ class Library:
         while True:
             loading = [file for file in files if not file.done()]
             known = combine(file.result() for file in files if file not in loading)
-            if not loading or all(_is_own(known.skills.get(name)) for name in wanted):
+            if not loading or all(_is_own(known.everything.get(name)) for name in wanted):
                 return known
             if time.monotonic() >= give_up_at:
                 raise HostError("the skills are still loading")
@@ -107,21 +115,40 @@ class Library:
     ) -> Iterator[Host]:
         """One of the tenant's own hosts, with this very skill loaded. Raises HostError."""
         with self._hosts.borrow(_for_file(tenant, str(skill.file))) as host:
-            loaded = self._load_into(host, str(skill.file), timeout, tenant.withheld)
-            if not loaded.succeeded:
-                raise HostError(f"{source_name(skill.file)} does not load: {loaded.message}")
-            # The catalogue that the run began with may be out of date, and a read now a write.
-            rules = ("tool",) if skill.is_script else ("tool", "kind", "policy")
-            now_offered = ([spec[rule] for rule in rules] for spec in loaded.value["skills"])
-            if [getattr(skill, rule) for rule in rules] not in now_offered:
-                raise HostError(f"the skill {skill.name} changed during the run")
+            self._load_skill(host, skill, tenant, timeout)
             yield host
+
+    @contextmanager
+    def host_of_its_own(
+        self, function: SkillSpec, tenant: Tenant, timeout: float
+    ) -> Iterator[Host]:
+        """For one run of an agent function. It has no provider's key. Raises HostError."""
+        keys = {model.api_key for model in self._config().models.values()} - {""}
+        holders = {name for name, value in os.environ.items() if value.strip() in keys}
+        tenant = replace(tenant, withheld=tenant.withheld | holders)
+        host = Host(self._for_functions, self._settings, self._lane_of(tenant), tenant)
+        try:
+            host.reserve_for(function)  # First: a file may make its client as it is imported.
+            self._load_skill(host, function, tenant, timeout)
+            yield host
+        finally:
+            host.kill()
+
+    def _load_skill(self, host: Host, skill: SkillSpec, tenant: Tenant, timeout: float) -> None:
+        loaded = self._load_into(host, str(skill.file), timeout, tenant.withheld)
+        if not loaded.succeeded:
+            raise HostError(f"{source_name(skill.file)} does not load: {loaded.message}")
+        # The catalogue that the run began with may be out of date, and a read now a write.
+        rules = ("tool",) if skill.is_script else ("tool", "kind", "policy")
+        now_offered = ([spec[rule] for rule in rules] for spec in loaded.value["skills"])
+        if [getattr(skill, rule) for rule in rules] not in now_offered:
+            raise HostError(f"the skill {skill.name} changed during the run")
 
     def close(self) -> None:
         self._loaders.shutdown(cancel_futures=True)
         self._hosts.retire_all()
-        self._for_files.close()
-        self._for_servers.close()
+        for server in (self._for_files, self._for_servers, self._for_functions):
+            server.close()
 
     def __enter__(self) -> Self:
         return self
@@ -130,9 +157,11 @@ class Library:
         self.close()
 
     def _start_host(self, tenant: Tenant) -> Host:
-        lane = self._config().lanes.get(tenant.lane or self._home_lane, Lane())
         server = self._for_servers if (tenant.server or "").startswith(MCP) else self._for_files
-        return Host(server, self._settings, lane, tenant)
+        return Host(server, self._settings, self._lane_of(tenant), tenant)
+
+    def _lane_of(self, tenant: Tenant) -> Lane:
+        return self._config().lanes.get(tenant.lane or self._home_lane, Lane())
 
     def _start_loading(self, paths: list[Path]) -> dict[str, Future[Catalogue]]:
         manifests = [path for path in paths if path.name.lower() == MANIFEST]
@@ -172,7 +201,7 @@ class Library:
     def _load(self, name: str) -> Catalogue:
         """In a host that does nothing else, so that no import can spoil another."""
         try:
-            host = self._start_host(_for_file(Tenant(), name))
+            host = self._start_host(_for_file(Tenant(imports_agents=True), name))
         except HostError as error:
             found = Catalogue(problems=[Problem(source_name(name), None, str(error))])
         else:
@@ -200,9 +229,9 @@ def _offered_by(name: str, loaded: Reply) -> Catalogue:
     )
     specs = [SkillSpec(**spec) for spec in loaded.value["skills"]]
     # Two functions of one name can be imported into a file.
-    clashes = combine(Catalogue({spec.name: spec}) for spec in specs)
-    usable = {spec.name: spec for spec in specs if spec.name in clashes.skills}
-    return Catalogue(usable, problems + clashes.problems, warnings)
+    clashes = combine(Catalogue.of([spec]) for spec in specs)
+    usable = (spec for spec in specs if spec.name in clashes.everything)
+    return Catalogue.of(usable, problems + clashes.problems, warnings)
 
 
 def _is_own(skill: SkillSpec | None) -> bool:
@@ -211,7 +240,7 @@ def _is_own(skill: SkillSpec | None) -> bool:
 
 
 def _is_broken(file: Catalogue) -> bool:
-    return bool(file.problems and not file.skills)
+    return bool(file.problems and not file.everything)
 
 
 def _stamp(folder: Path) -> dict[Path, tuple[int, ...]]:

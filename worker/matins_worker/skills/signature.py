@@ -7,7 +7,7 @@ import string
 from collections.abc import Callable
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Self, get_type_hints
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -15,7 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from matins import Context, SkillError
 from matins.definitions.catalogue import SkillSpec
-from matins.skills import Skill
+from matins.skills import Skill, SkillFunction, is_context
 from matins_worker.skills.sameness import same_value
 
 BAD_ARGUMENTS = "Bad arguments, so nothing was done."
@@ -43,15 +43,20 @@ class Signature:
         for name, parameter in inspect.signature(skill.function).parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f"a model passes arguments by name, so it cannot fill {parameter}")
-            if not _is_context(parameter):
+            if not is_context(parameter):
                 default = ... if parameter.default is parameter.empty else parameter.default
                 # Under an alias, since pydantic reserves names such as `json` and `schema`.
                 hint = Annotated[hints.get(name, Any), Field(alias=name)]  # type: ignore[valid-type]
                 fields[f"field{len(fields)}"] = (hint, default)
                 self._names.append(name)
         self._model = create_model(skill.name, __config__=ConfigDict(extra="forbid"), **fields)
+        self._check_agent()
         self._check_key()
         self._check_reconciler()
+
+    @classmethod
+    def of(cls, decorated: SkillFunction[..., Any]) -> Self:
+        return cls(vars(decorated)["__wrapped__"])
 
     def describe(self, file: str) -> SkillSpec:
         skill = self.skill
@@ -94,7 +99,7 @@ class Signature:
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 wanted |= values
-            elif _is_context(parameter):
+            elif is_context(parameter):
                 wanted[name] = ctx
             elif name in values:
                 wanted[name] = values[name]
@@ -109,6 +114,13 @@ class Signature:
     def _values(self, model: Any) -> dict[str, Any]:
         return {name: getattr(model, f"field{index}") for index, name in enumerate(self._names)}
 
+    def _check_agent(self) -> None:
+        for field in self._model.model_fields.values() if self.kind == "agent" else ():
+            if field.is_required():
+                raise TypeError(
+                    f"an agent function is given only `ctx`; take {field.alias!r} from ctx.input"
+                )
+
     def _check_key(self) -> None:
         for _, field, _, _ in string.Formatter().parse(self.skill.key or ""):
             if field is not None and re.split(r"[.\[]", field)[0] not in self._names:
@@ -121,7 +133,7 @@ class Signature:
             return
         for name, p in inspect.signature(self.skill.reconciler).parameters.items():
             optional = p.default is not p.empty or p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-            if not (optional or _is_context(p) or name in self._names):
+            if not (optional or is_context(p) or name in self._names):
                 raise TypeError(f"its reconcile function wants {name!r}, which it does not have")
 
 
@@ -139,11 +151,7 @@ def explain_arguments(error: ValidationError) -> str:
 def _hints_of_arguments(function: Callable[..., Any]) -> dict[str, Any]:
     """Not of `ctx` or the result, whose types may be imported only under TYPE_CHECKING."""
     parameters = inspect.signature(function).parameters.values()
-    hinted = (p for p in parameters if p.annotation is not p.empty and not _is_context(p))
+    hinted = (p for p in parameters if p.annotation is not p.empty and not is_context(p))
     holder = SimpleNamespace(__annotations__={p.name: p.annotation for p in hinted})
     names = getattr(inspect.unwrap(function), "__globals__", {})
     return get_type_hints(holder, names, include_extras=True)
-
-
-def _is_context(parameter: inspect.Parameter) -> bool:
-    return parameter.name == "ctx" or parameter.annotation in (Context, "Context")

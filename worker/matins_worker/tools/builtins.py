@@ -33,6 +33,7 @@ class Builtins:
     models: Gateway
 
     def call(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
+        assert skill.kind != "agent"
         step = NewStep(kind=skill.kind, name=skill.name, arguments=arguments)
         try:
             match skill.name:

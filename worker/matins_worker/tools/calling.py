@@ -14,7 +14,7 @@ from matins.coordination.circuit_breaker import CircuitBreakers
 from matins.db.database import Database
 from matins.db.execution import files, logs, writes
 from matins.db.execution.steps import NewStep
-from matins.definitions.catalogue import SkillSpec
+from matins.definitions.catalogue import Catalogue, SkillSpec
 from matins.definitions.steps import StepSpec
 from matins.files import File
 from matins.outcome import Outcome
@@ -38,19 +38,31 @@ class SkillCaller:
     handled_in: Database | None = field(default=None, kw_only=True)  # If not in the run's own.
 
     def skills_of(self, steps: Iterable[StepSpec]) -> dict[str, SkillSpec]:
-        patterns, required = [], []
+        patterns, required, functions = [], [], []
         for step in steps:
             patterns += step.skills
             required += step.agent.requires if step.agent else []
-        if not (patterns or required):
+            functions += [step.function] if step.function else []
+        if not (patterns or required or functions):
             return {}
         patterns = list(dict.fromkeys(patterns))
-        catalogue = self.library.catalogue(patterns, self.claim.allow(math.inf))
-        for pattern in (*patterns, *required):
-            if lack := catalogue.lacks(pattern):
+        catalogue = self._catalogue(patterns, required, functions)
+        return catalogue.with_reads(self.claim.version.job.read_only).allowed(patterns)
+
+    def host_of(self, function: str) -> AbstractContextManager[Host]:
+        spec = self._catalogue([], [], [function]).functions[function]
+        return self.library.host_of_its_own(spec, self._tenant, self.claim.allow(math.inf))
+
+    def _catalogue(
+        self, patterns: list[str], required: list[str], functions: list[str]
+    ) -> Catalogue:
+        catalogue = self.library.catalogue([*patterns, *functions], self.claim.allow(math.inf))
+        skills = (*patterns, *required)
+        for lack in (*map(catalogue.lacks, skills), *map(catalogue.lacks_function, functions)):
+            if lack:
                 broken = "".join(f" ({problem})" for problem in catalogue.problems[:3])
                 raise HostError(lack + broken)
-        return catalogue.with_reads(self.claim.version.job.read_only).allowed(patterns)
+        return catalogue
 
     def host_for(self, skill: SkillSpec) -> AbstractContextManager[Host]:
         if wait := self.breakers.closed_in(f"skill:{skill.name}", skill.timeout, self._tenant.job):

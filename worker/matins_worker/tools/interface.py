@@ -1,6 +1,7 @@
 """Tools. `LiveTools` reach the world, and a dry run and a replay each have their own."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from matins.db.workflow.questions import NewQuestion, Question
 from matins.db.workflow.stages import Stage
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.steps import OnlyNew, StepSpec
+from matins_worker.skills.host import Host
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,12 @@ class Tools(Protocol):
 
     def sequence_of(self, position: str, skill: SkillSpec) -> str | None:
         """Calls in different sequences may run side by side. None runs beside nothing."""
+
+    def host_of(self, function: str) -> AbstractContextManager[Host]:
+        """A new one, with that agent function loaded. Raises HostError."""
+
+    def past_value(self, position: str, name: str) -> NewStep | None:
+        """What `ctx.step` is to give in place of calling its function."""
 
     def notify(
         self, position: str, headline: str, details: str | None, to: list[str] | None

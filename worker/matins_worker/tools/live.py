@@ -1,6 +1,7 @@
 """The Tools that reach the world."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from matins.runs.write_back import write_back
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
 from matins_worker.model.gateway import Gateway
+from matins_worker.skills.host import Host
 from matins_worker.tools.builtins import Builtins
 from matins_worker.tools.calling import SkillCaller, sequence_of_read
 from matins_worker.tools.interface import OutsideWork
@@ -52,6 +54,12 @@ class LiveTools:
     def _is_write(self, position: str, skill: SkillSpec) -> bool:
         """One that was begun as a write stays one, whatever its skill has become."""
         return skill.kind == "write" or position in self._journal.intents
+
+    def host_of(self, function: str) -> AbstractContextManager[Host]:
+        return self._skills.host_of(function)
+
+    def past_value(self, position: str, name: str) -> NewStep | None:
+        return None
 
     def notify(
         self, position: str, headline: str, details: str | None, to: list[str] | None

@@ -1,7 +1,9 @@
 """All that one iteration of one step, or of one item of it, is given."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 from matins.db.execution.runs import Run
@@ -40,6 +42,7 @@ class StepContext:
     skills: Skills
     turn_limit: int
     is_last_try: bool
+    seconds_left: Callable[[], float]
     stage: Stage | None = None  # The sole step of an `agent:` job has none.
 
     @property
@@ -129,6 +132,7 @@ def sole_context(
         *(step, names, skills),
         turn_limit=step.limits.turns or claim.version.job.limits.turns,
         is_last_try=this_try >= last_try,
+        seconds_left=partial(claim.allow, math.inf),
     )
 
 

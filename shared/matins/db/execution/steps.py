@@ -18,9 +18,9 @@ from matins.db.execution.spend import Account
 from matins.db.expressions import CLOCK, columns_of, const, field_names, param, params_for
 from matins.db.tables import runs, steps
 
-# A `call` is a tool call that was refused before it reached any skill. `external` is the end of
-# outside work.
-Kind = Literal["model", "read", "write", "memory", "call", "external"]
+# A `call` is a tool call that was refused before it reached any skill, or an agent function that
+# ended badly. `external` is the end of outside work, and a `value` is from `ctx.step`.
+Kind = Literal["model", "read", "write", "memory", "call", "external", "value"]
 Status = Literal["ok", "error", "unchanged", "duplicate"]
 
 
@@ -112,7 +112,9 @@ def _save_account_and_step() -> sa.Update:
         part.key: runs.c[part.key] + sa.func.coalesce(sa.select(part).scalar_subquery(), const(0))
         for part in added.c
     }
-    return _SAVE_ACCOUNT.values(**more, write_held=sa.false())
+    # An agent function's other calls can end while its write is still on its way.
+    still_held = runs.c.write_held & (row["kind"] != const("write"))
+    return _SAVE_ACCOUNT.values(**more, write_held=still_held)
 
 
 _SAVE_ACCOUNT = _save_account()

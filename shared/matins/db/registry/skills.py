@@ -11,7 +11,7 @@ _KNOWN = {field.name for field in fields(SkillSpec)}
 
 def replace(tx: Transaction, catalogue: Catalogue) -> None:
     tx.execute("DELETE FROM skills")
-    for name, skill in catalogue.skills.items():
+    for name, skill in catalogue.everything.items():
         tx.execute(
             "INSERT INTO skills (name, spec) VALUES (:name, :spec)",
             name=name,
@@ -23,4 +23,4 @@ def catalogue(sql: Sql) -> Catalogue:
     # A newer release may have stored fields that this one does not know.
     specs = sql.values("SELECT spec FROM skills")
     found = (SkillSpec(**{key: spec[key] for key in _KNOWN & spec.keys()}) for spec in specs)
-    return Catalogue({skill.name: skill for skill in found})
+    return Catalogue.of(found)

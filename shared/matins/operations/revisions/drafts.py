@@ -58,7 +58,7 @@ def step_fields(draft: Draft, id: str) -> StepFields:
     step = _step(job, id)
     kind = next(kind for kind in KINDS if step.get(kind) is not None)
     body = step[kind] if isinstance(step[kind], dict) else {}
-    text = body.get(TEXT_KEYS.get(kind), step[kind])
+    text = body.get(TEXT_KEYS.get(kind), "" if body else step[kind])
     holder, key = _timeout_place(job, step, kind)
     needs = step.get("needs")
     return StepFields(

@@ -28,7 +28,8 @@ class Budgeted:
 
     def complete(self, request: Request) -> Reply:
         model, prompt = self.model, self._prompt_tokens(request)
-        hold = self.budget.reserve(model, prompt, request.max_tokens or model.max_output_tokens)
+        most = request.max_tokens or model.max_output_tokens
+        hold = self.budget.reserve(model, prompt, most)
         log.info("calling model", model=model.name)
         try:
             reply = self.inner.complete(
@@ -41,6 +42,9 @@ class Budgeted:
             self.budget.charge(hold, error.usage or Usage(prompt if error.maybe_billed else 0))
             self.claim.check_time()
             raise
+        if reply.answer and reply.is_truncated and hold.reply < most:
+            self.budget.note_cut_short(hold)
+            reply = replace(reply, answer=None)
         return replace(reply, cost=self.budget.charge(hold, reply.usage).cost)
 
     def _prompt_tokens(self, request: Request) -> int:

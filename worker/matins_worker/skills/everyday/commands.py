@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypedDict
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from matins import SkillError
-from matins.skills import Skill
+from matins.skills import Skill, SkillFunction
 from matins_worker.skills.everyday.loading import described
 from matins_worker.skills.hosted.results import ScriptFailed
 from matins_worker.skills.hosted.scripts import run_script
@@ -32,7 +32,7 @@ def skills(
     timeout: str,
     read_only: bool,
     refusal: str | None,
-) -> list[Skill[..., Any]]:
+) -> list[SkillFunction[..., Any]]:
     @described(description)
     def command(**values: str) -> dict[str, Any]:
         if refusal:
@@ -52,7 +52,7 @@ def skills(
     command.__name__ = f"run_{name}"
     offered = [_parameter(*each) for each in parameters.items()]
     vars(command)["__signature__"] = inspect.Signature(offered)
-    return [Skill(command, "read" if read_only else "write", timeout)]
+    return [Skill(command, "read" if read_only else "write", timeout).decorated]
 
 
 def _find(program: str) -> Path:

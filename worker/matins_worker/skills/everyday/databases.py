@@ -12,7 +12,7 @@ from matins import File, SkillError, skill
 from matins.db import foreign
 from matins.errors import MatinsError, suggest
 from matins.payloads import format_bytes
-from matins.skills import Skill
+from matins.skills import SkillFunction
 from matins_worker.skills.everyday.loading import described
 from matins_worker.skills.everyday.statements import one_query
 
@@ -27,7 +27,7 @@ class Database(TypedDict):
     refusal: str | None  # Why this job may not use it. It then has no URL.
 
 
-def skills(databases: dict[str, Database], most_bytes: int) -> list[Skill[..., Any]]:
+def skills(databases: dict[str, Database], most_bytes: int) -> list[SkillFunction[..., Any]]:
     seconds = max(each["seconds"] for each in databases.values()) + _SPARE_SECONDS
     # The model needs the dialect to write its SQL.
     known = ", ".join(f"{n} ({foreign.dialect_of(each['url'])})" for n, each in databases.items())

@@ -14,14 +14,14 @@ from typing import Annotated, Any, BinaryIO
 from pydantic import Field
 
 from matins import SkillError, skill
-from matins.skills import Skill
+from matins.skills import SkillFunction
 from matins_worker.skills.everyday.loading import described
 
 _MOST_LISTED = 200
 _MOST_SCANNED = 100_000
 
 
-def skills(folders: list[str]) -> list[Skill[..., Any]]:
+def skills(folders: list[str]) -> list[SkillFunction[..., Any]]:
     names = ", ".join(folders)
 
     def inside(path: str | Path) -> Path:

@@ -13,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def signatures(file: str, options: dict[str, Any]) -> list[Signature]:
     section = file.removeprefix(EVERYDAY).partition(".")[0]
     module = importlib.import_module(f"{__package__}.{section}")
-    return [Signature(skill) for skill in module.skills(**options)]
+    return [Signature.of(skill) for skill in module.skills(**options)]
 
 
 def described(text: str) -> Callable[[F], F]:

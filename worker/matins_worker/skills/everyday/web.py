@@ -9,7 +9,7 @@ from pydantic import Field
 
 from matins import Context, SkillError, skill
 from matins.payloads import format_bytes
-from matins.skills import Skill
+from matins.skills import SkillFunction
 from matins_worker.skills.everyday.excerpts import excerpt
 from matins_worker.skills.everyday.fetching import MOST_BYTES, Download, NoAnswer, download
 from matins_worker.skills.everyday.loading import described
@@ -20,7 +20,7 @@ _HTML = ("text/html", "application/xhtml+xml")
 _TEXT = re.compile(r"|text/.*|.*[/+-](json|ndjson|xml|yaml|javascript)")
 
 
-def skills(hosts: list[str], seconds: float) -> list[Skill[..., Any]]:
+def skills(hosts: list[str], seconds: float) -> list[SkillFunction[..., Any]]:
     allowed = f"Allowed hosts: {', '.join(hosts)}."
     read = skill.read(timeout=f"{seconds + _PARSING_SECONDS:.3f}s")
 

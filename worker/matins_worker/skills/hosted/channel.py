@@ -2,16 +2,18 @@
 
 import functools
 import io
+import itertools
 import json
 import os
 import threading
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import Future
 from typing import Any
 
 import pydantic_core
 
-from matins_worker.skills.protocol import MOST_LOG_BYTES, Reply
+from matins_worker.skills.protocol import MOST_LOG_BYTES, Call, Op, Reply
 
 
 class Channel:
@@ -23,6 +25,8 @@ class Channel:
         self._lock = threading.Lock()  # A skill may log from several threads.
         self._pid = os.getpid()
         self._room = 0
+        self._numbers = itertools.count()
+        self._awaited: dict[int, Future[dict[str, Any]]] | None = None
         self.open_request: str | None = None
 
     @property
@@ -46,6 +50,30 @@ class Channel:
                     self._send({"id": request, "unhandled": question})
                     return list(json.loads(self._reader.readline()))
         raise RuntimeError("ctx.only_new works only in the skill's own process, before it returns")
+
+    def call(self, op: Op, name: str, data: Any = None) -> Future[dict[str, Any]]:
+        """For an agent function, from any of its threads."""
+        answer: Future[dict[str, Any]] = Future()
+        answer.set_running_or_notify_cancel()  # Once it is sent, it cannot be called off.
+        if not self.is_in_a_fork:
+            with self._lock:
+                if self._awaited is not None and self.open_request:
+                    self._awaited[number := next(self._numbers)] = answer
+                    call = vars(Call(number, op, name, data))
+                    self._send({"id": self.open_request, "call": call})
+                    return answer
+        raise RuntimeError("it can be called only from the agent function's process, as that runs")
+
+    def take_answers(self) -> None:
+        """From now on, all that the worker sends are answers to calls."""
+        awaited: dict[int, Future[dict[str, Any]]] = {}
+        self._awaited = awaited
+
+        def hand_out() -> None:
+            for answer in map(json.loads, self._reader):
+                awaited.pop(answer.pop("number")).set_result(answer)
+
+        threading.Thread(target=hand_out, name="answers", daemon=True).start()
 
     def log(self, request: str | None, level: str, text: str, fields: dict[str, Any]) -> None:
         """A line from a fork, or from a thread that outlives its call, is only printed."""

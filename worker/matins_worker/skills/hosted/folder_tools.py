@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from matins import SkillError, skill
-from matins.skills import Skill
+from matins.skills import SkillFunction
 from matins_worker.skills.hosted.scripts import is_run_from_outside, run_script
 
 _PAGE_CHARS = 20_000
 _MOST_LISTED = 100
 
 
-def folder_skills(manifest: Path) -> tuple[Skill[..., Any], Skill[..., Any]]:
+def folder_skills(manifest: Path) -> tuple[SkillFunction[..., Any], SkillFunction[..., Any]]:
     folder, workspace = manifest.parent.resolve(), Path.cwd()
 
     def inside(*names: str) -> Path:

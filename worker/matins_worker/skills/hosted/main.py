@@ -90,7 +90,7 @@ class Host:
 
                 tools = tools_of(server, self._tether)
             elif Path(file).name.lower() == MANIFEST:
-                tools = [*map(Signature, folder_skills(self._folder / file))]
+                tools = [*map(Signature.of, folder_skills(self._folder / file))]
             else:
                 tools = (found := modules.skills_in(file)).signatures
         except BaseException as error:
@@ -113,7 +113,7 @@ class Host:
         file: str,
         name: str,
         arguments: dict[str, Any],
-        context: dict[str, str],
+        context: dict[str, Any],
         reconcile: bool,
     ) -> Reply:
         tool, forgotten = self._tools[file, name], self._forgotten
@@ -138,6 +138,27 @@ class Host:
             value, files = {"note": f"The write was made. {fault}"}, []
         return Reply("unchanged" if unchanged else "ok", value, files=files)
 
+    def open_endpoint(self) -> Reply:
+        from matins_worker.skills.hosted import model_endpoint  # Most hosts need no web server.
+
+        os.environ.update(model_endpoint.start(self._channel, self._limits["max_bytes"]))
+        return Reply("ok")
+
+    def run(self, file: str, name: str, context: dict[str, Any]) -> Reply:
+        from matins_worker.skills.hosted.function import run_function
+
+        tool, log = self._tools[file, name], Log(self._channel, self._channel.open_request)
+        try:
+            return run_function(
+                lambda ctx: tool.call({}, ctx, False), context, self._channel, log, self._limits
+            )
+        except BaseException as error:
+            self._end_if_a_fork(error)
+            trace = traceback.format_exc()[-_LONGEST_MESSAGE:]
+            return Reply(
+                "error", None, _named(error), suffix=self._place(error, file), traceback=trace
+            )
+
     def _answer(self, operation: Callable[..., Reply], request: dict[str, Any]) -> Reply:
         try:
             reply = operation(**request)
@@ -153,14 +174,17 @@ class Host:
         if isinstance(error, ScriptFailed):
             return Reply("failed", error.result, str(error))
         traceback.print_exc()
-        line = self._line(error, file)
-        place = f" (skills/{file}:{line})" if line else ""
+        place = self._place(error, file)
         return Reply("error", None, _named(error), suffix=place, spoilt=type(error) is MemoryError)
 
     def _end_if_a_fork(self, cause: BaseException) -> None:
         """A skill's child that returns or raises would otherwise carry on as a second host."""
         if self._channel.is_in_a_fork:
             _exit_as_python_would(cause)
+
+    def _place(self, error: BaseException, file: str) -> str:
+        line = self._line(error, file)
+        return f" (skills/{file}:{line})" if line else ""
 
     def _line(self, error: BaseException, file: str) -> int | None:
         path = str(self._folder / file)

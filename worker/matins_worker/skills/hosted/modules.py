@@ -67,15 +67,16 @@ def _offered(
     for skill in own:  # A decorator that does not use `functools.wraps` leaves only the name.
         entry = values.get(skill.name)
         at_top = "." not in getattr(skill, "__qualname__", ".")
-        if at_top and callable(entry) and not isinstance(entry, Skill):
-            yield skill, entry
+        if at_top and entry is not None:
+            yield skill, entry if callable(entry) else skill  # A framework has made a tool of it.
+    wrapped = []
     for value in values.values():
         with suppress(Exception):  # Some objects act on any attribute that is asked for.
             if callable(value) and isinstance(
                 inner := inspect.unwrap(value, stop=_is_skill), Skill
             ):
-                yield inner, value
-    yield from ((value, value) for value in values.values() if _is_skill(value))
+                wrapped.append((inner, value))
+    yield from sorted(wrapped, key=lambda pair: pair[1] is pair[0].decorated)
 
 
 def _is_skill(value: object) -> bool:

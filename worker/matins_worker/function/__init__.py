@@ -1,0 +1,1 @@
+"""Runs a user's own agent function on the journal, the models and the tools. See `runner.py`."""
