@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from matins.app_context import AppContext
 from matins.errors import BrokerUnavailable, DatabaseUnavailable, MatinsError
 from matins_console.api import findings, jobs, overview, runs
+from matins_console.api.parameters import warn_of_unknown
 from matins_console.api.wire import Json
 from matins_console.guard import VIEWER
 from matins_console.refusals import put_off, refuse, status_of
@@ -39,13 +40,14 @@ def create_api(app: AppContext) -> FastAPI:
 
     @api.middleware("http")
     async def bounded(request: Request, onward: Callable[[Request], Awaitable[Any]]) -> Response:
-        """FastAPI reads a body overview, and before it looks at the token."""
+        """FastAPI reads a whole body, and before it looks at the token."""
         length, most = request.headers.get("content-length"), app.settings.max_result_bytes
         if "transfer-encoding" in request.headers:
             return JSONResponse({"error": "Send a Content-Length."}, 411)
         if int(length or 0) > most:
             return JSONResponse({"error": f"The body is over the limit of {most:,} bytes."}, 413)
         response: Response = await onward(request)
+        warn_of_unknown(request, response)
         return response
 
     return api

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from matins.operations import backfill as backfills
@@ -11,6 +12,7 @@ from matins.operations.revisions import drafts, edits, versions
 from matins.operations.revisions.drafts import StepFields, Timetable
 from matins.operations.revisions.edits import Draft
 from matins_console.api.findings import Mute
+from matins_console.api.waiting import Wait, waited_for
 from matins_console.api.wire import Body, Json
 from matins_console.guard import Admin, App
 
@@ -93,10 +95,12 @@ def set_memory(app: App, by: Admin, job: str, value: dict[str, Any]) -> Json:
 
 
 @router.post("/{job}/run")
-def run(app: App, by: Admin, job: str, body: Fire | None = None) -> Json:
+async def run(app: App, by: Admin, job: str, wait: Wait, body: Fire | None = None) -> Json:
     """Times are ISO, and in the job's zone unless they have an offset."""
-    fired = controls.fire_by_hand(app, job, **(body or Fire()).model_dump(), by=by)
-    return Json(listings.brief(app, fired))
+    given = (body or Fire()).model_dump()
+    fired = await run_in_threadpool(controls.fire_by_hand, app, job, **given, by=by)
+    fired = await waited_for(app, fired, wait)
+    return await run_in_threadpool(lambda: Json(listings.brief(app, fired)))
 
 
 @router.post("/{job}/backfill")

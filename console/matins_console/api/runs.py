@@ -4,10 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Response
+from fastapi.concurrency import run_in_threadpool
 
+from matins.db.execution import runs
 from matins.db.execution.lookups import Search
 from matins.operations import files, listings, repair, settling
 from matins.runs import approvals
+from matins_console.api.waiting import Wait, waited_for
 from matins_console.api.wire import Body, Json, Limit
 from matins_console.guard import Admin, App, Approver
 from matins_console.rendering import download
@@ -53,8 +56,10 @@ def list_runs(
 
 
 @router.get("/{run}")
-def show(app: App, run: str) -> Json:
-    return Json(listings.show_run(app, run))
+async def show(app: App, run: str, wait: Wait) -> Json:
+    if wait:
+        await waited_for(app, await run_in_threadpool(runs.find, app.db, run), wait)
+    return await run_in_threadpool(lambda: Json(listings.show_run(app, run)))
 
 
 @router.get("/{run}/files")

@@ -20,7 +20,7 @@ _RUN_FIELDS = (
     *("id", "job", "version", "key", "trigger", "slot", "state", "verdict", "reason", "headline"),
     *("attempts", "tokens", "trace_id", "created_at", "started_at", "finished_at"),
     *("cost", "skill_changes", "lane", "firings", "missed_slots", "pinned"),
-    *("input_tokens", "cached_tokens", "output_tokens", "reused"),
+    *("input_tokens", "cached_tokens", "output_tokens", "reused", "details", "output"),
 )
 _STEP_FIELDS = (
     *("kind", "name", "status", "arguments", "result", "error", "key"),
@@ -92,17 +92,7 @@ def show_run(app: AppContext, run_id: str) -> Report:
         brief(app, run)
         | _pick(
             run,
-            (
-                "details",
-                "output",
-                "input",
-                "event",
-                "business_date",
-                "memory",
-                "worker",
-                "catalogue",
-                "pruned_at",
-            ),
+            ("input", "event", "business_date", "memory", "worker", "catalogue", "pruned_at"),
         )
         | {
             "parent": run.parent_id,
