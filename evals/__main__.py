@@ -24,6 +24,7 @@ Result = dict[str, Any]
 
 AGENTS: dict[str, Callable[[Case, Path, Model], Conduct]] = {
     "matins": on_matins.perform,
+    "function": partial(on_matins.perform, as_function=True),
     "plain": on_pydantic_ai.perform,
     "plain-tool": partial(on_pydantic_ai.perform, style="tool"),
 }
@@ -68,7 +69,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m evals", description=__doc__)
     add = parser.add_argument
     add("--model", choices=llama.MODELS, default="smollm3", help="unless OPENAI_BASE_URL is set")
-    add("--agents", nargs="+", choices=AGENTS, default=["matins", "plain"])
+    add("--agents", nargs="+", choices=AGENTS, default=["matins", "plain", "function"])
     add("--only", nargs="+", choices=[*SETS, *(case.name for case in load_cases())], metavar="NAME")
     add("--settings", default="{}", help="more keys of the model, as JSON")
     add("--parallel", type=int, default=llama.PARALLEL, help="how many jobs run at once")

@@ -1,11 +1,13 @@
 """Does a case as a Matins job: the real engine, with its message delivered to a webhook."""
 
 import json
+import shutil
 import threading
 from concurrent.futures import wait
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from evals.case import Case
 from evals.grading import Conduct
@@ -33,16 +35,25 @@ _SAID = ("model", "call")
 _migrating = threading.Lock()  # Alembic keeps its state in a module.
 
 
-def perform(case: Case, workspace: Path, model: Model) -> Conduct:
+def perform(case: Case, workspace: Path, model: Model, as_function: bool = False) -> Conduct:
+    """`as_function` has the plain pydantic-ai agent do it, in place of Matins's own."""
+    agent: dict[str, Any] = {"goal": case.goal, "skills": [*case.tools], "requires": case.requires}
+    input = {}
+    if as_function:
+        shutil.copy(Path(__file__).with_name("plain_agent.py"), workspace / "skills")
+        agent["function"] = "plain"
+        input = {"tools": [*case.tools], "max_tokens": model.max_output_tokens}
     job = {
         "owner": "sre@example.com",
-        "agent": {"goal": case.goal, "skills": list(case.tools), "requires": case.requires},
+        "agent": agent,
         "limits": {"turns": MOST_TURNS, "time": "30m", "attempts": 1},
         "notify": {"when": "change" if case.only_reads else "always"},
     }
     (workspace / "jobs").mkdir()
     (workspace / "jobs/job.yaml").write_text(json.dumps(job, ensure_ascii=False))
-    base = load_settings().replace(workspace=workspace, lease_seconds=3600)
+    base = load_settings().replace(
+        workspace=workspace, lease_seconds=3600, skill_import_seconds=300
+    )
     with Inbox() as inbox, ExitStack() as stack:
         with _migrating:
             settings = stack.enter_context(scratch(shared_servers(), base))
@@ -53,7 +64,7 @@ def perform(case: Case, workspace: Path, model: Model) -> Conduct:
         )
         with AppContext(settings, config) as app, closing(Worker(app, "eval")) as worker:
             apply_jobs(app, load_jobs(settings)[0], by="eval")
-            run = drive(worker, fire(app, "job", Firing(trigger="manual")).id)
+            run = drive(worker, fire(app, "job", Firing(trigger="manual", input=input)).id)
             dispatcher = OutboxDispatcher(app, partial(call_with_progress, app, worker.library))
             wait(dispatcher.dispatch())
             dispatcher.stop()

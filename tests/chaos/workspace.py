@@ -11,7 +11,7 @@ LOCK_NAMES = {"locked": 12, "flow": 40, "clock-skip": 1}
 CLOCKS = [f"clock-{kind}" for kind in (*WRITES, "skip")]
 # How often a webhook goes to each.
 HOOKS = {"resend": 20, "reconcile": 20, "ask": 20, "locked": 16, "flow": 12, "rogue": 5}
-HOOKS |= {f"over-{limit}": 2 for limit in LIMITS}
+HOOKS |= {"function": 6} | {f"over-{limit}": 2 for limit in LIMITS}
 ROGUE_TOKEN = "the-token-of-the-rogue-job"
 # The rogue job's template or schema does these, and its skill does all others.
 SLOW_DEEDS = ("slow template", "slow pattern")
@@ -29,8 +29,9 @@ def effects_of(job, key):
     return {(strand(job, key), 3)}
 
 
-def _job(plan, limits=(), **fields):
+def _job(plan, limits=(), function=None, **fields):
     agent = {"goal": f"<<{plan} {strand('{{ job }}', '{{ key }}')}>>", "skills": ["look", *WRITES]}
+    agent |= {"function": function} if function else {}
     return {
         "owner": "chaos",
         "triggers": [{"webhook": {"unsigned": True}}],
@@ -72,6 +73,7 @@ def _jobs():
         **{f"clock-{kind}": _job(kind, **on_the_clock) for kind in WRITES},
         "clock-skip": _job("reconcile", **on_the_clock, lock="one"),
         **{f"over-{name}": _job(name, {name: most}, lane="batch") for name, most in LIMITS.items()},
+        "function": _job("reconcile", function="own_loop"),
         "locked": _job("resend", lock=_lock("locked")),
         "flow": _job(None, steps=flow, lock=_lock("flow")),
     }
@@ -80,7 +82,7 @@ def _jobs():
 def write(root, receiver):
     for folder in ("jobs", "skills"):
         (root / folder).mkdir(parents=True)
-    for file in ("skills.py", "rogue.py"):
+    for file in ("skills.py", "rogue.py", "own_agent.py"):
         shutil.copy(Path(__file__).with_name(file), root / "skills")
     for name, job in _jobs().items():
         (root / f"jobs/{name}.yaml").write_text(json.dumps(job))
