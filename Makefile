@@ -14,6 +14,7 @@ test: $(INSTALLED)
 # The examples, on the real agent frameworks. It installs those.
 test-frameworks: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[examples]'
+	$(BIN)/mypy examples
 	$(BIN)/pytest -n 2 tests/frameworks $(ARGS)
 
 # Small jobs with known answers, on OPENAI_BASE_URL or else on a model that it serves itself.

@@ -11,7 +11,7 @@ from matins.definitions.config import load_config
 from matins.settings import Settings
 from matins.testing import call, finish
 from tests.support.providers.openai import OpenAI
-from tests.support.site import REPOSITORY, command
+from tests.support.site import REPOSITORY, command, examples
 
 RECIPES = REPOSITORY / "cli/matins_cli/recipes"
 SYNC_SKILLS = """
@@ -29,10 +29,6 @@ def start_scan(report_to: str): ...
 @skill.write(idempotent=True)
 def show_progress(ticket: str, step: str, state: str): ...
 """
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture
@@ -78,6 +74,17 @@ def test_the_readmes_job_tells_a_person_on_either_of_openais_apis(site, room, ap
     assert room.said("headline", "writes") == [
         ("/ is nearly full.", ['`report_full_disk(path="/", advice="Rotate the logs.")`'])
     ]
+
+
+def test_the_manuals_own_agent_opens_its_ticket(site):
+    site.write("skills/triage.py", examples("docs/own-agent.md", "python")[0])
+    site.write("jobs/triage.yaml", *examples("docs/own-agent.md", "yaml"))
+    site.apply()
+
+    run = site.run(["Free some room."], "triage", input={"least": 10**6})
+
+    assert (run.verdict, [each.subject for each in run.findings]) == ("acted", ["/"])
+    assert (site.root / "tickets.txt").read_text() == "Free some room.\n"
 
 
 def test_the_manuals_files_pass_check(workspace):

@@ -8,6 +8,7 @@ import pytest
 from matins.embedded.servers import free_port
 from matins.testing import call, finish
 from tests.support.nodes import LocalProcess
+from tests.support.site import command, examples
 from tests.support.waiting import wait_for
 
 
@@ -35,6 +36,24 @@ def test_call_and_result(site, start):
     assert unknown.returncode != 0
     assert "unknown job 'jbo'; did you mean 'job'?" in unknown.stderr
     assert len(unknown.stderr.splitlines()) == 1
+
+
+def test_the_manuals_celery_application_and_client_fire_a_job(site, start):
+    start(workers=1)
+    (console,) = start(consoles=1)
+    site.job("digest", overlap="queue")
+    site.model.script = [finish("no-op", "Nothing is new.")]
+    client, _, application = examples("docs/client.md", "python")
+    prefix = {"global_keyprefix": site.settings.redis_prefix}
+    options = f"broker_transport_options={prefix}, result_backend_transport_options={prefix}"
+    application = application.replace("\nsent =", f"matins.conf.update({options})\nsent =")
+    token = site.json("tokens", "create", "app", "--role", "admin")["token"]
+    env = site.settings.environment() | {"MATINS_CONSOLE_URL": console.url, "MATINS_TOKEN": token}
+
+    printed = command("python", "-c", f"{application}print(run_id)\n{client}", env=env).stdout
+
+    assert printed == f"{site.runs()[0].id}\nno-op Nothing is new. None\n"
+    assert [run.input for run in site.runs()] == [{"team": "sre"}] * 2
 
 
 def test_one_trigger_message_delivered_twice_is_one_run(site, celery_worker):

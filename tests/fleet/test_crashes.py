@@ -7,6 +7,7 @@ import pytest
 
 from matins.coordination.client import redis_client
 from matins.testing import call, finish
+from tests.support.functions import function_job
 from tests.support.scripts import gated, holder, look_then
 from tests.support.waiting import still_running, wait_for
 
@@ -49,6 +50,24 @@ def test_sigkill_around_a_write_leaves_one_effect(site, celery_worker_cluster, m
     takeover = site.events(run, "claimed")[1]
     assert takeover.actor != victim.hostname()
     assert takeover.at - killed_at <= timedelta(seconds=site.settings.lease_seconds + 2)
+
+
+def test_sigkill_takes_an_agent_functions_process_along_and_it_resumes(site, celery_worker_cluster):
+    body = """
+        ask(say(f"It is {time.time()}."))
+        open("pid", "w").write(str(os.getpid()))
+        reach("running")
+        """
+    function_job(site, body)
+    gate = site.world.hold("running")
+    run = site.fire()
+    gate.wait_until_reached()
+    host = psutil.Process(int((site.root / "pid").read_text()))
+
+    holder(site.get(run), celery_worker_cluster).kill("SIGKILL")
+
+    assert (site.wait(run).verdict, still_running([host])) == ("acted", [])
+    assert (len(site.model.requests), len(site.world.effects)) == (1, 1)
 
 
 def test_a_worker_frozen_past_its_lease_changes_nothing(site, celery_worker_cluster):

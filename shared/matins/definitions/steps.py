@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticKnownError
 
 from matins.definitions.config import Money
@@ -105,6 +105,10 @@ class Reuse(Section):
 
 
 class Agent(Section):
+    model_config = ConfigDict(
+        json_schema_extra={"anyOf": [{"required": ["goal"]}, {"required": ["function"]}]}
+    )
+
     function: SkillName | None = None
     model: Text = "default"
     role: Prompt | None = None
