@@ -31,6 +31,7 @@ def needs(role: Role) -> Any:
     def caller(app: App, given: Credentials) -> str:
         if not (token := given and access.identify(app, given.credentials)):
             why = "Send a token from `matins tokens create`, as `Authorization: Bearer TOKEN`."
+            why = f"That token is unknown, or revoked. {why}" if given else why
             raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
         require(token, role)
         return token.name

@@ -48,6 +48,13 @@ class Run(BaseModel):
     def succeeded(self) -> bool:
         return self.verdict in SUCCESSES
 
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        """Not its whole journal."""
+        return [
+            (name, getattr(self, name))
+            for name in ("id", "job", "state", "verdict", "reason", "headline")
+        ]
+
 
 class ApiError(MatinsError):
     """`status` is the HTTP status, or None if the console did not answer."""
@@ -76,11 +83,13 @@ class Client:
         token = (token or os.environ.get("MATINS_TOKEN", "")).strip()
         if not re.fullmatch(r"https?://[^?#@\s]+", self.url):
             raise MatinsError(
-                "give the console's address, such as https://matins.example.com, "
+                "give the console's address, starting with https:// or http://, "
                 "or set MATINS_CONSOLE_URL"
             )
         if not re.fullmatch(r"[!-~]+", token):
-            raise MatinsError("give a token from `matins tokens create`, or set MATINS_TOKEN")
+            raise MatinsError(
+                "give just the token from `matins tokens create`, or set MATINS_TOKEN"
+            )
         self._timeout = timeout
         self._http = httpx2.Client(
             base_url=f"{self.url.removesuffix('/api')}/api",
@@ -145,17 +154,26 @@ class Client:
         run: Run | str,
         step: str | None = None,
         *,
+        question: str | None = None,
         comment: str | None = None,
         output: Any = None,
         choice: int | None = None,
     ) -> Run:
-        body = {"step": step, "comment": comment, "output": output, "choice": choice}
+        """Give the `question`'s id where a run asks several, so that no repeat answers the next."""
+        body: dict[str, Any] = {"step": step, "question": question, "comment": comment}
+        body |= {"output": output, "choice": choice}
         return Run(**self._request("POST", f"{_path(run)}/approve", body))
 
-    def reject(self, run: Run | str, step: str | None = None, *, comment: str | None = None) -> Run:
-        return Run(
-            **self._request("POST", f"{_path(run)}/reject", {"step": step, "comment": comment})
-        )
+    def reject(
+        self,
+        run: Run | str,
+        step: str | None = None,
+        *,
+        question: str | None = None,
+        comment: str | None = None,
+    ) -> Run:
+        body = {"step": step, "question": question, "comment": comment}
+        return Run(**self._request("POST", f"{_path(run)}/reject", body))
 
     def cancel(self, run: Run | str) -> Run:
         return Run(**self._request("POST", f"{_path(run)}/cancel"))

@@ -32,6 +32,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Set for an agent function, and so for each program that it starts.
 IN_AGENT = "MATINS_IN_AGENT"
+_FRAMEWORKS_CONTEXT = re.compile(r"\bRunContext(Wrapper)?\[|run_context\.Run|\bToolRuntime\b")
 Dispatch = Callable[["Skill[..., Any]", tuple[Any, ...], dict[str, Any]], "Future[Any]"]
 
 
@@ -96,6 +97,7 @@ class Skill(Generic[P, R]):
         self.function = function
         self.name = function.__name__
         self.kind = kind
+        self.signature = _WithoutContext.of(function)
         self.timeout = parse_duration(timeout)
         self.idempotent = idempotent
         self.key = key
@@ -106,14 +108,21 @@ class Skill(Generic[P, R]):
         # Model providers refuse any other tool name.
         if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", self.name):
             raise ValueError(f"name the skill {self.name!r} with up to 64 of A-Z, a-z, 0-9 and _")
+        if _FRAMEWORKS_CONTEXT.search(str(getattr(function, "__annotations__", ""))):
+            raise TypeError(
+                f"{self.name} runs in another process, so it cannot take a framework's context. "
+                "Give it plain arguments, and call it from a tool that has the context"
+            )
         Skill.defined.add(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    @functools.cached_property
-    def decorated(self) -> Any:
-        """A real function, and one without `ctx`: frameworks make a tool of nothing else."""
+    def as_function(self) -> Any:
+        """A real function, and one without `ctx`: frameworks make a tool of nothing else.
+
+        It is not kept here, so that a skill leaves `defined` as soon as its name is rebound.
+        """
 
         def call(*args: Any, **kwargs: Any) -> Any:
             sent = self._send(args, kwargs)
@@ -129,9 +138,8 @@ class Skill(Generic[P, R]):
         chosen = call_async if inspect.iscoroutinefunction(self.function) else call
         function: Any = functools.update_wrapper(chosen, self)
         function.reconcile = self.reconcile
-        function.__signature__ = shown = _WithoutContext.of(self.function)
-        hints = function.__annotations__.items()
-        function.__annotations__ = {k: v for k, v in hints if k in (*shown.parameters, "return")}
+        function.__signature__, shown = self.signature, (*self.signature.parameters, "return")
+        function.__annotations__ = {k: v for k, v in function.__annotations__.items() if k in shown}
         return function
 
     def _send(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Future[Any] | None":
@@ -180,7 +188,7 @@ class _WithoutContext(inspect.Signature):
 def _decorate(function: Any, **options: Any) -> Any:
     if function is None:
         return functools.partial(_decorate, **options)
-    return Skill(function, **options).decorated
+    return Skill(function, **options).as_function()
 
 
 class _Decorators:

@@ -64,6 +64,17 @@ def test_waiting_ends_when_a_person_is_needed_and_goes_on_once_they_answer(site,
     assert client.cancel(client.run("job")).state == "cancelled"
 
 
+def test_an_answer_that_names_its_question_never_goes_to_the_next(site, client):
+    site.job(steps=[{"id": id, "approval": "Go?"} for id in "ab"])
+    site.work(run := client.run("job"))
+    (first,) = client.get(run).questions
+    site.work(client.approve(run, question=first["id"]))
+    with pytest.raises(ApiError) as repeated:
+        client.approve(run, question=first["id"])
+    assert repeated.value.status == 409
+    assert [each["state"] for each in client.get(run).questions] == ["approved", "open"]
+
+
 def test_an_error_says_what_to_fix(site, client, console, monkeypatch):
     site.job()
     with pytest.raises(ApiError, match="did you mean 'job'") as refused:
@@ -113,6 +124,7 @@ def test_the_api_waits_and_names_a_parameter_that_it_does_not_know(site, console
         assert "warning" not in asked.result().headers
         assert api.post("/jobs/job/run?wait=0.05").json()["state"] == "queued"
         assert "wait: expected" in api.post("/jobs/job/run?wait=soon").json()["error"]
+        assert "Content-Type" in api.post("/jobs/job/run", data={"key": "k"}).json()["error"]
         assert len(site.runs()) == 2
 
         listed = api.get("/runs", params={"verdcit": "acted", 'a"\r\né': 1, "limit": 5})

@@ -6,7 +6,9 @@ import psutil
 import pytest
 
 from matins.maintenance import recovery
+from matins.testing import HttpError, finish
 from matins_worker.function import runner, skill_calls
+from matins_worker.model.budget import Budget
 from tests.support.flows import texts
 from tests.support.functions import echo, function_job, prompts
 from tests.support.waiting import still_running, wait_for
@@ -66,6 +68,30 @@ def test_the_time_limit_stops_it_and_what_it_started(site):
     wait_for(lambda: not psutil.pid_exists(pid) or not still_running([psutil.Process(pid)]))
 
 
+def test_a_resume_gets_no_new_turns(site):
+    body = "say('Go.', model=str(time.time()))\nask()"  # Such a request never matches.
+    function_job(site, body, limits={"turns": 1})
+    run = site.work(site.claim(site.fire(), after="model"))
+    assert (run.reason, len(prompts(site))) == ("turn_limit", 1)
+
+
+def test_results_that_would_fill_the_worker_stop_it(site, monkeypatch):
+    monkeypatch.setattr(skill_calls, "MOST_BYTES", 2**20)
+    stubborn(site, "ctx.step('big', lambda: 'x' * 400_000)")
+    run = site.work(site.fire())
+    assert (len(site.steps(run)), "the limit of 1 MiB" in run.headline) == (3, True)
+
+
+def test_its_failing_requests_open_no_breaker_for_another_job(site):
+    site.config(breaker={"in_a_row": 2})
+    function_job(site, "together(*[lambda: say('Bad.')] * 3)", limits={"attempts": 1})
+    site.job("other")
+    assert site.run(lambda _: HttpError(500, retry_after="9")).reason == "model_error"
+    assert "open" in site.worker.breakers.states().values()
+    site.model.script = [finish("no-op")]
+    assert site.claim(site.fire("other")).verdict == "no-op"
+
+
 def test_requests_that_are_refused_use_up_its_turns(site):
     stubborn(site, "client.responses.create(model='m', input='Go.', background=True)")
     assert (site.work(site.fire()).reason, prompts(site)) == ("turn_limit", [])
@@ -97,13 +123,22 @@ def test_a_picture_is_not_counted_by_its_bytes(site):
     assert site.steps(run)[0].arguments["prompt"] == [{"role": "user", "content": "[image_url]"}]
 
 
-def test_calls_that_do_not_fit_the_budget_together_take_turns_with_no_restart(site):
+def test_calls_that_do_not_fit_the_budget_together_take_turns_with_no_restart(site, monkeypatch):
     body = "reach('start')\ntogether(*[lambda: say(str(time.time()))] * 4)"
     function_job(site, body, limits={"tokens": 9000})
-    gate = site.world.hold("first call")
+    gate, reserve, judged = site.world.hold("first call"), Budget.reserve, []
+
+    def noting(*arguments):
+        try:
+            return reserve(*arguments)
+        finally:
+            judged.append(arguments)
+
+    monkeypatch.setattr(Budget, "reserve", noting)
     site.model.script = lambda request: site.world.reach("first call") or echo(request)
     with site.working_on(run := site.fire()):
-        gate.wait_until_reached()
+        wait_for(lambda: len(judged) == 4 and prompts(site))
+        assert len(prompts(site)) == 1
         gate.open()
     assert (site.get(run).verdict, len(prompts(site)), site.world.visits["start"]) == (
         "no-op",

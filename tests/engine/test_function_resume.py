@@ -1,9 +1,11 @@
 """An agent function starts again from the top, and is given what was recorded."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from matins.testing import HttpError
 from matins_worker.function import runner
 from tests.support.flows import texts
 from tests.support.functions import echo, function_job, prompts
@@ -60,6 +62,49 @@ def test_calls_made_together_never_get_each_others_replies(site, stamp, calls):
     site.model.script = overlapping(3)
     run = crash_then_finish(site, after="look")
     assert (run.headline, len(prompts(site))) == ("aa bb cc", calls)
+
+
+@pytest.mark.parametrize(("host", "calls"), [("db", 1), ("web", 2)])
+def test_once_calls_have_overlapped_the_order_alone_matches_nothing(site, host, calls):
+    body = f"""
+        host = "{host}" if os.path.exists("resumed") else "db"
+        open("resumed", "w")
+        together(lambda: look(at="both"), lambda: look(at="both"))
+        return say(f"{{host}} at {{time.time()}}, or {{time.strftime('%FT%T')}}")[4:].split()[0]
+        """
+    function_job(site, body)
+    gate, run = site.world.hold("both", 2), site.fire()
+    with ThreadPoolExecutor() as threads:
+        threads.submit(site.claim, run, after="model")
+        gate.wait_until_reached()
+        gate.open()
+    assert (site.work(run).headline, len(prompts(site))) == (host, calls)
+
+
+def test_the_reply_to_a_second_try_is_not_given_to_the_call_after_it(site):
+    body = """
+        try:
+            say("Sum up all.")
+        except Exception:
+            say("Sum up some.")
+        look()
+        return say("Is it safe?")
+        """
+    function_job(site, body)
+    refusals = iter([HttpError(400)])
+    site.model.script = lambda request: next(refusals, None) or echo(request)
+    assert crash_then_finish(site, after="look").headline == "re: Is it safe?"
+
+
+def test_a_message_whose_step_was_lost_is_not_sent_again(site, room):
+    function_job(
+        site, "ctx.call('notify', headline='Look.')\nlook()", {"skills": ["notify", "look"]}
+    )
+    run = site.claim(site.fire(), after="look")
+    site.db.execute("DELETE FROM steps WHERE name = 'notify'")
+    assert site.work(run).verdict == "acted"
+    site.deliver()
+    assert room.said("headline").count("Look.") == 1
 
 
 def test_a_set_has_the_same_order_on_the_next_worker(site):

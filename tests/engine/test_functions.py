@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import httpx2
 import pytest
 
+from matins.redaction import conceal
 from matins.testing import HttpError, Sandbox, call
 from tests.support.flows import look, texts
 from tests.support.functions import echo, function_job, prompts, write_function
@@ -40,6 +41,7 @@ def test_its_calls_are_recorded_and_paid_for_and_the_journal_decides_the_verdict
         ("'All is well.'", "All is well.", None, None),
         ("'First.\\n\\nThe rest.'", "First.", "The rest.", None),
         ("None", "own finished.", None, None),
+        ("{'headline': 'Fine.', 'output': 1}", "Fine.", None, 1),
         ("{'n': 1}", "own finished.", None, {"n": 1}),
     ],
 )
@@ -55,6 +57,7 @@ def test_it_can_return_less_than_a_report(site, returned, headline, details, out
     [
         ("object()", "object is not JSON data"),
         ("Report('x', findings=[{'subject': 'db'}])", "findings.0.severity: Field required"),
+        ("Report('x', findings=['It is full.'])", "should be a dict of `subject`"),
         ("Report('x', output={'n': 'one'})", "$.n: 'one' is not of type 'integer'"),
     ],
 )
@@ -131,6 +134,51 @@ def test_a_skill_takes_and_returns_its_declared_types(site):
     assert [step.status for step in site.steps(run)] == ["ok", "unchanged"]
 
 
+def test_a_decorator_above_a_skill_runs_once(site):
+    above = """
+        import functools
+        from probes import act
+
+        def tagged(function):
+            tag = lambda text, **more: function(text=f"<{text}>", **more)
+            return functools.wraps(function)(tag)
+
+        @tagged
+        @skill.write
+        def post(text: str, ctx: Context):
+            return act(ctx, text)
+        """
+    function_job(site, "post('a')\nctx.call('post', text='b')", above=above)
+    site.work(site.fire())
+    assert texts(site) == ["<a>", "<b>"]
+
+
+def test_a_refused_write_is_not_put_right_by_one_that_was_asked_for_with_it(site):
+    body = """
+        say("Go.")
+        for host in ("web", "db"):
+            try:
+                ask(host)
+            except SkillError:
+                pass
+        return "Restarted both."
+        """
+    function_job(site, body)
+    site.world.faults["before effect"].append("refuse")
+    run = site.work(site.fire())
+    assert (run.verdict, run.reason, texts(site)) == ("acted", "partial", ["db"])
+    assert run.headline.startswith("ask failed: refused at before effect.")
+
+
+def test_a_value_is_no_result_and_a_prompt_is_masked_before_it_is_cut(site):
+    secret = conceal("crm-fedcba9876543210")
+    body = f"look()\nctx.step('look', lambda: 1)\nsay('x' * 31_985 + '{secret}')"
+    function_job(site, body, memory={"save": {"saw": "{{ results.look.saw }}"}})
+    run = site.run(["Done."])
+    assert site.json("memory", "job") == {"saw": "look"}
+    assert "crm-fed" not in str(site.steps(run))
+
+
 def test_a_built_in_skill_is_called_by_name(site):
     body = "ctx.call('save_memory', changes={'seen': 1})"
     function_job(site, body, {"skills": ["save_memory"]})
@@ -168,7 +216,10 @@ def test_a_call_that_cannot_be_made_safely_is_refused(site, monkeypatch, attempt
     function_job(site, body, {"skills": ["ask"]}, above, secrets=["CRM_TOKEN"])
     run = site.work(site.fire())
     assert cause in run.headline
-    assert site.world.effects == []
+    assert (site.world.effects, run.reason) == (
+        [],
+        "partial" if "list" in cause or "string" in cause else None,
+    )
     assert "crm-0123" not in str(site.json("show", run.id))
 
 
@@ -295,6 +346,7 @@ def test_the_sandbox_runs_it_with_no_key_and_crashes_it(site, monkeypatch):
         ({"function": "look"}, "look is a skill; a `function` must have @skill.agent"),
         ({"goal": "Go.", "skills": ["own"]}, "own is a @skill.agent, so name it as"),
         ({"function": "own", "role": "An SRE."}, "move `role` to `goal`"),
+        ({"function": "own:own"}, "only the function's name"),
         ({"function": "own", "reuse": "1h"}, "remove `reuse`"),
         ({"function": "needy"}, "is given only `ctx`; take 'service' from ctx.input"),
     ],

@@ -1,9 +1,11 @@
+import inspect
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from matins import Context, skill
 from matins.testing import call, finish
 from matins_worker.skills import library as library_module
 from matins_worker.skills import pool
@@ -115,7 +117,7 @@ def test_each_broken_skill_is_reported_and_the_rest_load(site, add):
         "skills/exits.py:2: cannot import: SystemExit: 3",
         "skills/key.py:2: f: its key uses {nobody}",
         "skills/named.py: the skill finish has the same name as the agent's own tool",
-        "skills/stalls.py: cannot import: It timed out after 3s.",
+        "skills/stalls.py: cannot import: It timed out after 3s. See MATINS_SKILL_IMPORT_SECONDS.",
         "skills/star.py:2: f: a model passes arguments by name",
         "skills/timeout.py:3: cannot import: ValueError: expected a duration",
         "skills/twin.py: the skill look has the same name as one in skills/probes.py",
@@ -292,3 +294,32 @@ def test_a_slow_import_cannot_take_a_run_past_its_time_limit(site, add):
     run = site.run([finish("no-op")])
 
     assert (run.verdict, run.reason, site.model.requests) == ("blocked", "time_limit", [])
+
+
+def test_a_skill_whose_name_is_rebound_is_gone(site):
+    text = """
+        from matins import skill
+
+        @skill.read
+        def twice(): ...
+
+        @skill.write
+        def twice(): ...
+
+        @skill.write
+        def off(): ...
+
+        off = False
+        """
+    site.write("skills/rebound.py", text)
+    offered = site.worker.library.catalogue().skills
+    assert (offered["twice"].kind, "off" in offered) == ("write", False)
+
+
+def test_a_decorator_above_a_skill_can_bind_a_call_that_has_a_context():
+    @skill.read
+    def look(ctx, at): ...
+
+    ctx, signature = Context(), inspect.signature(look)
+    assert list(signature.parameters) == ["at"]
+    assert signature.bind(ctx=ctx, at="db").args == (ctx, "db")

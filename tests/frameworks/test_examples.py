@@ -9,7 +9,7 @@ import pytest
 from matins.coordination.client import redis_client
 from matins.testing import call
 from tests.support.providers.openai import OpenAI
-from tests.support.site import command
+from tests.support.site import command, examples
 
 FRAMEWORKS = ["with_openai", "with_pydantic_ai", "with_openai_agents", "with_langgraph"]
 SCRIPT = [call("disk_usage", path="/"), call("open_ticket", summary="/ is full."), "Opened one."]
@@ -111,3 +111,52 @@ def test_a_separate_program_is_metered_and_resumed(site, example):
 def test_a_separate_program_is_stopped_by_a_limit(site, example):
     example("with_a_program", yaml={"tokens: 20000": "tokens: 20"})
     assert (site.run(["Nothing does."], "disks").reason, site.model.requests) == ("token_limit", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "fix"),
+    [
+        (
+            "with_pydantic_ai",
+            "@agent.tool_plain\n@skill.write",
+            "@skill.write\n@agent.tool_plain",
+            "move @skill.write below the framework's decorator",
+        ),
+        (
+            "with_openai_agents",
+            "@function_tool\n@skill.write",
+            "@skill.write\n@function_tool",
+            "directly on the function, below other decorators",
+        ),
+        (
+            "with_pydantic_ai",
+            "@agent.tool_plain\n@skill.write\ndef open_ticket(",
+            "from pydantic_ai import RunContext\n"
+            "@agent.tool\n@skill.write\ndef open_ticket(ctx: RunContext[None], ",
+            "cannot take a framework's context",
+        ),
+    ],
+)
+def test_check_refuses_a_tool_that_could_not_go_through_the_run(site, example, name, old, new, fix):
+    example(name, py={old: new})
+    done = site.command("matins", "check", check=False)
+    assert (done.returncode, fix in " ".join(done.stderr.split())) == (1, True)
+
+
+def test_the_manuals_tool_has_deps_and_shows_the_model_a_refusal(site):
+    before = """
+import dataclasses
+from pydantic_ai import Agent, ModelRetry, RunContext
+from matins import SkillError, skill
+SERVICES, Deps = ["db"], dataclasses.make_dataclass("Deps", ["cluster"])
+agent = Agent("openai:default", deps_type=Deps)
+@skill.agent
+def own():
+    return agent.run_sync("Go.", deps=Deps("prod")).output
+"""
+    site.write("skills/own.py", before + examples("docs/own-agent.md", "python")[1])
+    site.job(agent={"function": "own", "skills": ["restart"]})
+    run = site.run([*(call("restart_service", service=name) for name in ("bd", "db")), "Done."])
+    assert (run.verdict, run.reason) == ("acted", None)
+    assert "There is no bd." in str(site.model.requests[1].messages)
+    assert site.writes(run)[-1].arguments == {"cluster": "prod", "service": "db"}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from matins.db.execution import events, steps
-from matins.db.execution.steps import Step, step_of
+from matins.db.execution.steps import NOT_CALLS, Step, step_of
 from matins.db.registry import job_status
 from matins.definitions.catalogue import SkillSpec
 from matins.definitions.job import Job
@@ -50,7 +50,9 @@ def _changes(before: Mapping[str, str], now: Mapping[str, str]) -> dict[str, lis
 def successful_calls(runtime: Runtime) -> list[Step]:
     """The run's and its children's, oldest first."""
     claim = runtime.claim
-    calls = [s for s in runtime.journal.evidence() if s.kind != "model" and s.status != "error"]
+    calls = [
+        s for s in runtime.journal.evidence() if s.kind not in NOT_CALLS and s.status != "error"
+    ]
     if not claim.run.has_children:
         return calls
     of_children = claim.query(lambda db: steps.calls_of_children(db, claim.run.id))

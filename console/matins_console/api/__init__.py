@@ -60,5 +60,7 @@ async def _explain(request: Request, error: MatinsError) -> Response:
 
 
 async def _explain_fields(request: Request, error: RequestValidationError) -> Response:
+    if isinstance(error.body, bytes):
+        return Json({"error": "Send the body with `Content-Type: application/json`."}, 422)
     faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
     return Json({"error": "; ".join(faults)}, 422)

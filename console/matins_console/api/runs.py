@@ -30,6 +30,7 @@ class Resolve(Body):
 
 class Reject(Body):
     step: str | None = None
+    question: str | None = None
     comment: str | None = None
 
 

@@ -52,6 +52,10 @@ class SkillSpec:
         return (self.file or "").lower().endswith(f"/{MANIFEST}")
 
 
+class BareSkill(SkillSpec):
+    """To be called without the decorators above it, which have run in an agent function."""
+
+
 @dataclass(frozen=True)
 class Catalogue:
     skills: dict[str, SkillSpec] = field(default_factory=dict)
@@ -114,9 +118,8 @@ class Catalogue:
             return f"{name} is a skill; a `function` must have @skill.agent"
         if broken := dict.fromkeys(problem.file for problem in self.problems):
             return f"unknown function {name!r}; if it is in {' or '.join(broken)}, fix that first"
-        if not self.functions:
-            return f"unknown function {name!r}; put @skill.agent on it, in a file in skills/"
-        return f"unknown function {name!r}; {suggest(name, self.functions)}"
+        known = suggest(name, self.functions)
+        return f"unknown function {name!r}; {known} (it needs @skill.agent, in a file in skills/)"
 
 
 def script_name(arguments: Any) -> str:

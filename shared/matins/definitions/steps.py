@@ -1,5 +1,6 @@
 """A job's `agent` and `steps`, as its file gives them."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
@@ -109,7 +110,7 @@ class Agent(Section):
         json_schema_extra={"anyOf": [{"required": ["goal"]}, {"required": ["function"]}]}
     )
 
-    function: SkillName | None = None
+    function: Text | None = None
     model: Text = "default"
     role: Prompt | None = None
     goal: Prompt | None = Field(default=None, validate_default=True)
@@ -134,6 +135,8 @@ class Agent(Section):
         for key in ("role", "context", "output") if self.function else ():
             if getattr(self, key):
                 raise ValueError(f"a `function` writes its own prompts, so move `{key}` to `goal`")
+        if self.function and not re.fullmatch(r"\w+", self.function):
+            raise ValueError("give `function` only the function's name, with no file or module")
         if self.function and self.reuse:
             raise ValueError("remove `reuse`: Matins cannot see all that a `function` reads")
         return self

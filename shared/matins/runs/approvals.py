@@ -67,16 +67,20 @@ def follow_up(app: AppContext, seen: Question) -> None:
         _schedule(tx, question, now)
 
 
-def answer_run(app: AppContext, run_id: str, step: str | None = None, **given: Any) -> Run:
-    """`given` are the fields of an Answer."""
-    question = answer(app, _find_open(app.db, run_id, step).id, Answer(**given))
-    return runs.get(app.db, question.root_id)
+def answer_run(
+    app: AppContext, run_id: str, step: str | None = None, question: str | None = None, **given: Any
+) -> Run:
+    """`given` are the fields of an Answer. With a `question`'s id, it cannot go to a later one."""
+    answered = answer(app, _find_open(app.db, run_id, step, question).id, Answer(**given))
+    return runs.get(app.db, answered.root_id)
 
 
-def _find_open(sql: Sql, run_id: str, step: str | None) -> Question:
+def _find_open(sql: Sql, run_id: str, step: str | None, id: str | None) -> Question:
     """`step` is a step's id, or one item of it, such as `work[2]`."""
     run = runs.find(sql, run_id)
     asked = questions.of_run(sql, run.id)
+    if id is not None and not (asked := [question for question in asked if question.id == id]):
+        raise MatinsError(f"run {run.id[:8]} has no question {id!r}; its `questions` has the ids")
     if step is not None:
         names = [question.step for question in asked]
         asked = [q for q in asked if step in (q.step, q.step.partition("[")[0])]

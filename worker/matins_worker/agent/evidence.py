@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from matins.db.execution.steps import NewStep, Step
 from matins.definitions.catalogue import script_name
@@ -47,11 +48,14 @@ def why_no_write(
     return None
 
 
-def first_failure(steps: Sequence[Step]) -> Step | None:
-    """The first failed call that no later one has put right."""
-    calls = [step for step in steps if step.kind in ("read", "write")]
-    for index, step in enumerate(calls):
-        if step.status == "error" and not any(_puts_right(s, step) for s in calls[index:]):
+def first_failure(steps: Sequence[Step], kinds: Collection[str] = ("read", "write")) -> Step | None:
+    """The first failed call of these kinds that no later one has put right."""
+    turns = accumulate(step.kind == "model" for step in steps)
+    calls = [(step, turn) for step, turn in zip(steps, turns, strict=True) if step.kind in kinds]
+    for index, (step, turn) in enumerate(calls):
+        if step.status == "error" and not any(
+            _puts_right(later, step, seen=its_turn > turn) for later, its_turn in calls[index:]
+        ):
             return step
     return None
 
@@ -71,14 +75,13 @@ def reads_left_failed(steps: Sequence[NewStep]) -> bool:
     )
 
 
-def _puts_right(later: Step, failure: Step) -> bool:
-    """Other arguments count as a correction, if the model had seen the error by then."""
+def _puts_right(later: Step, failure: Step, *, seen: bool) -> bool:
+    """Other arguments count as a correction, if the model had `seen` the error by then."""
     if later.name != failure.name or later.status == "error":
         return False
     if failure.failed_partway:
         return script_name(later.arguments) == script_name(failure.arguments)
-    turns = {step.position.rpartition(".")[0] for step in (later, failure)}
-    return later.kind == "read" or len(turns) > 1 or later.arguments == failure.arguments
+    return later.kind == "read" or seen or later.arguments == failure.arguments
 
 
 def with_cause(outcome: Outcome, steps: Sequence[Step]) -> Outcome:
@@ -87,7 +90,7 @@ def with_cause(outcome: Outcome, steps: Sequence[Step]) -> Outcome:
     """
     if outcome.verdict == "blocked" and (failure := first_failure(steps)):
         return replace(outcome, headline=f"{_cause(failure)} {outcome.headline}")
-    if outcome.succeeded and (failure := first_failure([s for s in steps if s.kind == "write"])):
+    if outcome.succeeded and (failure := first_failure(steps, ["write"])):
         headline = f"{_cause(failure)} The agent went on: {outcome.headline}"
         return replace(outcome, headline=headline, reason=PARTIAL, fell_short=[failure.name])
     return outcome

@@ -147,7 +147,7 @@ class AgentLoop:
             arguments = self._parse(text)
         except ValueError as error:
             return _refusal(call, str(error))
-        step = self._toolbox.call(position, name, arguments, self._evidence, beside)
+        step = self._toolbox.call(position, self._skills[name], arguments, self._evidence, beside)
         return _refusal(call, step) if isinstance(step, str) else step
 
     @property

@@ -6,7 +6,7 @@ from typing import Any
 
 from matins.db.execution.steps import NewStep
 from matins.db.workflow.questions import NewQuestion
-from matins.definitions.catalogue import Catalogue
+from matins.definitions.catalogue import Catalogue, SkillSpec
 from matins.definitions.steps import Agent
 from matins_worker.agent.evidence import why_no_write
 from matins_worker.skills.host import HostError
@@ -37,13 +37,13 @@ class Toolbox:
     def call(
         self,
         position: str,
-        name: str,
+        skill: SkillSpec,
         arguments: dict[str, Any],
         evidence: Collection[NewStep],
         beside: Collection[NewStep],
     ) -> NewStep | str:
         """The step, or why the call is refused. `beside` are calls whose results are yet unseen."""
-        ctx, skill = self._ctx, self.skills[name]
+        ctx, name = self._ctx, skill.name
         why = skill.kind == "write" and why_no_write(name, self._agent.requires, evidence, beside)
         if why and not self._under_way(position):
             return why

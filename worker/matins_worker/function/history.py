@@ -7,7 +7,7 @@ name and arguments. So a step, a write's intent and a question to a person are a
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -32,29 +32,27 @@ class History:
         """`asked` has the message of each question, by its position."""
         self._prefix = prefix
         recorded = {step.position: step for step in steps if step.position.startswith(prefix)}
-        begun = {p: write for p, write in intents.items() if p.startswith(prefix)}
+        intents = {p: write for p, write in intents.items() if p.startswith(prefix)}
         asked = {p: message for p, message in asked.items() if p.startswith(prefix)}
-        positions = sorted({*recorded, *begun, *asked}, key=self._number_of)
-        self._numbers = count(self._number_of(positions[-1]) + 1 if positions else 1)
+        replies = [step for step in recorded.values() if step.kind == "model"]
 
-        doubted = [*_from_each_failure([*recorded.values()])]
-        self._doubted = {step.position for step in doubted}
-        # A person's "no" stands until an operator retries the run.
-        refused = {s.position for s in doubted if s.position in asked and s.retry == retry}
-        self.dropped = {s.position for s in doubted if _is_worth_another_try(s)} - refused
-        self._replies = [s for s in recorded.values() if s.kind == "model" and _noted(s, "answer")]
+        self.turns = sum(reply.retry == retry for reply in replies)
+        # What the function has done, or has asked leave to do, and must come to again.
+        self.unmatched = dict(_commitments(recorded, intents, asked))
+        self._doubted = {step.position: step for step in _before_bad_ends(recorded.values())}
+        self.dropped = {
+            position
+            for position, step in self._doubted.items()
+            # A person's "no" stands until an operator retries the run.
+            if _is_worth_another_try(step) and not (position in asked and step.retry == retry)
+        }
+        self._replies = [reply for reply in replies if "answer" in reply.arguments]
+
+        positions = sorted({*recorded, *intents, *asked}, key=self._number_of)
+        self._numbers = count(self._number_of(positions[-1]) + 1 if positions else 1)
         self._calls: dict[str, list[str]] = defaultdict(list)
         for position in (p for p in positions if p not in self.dropped):
             self._calls[position.partition(".")[2]].append(position)
-
-        # What the function has done, or has asked leave to do, and must come to again.
-        self.unmatched = {p: f"the question {m!r}" for p, m in asked.items() if p not in recorded}
-        for position, write in begun.items():
-            if write.state in _MAY_HAVE_HAPPENED:
-                self.unmatched[position] = f"its earlier call to {write.skill}"
-        for position, step in recorded.items():
-            if step.is_fresh_write:
-                self.unmatched[position] = f"its earlier call to {step.name}"
 
     def new_position(self, *call: Any) -> str:
         return f"{self._prefix}{next(self._numbers)}" + (f".{_digest(call)}" if call else "")
@@ -66,31 +64,54 @@ class History:
         self.unmatched.pop(positions[0], None)
         return positions.pop(0)
 
-    def reply_to(self, request: Relayed, order: int | None) -> Step | None:
-        """`order` counts the function's model calls. It is None for one that overlaps another."""
-        replies = [s for s in self._replies if _noted(s, "request") == request.digest] or [
-            step
-            for step in self._replies
-            if order and step.position not in self._doubted
-            if (_noted(step, "order"), _noted(step, "outline")) == (order, request.outline)
-        ]
-        if not replies:
+    def reply_to(self, request: Relayed, order: int | None, *, in_sequence: bool) -> Step | None:
+        """`order` counts the function's model calls, and is None for one that overlaps another.
+
+        Unless every call so far has come `in_sequence`, then and now, the order alone could be
+        another thread's. So the prompt must also be the same, but for the time.
+        """
+
+        def is_in_order(reply: Step) -> bool:
+            noted = reply.arguments
+            return (
+                (noted["order"], noted["outline"]) == (order or 0, request.outline)
+                and ((in_sequence and noted["in_sequence"]) or noted["gist"] == request.gist)
+                and reply.position not in self._doubted
+            )
+
+        exact = [reply for reply in self._replies if reply.arguments["request"] == request.digest]
+        if not (found := exact or [*filter(is_in_order, self._replies)]):
             return None
-        self._replies.remove(replies[0])
-        return replies[0]
+        self._replies.remove(found[0])
+        return found[0]
 
     def _number_of(self, position: str) -> int:
         return int(position.removeprefix(self._prefix).partition(".")[0])
 
 
-def _from_each_failure(steps: Sequence[Step]) -> Iterator[Step]:
+def _commitments(
+    recorded: Mapping[str, Step], intents: Mapping[str, Write], asked: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    """The position of each, and what to call it. Of two for one position, the later is better."""
+    for position, message in asked.items():
+        if position not in recorded:
+            yield position, f"the question {message!r}"
+    for position, write in intents.items():
+        if write.state in _MAY_HAVE_HAPPENED:
+            yield position, f"its earlier call to {write.skill}"
+    for position, step in recorded.items():
+        if step.is_fresh_write:
+            yield position, f"its earlier call to {step.name}"
+
+
+def _before_bad_ends(steps: Iterable[Step]) -> Iterator[Step]:
     """Where the function ended badly: its first failed call since it last wrote, and all after.
 
     To give those back would only lead to the same end.
     """
     since: list[Step] = []
     for step in steps:
-        if step.kind == "call" and "." not in step.position:
+        if _is_a_bad_end(step):
             yield from since
             since = []
         elif step.is_fresh_write:
@@ -99,16 +120,16 @@ def _from_each_failure(steps: Sequence[Step]) -> Iterator[Step]:
             since.append(step)
 
 
+def _is_a_bad_end(step: Step) -> bool:
+    """A refused call is of the same kind, but has a digest."""
+    return step.kind == "call" and "." not in step.position
+
+
 def _is_worth_another_try(step: Step) -> bool:
     return step.kind != "model" and step.status == "error" and not step.failed_partway
 
 
-def _noted(reply: Step, name: str) -> Any:
-    return reply.arguments.get(name)
-
-
 def _digest(call: Any) -> str:
     """In decimal, since the part of a position after its dot is read as a number."""
-    return str(
-        int.from_bytes(hashlib.sha256(json.dumps(call, sort_keys=True).encode()).digest()[:7])
-    )
+    digest = hashlib.sha256(json.dumps(call, sort_keys=True).encode()).digest()
+    return str(int.from_bytes(digest[:7]))

@@ -26,15 +26,20 @@ class _Flight:
 
 
 class ModelCalls:
-    def __init__(self, ctx: StepContext, model: str, history: History) -> None:
+    def __init__(
+        self, ctx: StepContext, model: str, history: History, check_stopped: Callable[[], None]
+    ) -> None:
         self._ctx = ctx
         self._model = model
         self._history = history
-        self._count = self._turns = 0
+        self._check_stopped = check_stopped
+        self._count, self._turns = 0, history.turns
         self._changed = threading.Condition()
         self._unanswered: set[_Flight] = set()
         self._with_the_model = 0
         self._one_at_a_time = threading.Lock()
+        # Until two calls of any kind overlap, or a provider refuses one, which is not recorded.
+        self.in_sequence = True
         # The tools that the latest reply asked for, all at once.
         self.asked_for: list[str] = []
 
@@ -48,8 +53,9 @@ class ModelCalls:
             return partial(dict, error=str(error))
         with self._changed:
             flight = _Flight(request, None if self._unanswered else self._count)
-            if recorded := self._history.reply_to(request, flight.order):
-                self._turns += recorded.retry == self._ctx.run.retry
+            if recorded := self._history.reply_to(
+                request, flight.order, in_sequence=self.in_sequence
+            ):
                 return partial(self._give, recorded)
             self._take_a_turn()
             for other in self._unanswered:
@@ -67,6 +73,7 @@ class ModelCalls:
         try:
             reply = self._ctx.journal.step(position, partial(self._complete, flight))
         except ModelRefused as error:  # The function may know what to do about it.
+            self.in_sequence = False
             return {"error": str(error)}
         finally:
             with self._changed:
@@ -89,10 +96,16 @@ class ModelCalls:
             with self._one_at_a_time:
                 with self._changed:
                     self._changed.wait_for(lambda: not self._with_the_model)
+                self._check_stopped()
                 self._ctx.journal.checkpoint()
                 step = self._ask(flight.request)
         request = flight.request
-        noted = {"request": request.digest, "outline": request.outline, "order": flight.order}
+        noted: dict[str, Any] = {
+            "request": request.digest,
+            "outline": request.outline,
+            "gist": request.gist,
+        }
+        noted |= {"order": flight.order, "in_sequence": self.in_sequence}
         return replace(step, arguments=step.arguments | noted)
 
     def _ask(self, relayed: Relayed) -> NewStep:

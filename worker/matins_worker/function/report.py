@@ -8,11 +8,12 @@ from pydantic import BaseModel, ValidationError
 
 from matins.db.execution.steps import Step
 from matins.findings import Statement, worst_first
-from matins.outcome import Outcome
+from matins.outcome import PARTIAL, Outcome
 from matins_worker.agent.checking import checked
 from matins_worker.agent.evidence import lacks_evidence
 from matins_worker.agent.structured import conform
 from matins_worker.findings.listed import Listed
+from matins_worker.function.skill_calls import NOT_LISTED
 from matins_worker.skills.protocol import Reply
 from matins_worker.workflow.context import StepContext
 
@@ -46,7 +47,21 @@ def outcome_of(
     )
     standing = [step for step in steps if step.position not in dropped]
     statements = [] if report.findings is None else [_stated(ctx, goal, report.findings, standing)]
-    return replace(outcome, details=details, stock_headline=not headline, statements=statements)
+    outcome = replace(outcome, details=details, stock_headline=not headline, statements=statements)
+    return _with_unlisted(outcome, standing)
+
+
+def _with_unlisted(outcome: Outcome, steps: Sequence[Step]) -> Outcome:
+    """Some frameworks swallow a tool's error, and the job's mistake would then reach nobody."""
+    refused = {
+        s.name: s.error
+        for s in steps
+        if str(s.error).startswith(f"{s.name} was not called: {NOT_LISTED}")
+    }
+    if not refused:
+        return outcome
+    details = "\n\n".join(filter(None, (*refused.values(), outcome.details)))
+    return replace(outcome, reason=PARTIAL, fell_short=[*refused], details=details)
 
 
 def _read(ctx: StepContext, reply: Reply) -> _Report:
@@ -56,7 +71,10 @@ def _read(ctx: StepContext, reply: Reply) -> _Report:
         report = _Report.model_validate(reply.value)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-        raise ValueError("; ".join(faults)) from None
+        form = "a dict of `subject`, `severity` and `summary`"
+        raise ValueError(
+            "; ".join(faults).replace("a valid dictionary or instance of Listed", form)
+        ) from None
     if schema := ctx.step.output_schema:
         try:
             report.output = conform(report.output, schema, ctx.settings)

@@ -56,7 +56,7 @@ class FunctionRunner:
         self._history = History(
             ctx.position(""), journal.steps(), journal.intents, asked, run.retry
         )
-        self._models = ModelCalls(ctx, agent.model, self._history)
+        self._models = ModelCalls(ctx, agent.model, self._history, self._check_stopped)
         self._skills = SkillCalls(ctx, agent, self._history)
 
         # A call, the function's end, what stops the run, or word that a call has been answered.
@@ -81,15 +81,19 @@ class FunctionRunner:
             for threads in self._threads.values():
                 leaving.enter_context(threads)
             run = partial(host.run, self._context(), ctx.seconds_left(), self._events.put)
-            self._start(leaving.enter_context(ThreadPoolExecutor(1, "function")), run)
+            listener = leaving.enter_context(ThreadPoolExecutor(1, "function"))
+            self._start(listener, lambda: self._events.put(run()))
             try:
                 reply = self._serve(host)
             except BaseException as error:
                 self._stopped = self._stopped or error
             host.interrupt()
+        self._check_stopped()
+        return reply
+
+    def _check_stopped(self) -> None:
         if self._stopped:
             raise self._stopped
-        return reply
 
     def _serve(self, host: Host) -> Reply:
         quiet_since = time.monotonic()
@@ -114,11 +118,14 @@ class FunctionRunner:
                     self._unanswered -= 1
 
     def _accept(self, host: Host, call: Call) -> None:
+        if self._unanswered or self._held:
+            self._models.in_sequence = False
         if call.op == "model":
             make = self._models.accept("chat" if call.name == "chat" else "responses", call.data)
             return self._answer("model", host, call, make)
-        if call.op == "skill":
-            accepted = self._skills.accept(call.name, call.data, self._models.asked_for)
+        if call.op in ("skill", "by name"):
+            asked_for, bare = self._models.asked_for, call.op == "skill"
+            accepted = self._skills.accept(call.name, call.data, asked_for, bare=bare)
         elif call.op == "recall":
             accepted = self._skills.recall(call.name)
         else:
@@ -133,18 +140,19 @@ class FunctionRunner:
         return None
 
     def _answer(self, kind: str, host: Host, call: Call, make: Callable[[], Answer]) -> None:
-        def answer() -> object:
-            if not self._stopped:
-                host.answer(call, make())
-            return _ANSWERED
+        def answer() -> None:
+            self._check_stopped()
+            made = make()
+            self._events.put(_ANSWERED)  # First, or the next call could seem to overlap this one.
+            host.answer(call, made)
 
         self._unanswered += 1
         self._start(self._threads[kind], answer)
 
-    def _start(self, threads: ThreadPoolExecutor, work: Callable[[], object]) -> None:
+    def _start(self, threads: ThreadPoolExecutor, work: Callable[[], None]) -> None:
         def to_its_end() -> None:
             try:
-                self._events.put(work())
+                work()
             except BaseException as error:
                 self._stopped = self._stopped or error
                 self._events.put(error)
@@ -196,5 +204,6 @@ class FunctionRunner:
         }
 
     def _keep_log(self, host: Host) -> None:
-        if lines := host.logged[-_MOST_LINES:]:
+        """After its log lines come any traceback, and what it printed."""
+        if lines := host.logged[:_MOST_LINES] + host.logged[_MOST_LINES:][-2:]:
             self._ctx.journal.defer(lambda sql: logs.add(sql, self._ctx.run.id, self._name, lines))

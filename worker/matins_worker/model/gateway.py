@@ -58,7 +58,7 @@ class Gateway:
         model = RateLimit(model, config, self.limiter, self._pause)
         model = ContextWindow(model, config)
         model = Retry(model, self._pause)
-        return CircuitBreaker(model, config, self.breakers, rule)
+        return CircuitBreaker(model, config, self.breakers, rule, run.job)
 
     def _pause(self, seconds: float) -> None:
         self.journal.checkpoint()

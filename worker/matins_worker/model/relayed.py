@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+from matins.redaction import redact
 from matins_worker.model.conversation import Conversation
 from matins_worker.model.errors import ModelRefused
 from matins_worker.model.quirks import CAPS
@@ -22,6 +24,11 @@ _OWN_TOOLS = ("function", "custom")
 # A picture or a file is billed by what is in it, and not by the length of its base64.
 _MEDIA = ("image_url", "input_image", "input_audio", "file", "input_file")
 _TOKENS_FOR_MEDIA = 1500
+_CHANGING = re.compile(
+    r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}"  # a UUID
+    r"|\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
+    r"|(?<!\d)[12]\d{9}(?:\.\d+|\d{3}|\d{9})?(?!\d)"  # Unix time
+)
 
 
 @dataclass(kw_only=True)
@@ -33,7 +40,8 @@ class Relayed(Conversation):
     model: str
     max_tokens: int | None
     digest: str
-    outline: str  # A digest of what stays the same when only the text of a prompt differs.
+    outline: str  # A digest of its model, its tools and who speaks when.
+    gist: str  # One of what is said, but for times, random ids and what tools have returned.
     size: int
 
     @classmethod
@@ -71,6 +79,9 @@ class Relayed(Conversation):
             max_tokens=cap,
             digest=_digest([api, sent]),
             outline=_digest([api, model, names, [_speaker(item) for item in items]]),
+            gist=_digest(
+                _CHANGING.sub("", json.dumps([i for i in items if _speaker(i) != "tool"]))
+            ),
             size=size_of(body) + sum(_TOKENS_FOR_MEDIA * BYTES_A_TOKEN - size_of(m) for m in media),
         )
 
@@ -107,7 +118,7 @@ def _speaker(item: Message) -> str:
 def _news(items: list[Message], most_chars: int) -> list[Message]:
     spoken = [n for n, item in enumerate(items, 1) if _speaker(item) == "assistant"]
     new = items[max(spoken, default=0) :]
-    return [{"role": _speaker(item), "content": _text(item)[:most_chars]} for item in new]
+    return [{"role": _speaker(item), "content": redact(_text(item))[:most_chars]} for item in new]
 
 
 def _text(item: Message) -> str:

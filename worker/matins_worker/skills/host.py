@@ -21,7 +21,7 @@ from matins.credentials import credentials, declare, environment_without
 from matins.db.database import Sql
 from matins.db.execution.logs import MOST_LINES, Line
 from matins.db.registry.jobs import Version, secret_variables
-from matins.definitions.catalogue import SkillSpec
+from matins.definitions.catalogue import BareSkill, SkillSpec
 from matins.definitions.lanes import Lane
 from matins.durations import format_duration
 from matins.errors import DatabaseUnavailable, one_line
@@ -159,6 +159,7 @@ class Host:
         unhandled: Unhandled = lambda digests, seconds, limit: digests[:limit],
     ) -> Reply:
         fields = {"arguments": arguments, "context": context, "reconcile": reconcile}
+        fields["bare"] = isinstance(skill, BareSkill)
         self._unhandled = unhandled
         try:
             return self._request("call", timeout, since, file=skill.file, name=skill.tool, **fields)
@@ -269,7 +270,8 @@ class Host:
                 self._process.channel.sendall(answer.encode() + b"\n")
             else:
                 reply = _masked(Reply(**message["reply"]), self._tenant)
-                self.logged += [Line("error", redact(reply.traceback))] * bool(reply.traceback)
+                if reply.traceback:
+                    self.logged.append(Line("error", redact(reply.traceback)))
                 self._spoilt |= reply.spoilt or bool(rest)
         return reply
 

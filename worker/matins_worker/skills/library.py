@@ -123,8 +123,9 @@ class Library:
         self, function: SkillSpec, tenant: Tenant, timeout: float
     ) -> Iterator[Host]:
         """For one run of an agent function. It has no provider's key. Raises HostError."""
-        keys = {model.api_key for model in self._config().models.values()} - {""}
-        holders = {name for name, value in os.environ.items() if value.strip() in keys}
+        keys = {model.api_key for model in self._config().models.values()}
+        keys.add(os.environ.get("OPENAI_API_KEY", "").strip())
+        holders = {name for name, value in os.environ.items() if value.strip() in keys - {""}}
         tenant = replace(tenant, withheld=tenant.withheld | holders)
         host = Host(self._for_functions, self._settings, self._lane_of(tenant), tenant)
         try:
@@ -193,6 +194,8 @@ class Library:
             }
             patience += server.timeout.total_seconds()
         reply = host.load(file, min(patience, timeout), options)
+        if not options and patience < timeout and reply.message.startswith("It timed out"):
+            return replace(reply, message=f"{reply.message} See MATINS_SKILL_IMPORT_SECONDS.")
         if options and not reply.succeeded and host.last_words:
             said = " ".join(host.last_words.split())
             return replace(reply, message=f"{reply.message.rstrip('.')}. It last printed: {said}")

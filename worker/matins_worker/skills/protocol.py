@@ -12,14 +12,15 @@ from typing import Any, Literal
 MCP = "mcp:"
 MOST_LOG_BYTES = 4 << 20  # For one request.
 
-Op = Literal["model", "skill", "recall", "record"]
+Op = Literal["model", "skill", "by name", "recall", "record"]
 
 
 @dataclass(frozen=True)
 class Call:
     """Of an agent function, to its run. The answer has a `value`, an `error`, or neither.
 
-    `name` is an API, a skill, or a step. `recall` asks for a step's value, and `record` gives it.
+    `name` is an API, a skill, or a step. `by name` is from `ctx.call`. `recall` asks for a step's
+    value, and `record` gives it.
     """
 
     number: int

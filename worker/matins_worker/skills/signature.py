@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from types import SimpleNamespace
 from typing import Annotated, Any, Self, get_type_hints
 
@@ -57,6 +58,11 @@ class Signature:
     @classmethod
     def of(cls, decorated: SkillFunction[..., Any]) -> Self:
         return cls(vars(decorated)["__wrapped__"])
+
+    def without_decorators(self) -> Self:
+        bare = copy(self)
+        bare._entry = self.skill
+        return bare
 
     def describe(self, file: str) -> SkillSpec:
         skill = self.skill

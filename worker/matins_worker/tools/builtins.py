@@ -1,5 +1,6 @@
 """What the built-in skills do. They are Matins's own code, so they run in the worker."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -87,13 +88,24 @@ class Builtins:
                 details=details,
                 writes=writes_in_brief(tx, claim.run) if lists_writes else (),
             )
-            once = (claim.run.id, position)
+            once = (claim.run.id, self._across_resumes(position))
             message = message.about(claim.root).with_files_of(tx, claim.run)
             wait = _FOR_FINDINGS if to is None and _may_be_the_report(claim, position) else _NOW
             post(tx, message, claim.version, news=True, once=once, to=to, wait=wait)
 
         self.journal.commit_if_free(queue)
         return replace(step, result={"queued": True} | ({"to": to} if to else {}))
+
+    def _across_resumes(self, position: str) -> str:
+        """A message has no intent, and a function's call may get another number next time."""
+        if not self.claim.version.job.graph.steps[step_of(position)].function:
+            return position
+
+        def unnumbered(position: str) -> str:
+            return re.sub(r"/\d+", "/", position)
+
+        same = [s for s in self.journal.steps() if unnumbered(s.position) == unnumbered(position)]
+        return f"{unnumbered(position)}#{len(same)}"
 
     def _save_memory(self, step: NewStep) -> NewStep:
         claim, changes = self.claim, builtins.SaveMemory.model_validate(step.arguments).changes

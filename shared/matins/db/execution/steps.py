@@ -21,6 +21,7 @@ from matins.db.tables import runs, steps
 # A `call` is a tool call that was refused before it reached any skill, or an agent function that
 # ended badly. `external` is the end of outside work, and a `value` is from `ctx.step`.
 Kind = Literal["model", "read", "write", "memory", "call", "external", "value"]
+NOT_CALLS = ("model", "value")
 Status = Literal["ok", "error", "unchanged", "duplicate"]
 
 
@@ -175,7 +176,9 @@ def calls_of_children(sql: Sql, parent_id: str) -> list[Step]:
     turn = (steps.c.run_id, sa.func.split_part(steps.c.position, ".", 1))
     calls = (
         sa.select(*_COLUMNS, sa.func.min(steps.c.finished_at).over(partition_by=turn).label("at"))
-        .where(steps.c.kind != "model", steps.c.status != "error", steps.c.run_id.in_(children))
+        .where(
+            steps.c.kind.not_in(NOT_CALLS), steps.c.status != "error", steps.c.run_id.in_(children)
+        )
         .subquery()
         .c
     )

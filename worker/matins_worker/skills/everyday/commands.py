@@ -52,7 +52,7 @@ def skills(
     command.__name__ = f"run_{name}"
     offered = [_parameter(*each) for each in parameters.items()]
     vars(command)["__signature__"] = inspect.Signature(offered)
-    return [Skill(command, "read" if read_only else "write", timeout).decorated]
+    return [Skill(command, "read" if read_only else "write", timeout).as_function()]
 
 
 def _find(program: str) -> Path:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import fields
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, partial
@@ -22,7 +23,7 @@ from matins.skills import IN_AGENT, Skill
 from matins_worker.skills.hosted import model_endpoint  # noqa: F401  So that it is preloaded.
 from matins_worker.skills.hosted.channel import Channel, Log
 from matins_worker.skills.hosted.results import finished, storable
-from matins_worker.skills.protocol import Reply
+from matins_worker.skills.protocol import Op, Reply
 
 # `ctx.step` gives these back as what they were. A datetime is a date too, so it comes first.
 _KEPT_TYPES = {kind.__name__: kind for kind in (datetime, date, time, timedelta, UUID, Decimal)}
@@ -47,20 +48,28 @@ def run_function(
         **given,
         log=log,
         _step=run.step,
-        _call=lambda name, arguments: run.call(name, arguments).result(),
+        _call=lambda name, arguments: run.call("by name", name, arguments).result(),
         _forget=partial(_only_in_a_skill, "forget"),
         _unhandled=partial(_only_in_a_skill, "only_new"),
     )
     channel.take_answers()
     os.environ[IN_AGENT], Skill.dispatch = "1", run.dispatch
     returned = finished(function(ctx))
-    if not isinstance(returned, Report):
-        is_text = isinstance(returned, str)
-        returned = Report(returned) if is_text else Report("", output=returned)
     try:
-        return Reply("ok", run.as_data(vars(returned)))
+        return Reply("ok", run.as_data(vars(_as_report(returned))))
     except ValueError as error:
         return Reply("refused", message=str(error))
+
+
+def _as_report(returned: Any) -> Report:
+    match returned:
+        case Report():
+            return returned
+        case str():
+            return Report(returned)
+        case {"headline": _} if returned.keys() <= {field.name for field in fields(Report)}:
+            return Report(**returned)
+    return Report("", output=returned)
 
 
 class _Run:
@@ -75,11 +84,12 @@ class _Run:
         args = tuple(each for each in args if not isinstance(each, Context))
         kwargs = {name: each for name, each in kwargs.items() if not isinstance(each, Context)}
         # Not all of them: the job may pin the rest.
-        bound = inspect.signature(skill.decorated).bind_partial(*args, **kwargs)
-        return self.call(skill.name, bound.arguments, partial(_as_returned, skill))
+        bound = skill.signature.bind_partial(*args, **kwargs)
+        return self.call("skill", skill.name, bound.arguments, partial(_as_returned, skill))
 
     def call(
         self,
+        op: Op,
         name: str,
         arguments: dict[str, Any],
         read: Callable[[dict[str, Any]], Any] = lambda answer: answer["value"],
@@ -97,7 +107,7 @@ class _Run:
             data = self.as_data(arguments)
         except ValueError as error:
             raise SkillError(f"{name} was not called: its arguments are refused: {error}") from None
-        self._channel.call("skill", name, data).add_done_callback(settle)
+        self._channel.call(op, name, data).add_done_callback(settle)
         return result
 
     def step(self, name: str, function: Callable[[], Any]) -> Any:
@@ -137,7 +147,7 @@ def _as_returned(skill: Skill[..., Any], answer: dict[str, Any]) -> Any:
 
 @cache
 def _return_type(skill: Skill[..., Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(get_type_hints(skill.decorated).get("return", Any))
+    return TypeAdapter(get_type_hints(skill.as_function()).get("return", Any))
 
 
 def _restored(answer: dict[str, Any]) -> Any:

@@ -96,7 +96,9 @@ class Host:
         except BaseException as error:
             self._end_if_a_fork(error)
             missing = isinstance(error, ModuleNotFoundError)
-            advice = f". Install it with `{sys.executable} -m pip`" if missing else ""
+            advice = (
+                f". Install it with `{sys.executable} -m pip install PACKAGE`" if missing else ""
+            )
             return Reply("error", {"line": self._line(error, file)}, _named(error), suffix=advice)
         specs = []
         for tool in tools:
@@ -115,8 +117,11 @@ class Host:
         arguments: dict[str, Any],
         context: dict[str, Any],
         reconcile: bool,
+        bare: bool,
     ) -> Reply:
         tool, forgotten = self._tools[file, name], self._forgotten
+        if bare and isinstance(tool, Signature):
+            tool = tool.without_decorators()
         ctx = Context(
             **context,
             log=Log(self._channel, self._channel.open_request),

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from matins.skills import Skill
 from matins_worker.skills.signature import Signature
 
 _PACKAGE = "skills"
+_TOOL_BELOW_SKILL = re.compile(r"@[\w.]*skill\.(read|write)\b.*\n\s*@[\w.]*tool", re.DOTALL)
 Note = tuple[int | None, str]  # A line, and what to say of it.
 
 
@@ -48,6 +50,8 @@ def skills_in(file: str) -> Found:
     for skill, entry in offered.items():
         try:
             (signature := Signature(skill, entry)).describe(file)
+            if skill.kind == "agent":
+                _check_order_of_decorators()
             found.signatures.append(signature)
         except Exception as error:
             cause = str(error).partition("\n")[0]
@@ -76,7 +80,22 @@ def _offered(
                 inner := inspect.unwrap(value, stop=_is_skill), Skill
             ):
                 wrapped.append((inner, value))
-    yield from sorted(wrapped, key=lambda pair: pair[1] is pair[0].decorated)
+    yield from sorted(wrapped, key=lambda pair: getattr(pair[1], "__wrapped__", None) is pair[0])
+
+
+def _check_order_of_decorators() -> None:
+    """pydantic-ai's decorators keep the function that they are given, and return it unchanged.
+
+    So below `@skill`, one would call the tool with nothing recorded and nobody asked.
+    """
+    for skill in Skill.defined:
+        with suppress(OSError, TypeError):  # It has no source to read.
+            if not _TOOL_BELOW_SKILL.search(inspect.getsource(skill.function).partition("def ")[0]):
+                continue
+            raise ValueError(
+                f"its tool {skill.name} would be called unrecorded; "
+                f"move @skill.{skill.kind} below the framework's decorator"
+            )
 
 
 def _is_skill(value: object) -> bool:
