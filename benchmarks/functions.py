@@ -70,7 +70,9 @@ def inspect(ctx):
 @contextmanager
 def workspace(urls: Urls, function: str, source: str, **settings: Any) -> Iterator[Rig]:
     limits = {"turns": 10_000, "tokens": 10**9, "daily_tokens": 10**10}
-    job = {"owner": "benchmark", "agent": {"function": function, "skills": ["*"]}, "limits": limits}
+    skills = [name for name in ("service_health", "open_ticket") if name in source]
+    agent = {"function": function, "skills": skills}
+    job = {"owner": "benchmark", "agent": agent, "limits": limits}
     files = {"jobs/job.yaml": job, "skills/own.py": source}
     files["skills/_agent.py"] = (HERE / "rivals/pydantic_agent.py").read_text()
     with rig(urls, files, **settings) as site:
@@ -148,7 +150,8 @@ def killed_in_a_write(urls: Urls, world: Path) -> None:
             report(name, f"{run.verdict or run.state} ({run.reason})")
     prepare()
     kill(on_dbos(urls, prompt("killed"), stdout=subprocess.DEVNULL))
-    report("DBOS", f"exit status {on_dbos(urls).process.wait()}")
+    again = on_dbos(urls)
+    report("DBOS", "it failed" if again.process.wait() else "it succeeded")
 
 
 def main() -> None:

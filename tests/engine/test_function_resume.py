@@ -67,10 +67,12 @@ def test_calls_made_together_never_get_each_others_replies(site, stamp, calls):
 @pytest.mark.parametrize(("host", "calls"), [("db", 1), ("web", 2)])
 def test_once_calls_have_overlapped_the_order_alone_matches_nothing(site, host, calls):
     body = f"""
+        import uuid
         host = "{host}" if os.path.exists("resumed") else "db"
         open("resumed", "w")
         together(lambda: look(at="both"), lambda: look(at="both"))
-        return say(f"{{host}} at {{time.time()}}, or {{time.strftime('%FT%T')}}")[4:].split()[0]
+        stamps = f"{{time.time()}}, {{time.strftime('%FT%T')}}, {{uuid.uuid4()}}"
+        return say(f"{{host}} at {{stamps}}").split()[1]
         """
     function_job(site, body)
     gate, run = site.world.hold("both", 2), site.fire()

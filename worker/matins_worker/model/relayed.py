@@ -24,10 +24,13 @@ _OWN_TOOLS = ("function", "custom")
 # A picture or a file is billed by what is in it, and not by the length of its base64.
 _MEDIA = ("image_url", "input_image", "input_audio", "file", "input_file")
 _TOKENS_FOR_MEDIA = 1500
-_CHANGING = re.compile(
-    r"[0-9a-f]{8}-?(?:[0-9a-f]{4}-?){3}[0-9a-f]{12}"  # a UUID
-    r"|\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?"
-    r"|(?<!\d)[12]\d{9}(?:\.\d+|\d{3}|\d{9})?(?!\d)"  # Unix time
+# Each starts with one fixed kind of character, so that a long prompt is skipped through quickly.
+_UUID_TAIL = re.compile(r"-(?:[0-9a-f]{4}-){3}[0-9a-f]{12}")
+_UUID_HEAD = 8
+# A date, a time of day, or Unix time.
+_TIME = re.compile(
+    r"[0-9](?<![0-9]{2})(?:\d{3}-\d\d-\d\d|\d?:\d\d(?::\d\d(?:\.\d+)?)?"
+    r"|(?<=[12])\d{9}(?:\.\d+|\d{3}|\d{9})?(?!\d))"
 )
 
 
@@ -79,9 +82,7 @@ class Relayed(Conversation):
             max_tokens=cap,
             digest=_digest([api, sent]),
             outline=_digest([api, model, names, [_speaker(item) for item in items]]),
-            gist=_digest(
-                _CHANGING.sub("", json.dumps([i for i in items if _speaker(i) != "tool"]))
-            ),
+            gist=_gist(items),
             size=size_of(body) + sum(_TOKENS_FOR_MEDIA * BYTES_A_TOKEN - size_of(m) for m in media),
         )
 
@@ -131,6 +132,13 @@ def _parts(items: list[Message]) -> Iterator[dict[str, Any]]:
     for item in items:
         if isinstance(content := item.get("content") or item.get("output"), list):
             yield from content
+
+
+def _gist(items: list[Message]) -> str:
+    text = json.dumps([item for item in items if _speaker(item) != "tool"])
+    *before, last = _UUID_TAIL.split(text)
+    text = "".join(part[:-_UUID_HEAD] for part in before) + last
+    return hashlib.sha256(_TIME.sub("", text).encode()).hexdigest()[:32]
 
 
 def _digest(data: Any) -> str:
