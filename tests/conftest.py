@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from matins import credentials, redaction
 from matins.embedded.scratch import scratch
 from matins.logs import mask_unconfigured_logs
 from matins.settings import Settings
@@ -56,6 +57,14 @@ def _clean_environment():
         # The tests start hundreds of processes, and each would compile Matins afresh.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _own_secrets(monkeypatch):
+    """A process never forgets one, so a test's made-up secret would mask a later test's text."""
+    monkeypatch.setattr(redaction, "_known", set(redaction._known))
+    monkeypatch.setattr(redaction, "_spellings", redaction._spellings)
+    monkeypatch.setattr(credentials, "_declared", set(credentials._declared))
 
 
 @pytest.fixture(scope="session")

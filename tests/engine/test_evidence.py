@@ -3,7 +3,7 @@
 import pytest
 
 from matins.testing import call, finish
-from matins_worker.agent import loop
+from matins_worker.agent import toolbox
 from matins_worker.check import check_workspace
 
 NOTHING = finish("no-op", "All is well.")
@@ -31,7 +31,7 @@ def test_a_write_that_was_begun_under_looser_rules_is_still_settled(site, monkey
     site.job(agent={"requires": ["look"]})
     site.model.script = [[call("look"), call("reconcile")], finish("acted")]
     with monkeypatch.context() as released:
-        released.setattr(loop, "why_no_write", lambda *_: None)
+        released.setattr(toolbox, "why_no_write", lambda *_: None)
         run = site.claim(site.fire(), during="reconcile")
 
     assert (site.work(run).verdict, len(site.world.effects)) == ("acted", 1)
@@ -132,7 +132,7 @@ def test_its_own_notes_are_no_evidence(site):
 def test_a_write_that_was_approved_under_looser_rules_is_still_made(site, monkeypatch):
     site.job(agent={"requires": ["look"], "approval": {"skills": ["ask"]}})
     with monkeypatch.context() as released:
-        released.setattr(loop, "why_no_write", lambda *_: None)
+        released.setattr(toolbox, "why_no_write", lambda *_: None)
         run = site.run([[call("look"), call("ask")], finish("acted")])
 
     site.command("matins", "approve", run.id)
