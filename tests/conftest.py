@@ -60,11 +60,13 @@ def _clean_environment():
 
 
 @pytest.fixture(autouse=True)
-def _own_secrets(monkeypatch):
+def _own_secrets():
     """A process never forgets one, so a test's made-up secret would mask a later test's text."""
-    monkeypatch.setattr(redaction, "_known", set(redaction._known))
-    monkeypatch.setattr(redaction, "_spellings", redaction._spellings)
-    monkeypatch.setattr(credentials, "_declared", set(credentials._declared))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(redaction, "_known", set(redaction._known))
+        patch.setattr(redaction, "_spellings", redaction._spellings)
+        patch.setattr(credentials, "_declared", set(credentials._declared))
+        yield
 
 
 @pytest.fixture(scope="session")
