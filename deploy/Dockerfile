@@ -5,7 +5,7 @@ ARG PYTHON=python:3.13-slim
 FROM $PYTHON AS build
 COPY . /source
 RUN python -m venv /opt/matins \
-    && /opt/matins/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[flower]"
+    && /opt/matins/bin/pip install --no-cache-dir --constraint /source/constraints.txt "/source[flower,otel]"
 
 FROM $PYTHON
 # tini collects the processes that a killed skill leaves behind.

@@ -52,7 +52,17 @@ def pytest_runtest_makereport(item):
 def _clean_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("MATINS_", "OPENAI_", "CELERY_", "SERVICES_URL", "JENKINS_")):
+            if name.startswith(
+                (
+                    "MATINS_",
+                    "OPENAI_",
+                    "CELERY_",
+                    "SERVICES_URL",
+                    "JENKINS_",
+                    "OTEL_",
+                    "TRACEPARENT",
+                )
+            ):
                 patch.delenv(name)
         # The tests start hundreds of processes, and each would compile Matins afresh.
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)

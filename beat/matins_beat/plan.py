@@ -49,5 +49,6 @@ def plan(
         firings = [replace(firing, catches_up=True) for firing in firings]
         firings[0] = replace(firings[0], window_start=clock.before(next_slot))
     if unfired > late:
-        firings.insert(0, Firing(trigger="clock", slot=next_slot, missed_slots=unfired - late))
+        record = Firing(trigger="clock", slot=next_slot, variant=schedule.variant)
+        firings.insert(0, replace(record, missed_slots=unfired - late))
     return Plan(firings, following)

@@ -1,14 +1,20 @@
 """Check, then apply: shared by `matins apply` and `matins dev`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import groupby
 
 from matins.app_context import AppContext
 from matins.db.registry import jobs
 from matins.errors import MatinsError, suggest
-from matins.operations.revisions.apply import Change, apply_jobs
+from matins.operations.revisions.apply import apply_jobs
+from matins.operations.revisions.storing import Change
 from matins_cli import output
 from matins_cli.arguments import operator
 from matins_worker.check import check_workspace
+
+_MOST_NAMED = 8
+_SAME = ("unchanged", "kept")
 
 
 def apply_workspace(
@@ -28,7 +34,9 @@ def apply_workspace(
     )
     for warning in (*found.catalogue.problems, *found.warnings):
         output.warn(str(warning))
-    for job in (change.job for change in changes if change.change == "kept"):
+    for job in (
+        change.job for change in changes if change.change == "kept" and not change.instance_of
+    ):
         how = "as it was edited" if jobs.latest(app.db, job).edited else "rolled back"
         output.warn(
             f"{job} stays {how}. `matins export {job}` writes that to its files, "
@@ -38,5 +46,15 @@ def apply_workspace(
 
 
 def print_changes(changes: Iterable[Change]) -> None:
-    for change in changes:
-        output.say(output.status(change.change), f" {change.job} v{change.version}")
+    """A job's instances take one line for each kind of change."""
+    for job, group in groupby(changes, key=lambda change: change.instance_of or change.job):
+        instances = defaultdict(list)
+        for change in group:
+            if change.instance_of:
+                instances[change.change].append(change.job.removeprefix(f"{job}."))
+            else:
+                output.say(output.status(change.change), f" {job} v{change.version}")
+        for kind, names in instances.items():
+            listed = ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+            count = f" {len(names):,} instance{'s' * (len(names) > 1)} of {job}"
+            output.say("  ", output.status(kind), count, f": {listed}" * (kind not in _SAME))

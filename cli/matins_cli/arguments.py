@@ -12,21 +12,40 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from matins.durations import parse_duration
 from matins.errors import MatinsError
 from matins.payloads import parse_json
+from matins_cli.completion import job_names, tag_names
 
 if TYPE_CHECKING:
     from matins.app_context import AppContext
+    from matins.db.registry.selection import Selector
 
-    pass
-
+Job = Annotated[str, typer.Argument(autocompletion=job_names)]
+Jobs = Annotated[
+    str | None,
+    typer.Argument(metavar="[JOB]", help="With all its instances.", autocompletion=job_names),
+]
+Tags = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--tag",
+        metavar="TAG",
+        help="The jobs with this tag. If it is repeated, those with every one.",
+        autocompletion=tag_names,
+    ),
+]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="A time in UTC, or an age: 2h.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="A date means all of that day.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 RunFunctionsFlag = Annotated[
     bool,
     typer.Option(
         "--run-functions", help="Let agent functions run. What is no @skill is really done."
     ),
+]
+WaitFlag = Annotated[
+    bool,
+    typer.Option("--wait", help="Exit 0 for acted or no-op, 3 for blocked or waiting, else 1."),
 ]
 EmbeddedFlag = Annotated[
     bool, typer.Option("--embedded", help="Run on embedded servers, not in a scratch schema.")
@@ -59,14 +78,12 @@ def time_argument(option: str, value: str, zone: ZoneInfo) -> datetime:
     return read_time(option, value, zone)
 
 
-def past_time_argument(option: str, value: str | None, now: datetime) -> datetime | None:
-    """A time in UTC unless it says otherwise, or a duration such as 2h for that long ago."""
-    if value is None:
-        return None
-    try:
-        return now - parse_duration(value)
-    except ValueError:
-        return time_argument(option, value, ZoneInfo("UTC"))
+def selector(job: str | None, tags: list[str] | None, *, required: bool = False) -> "Selector":
+    from matins.db.registry.selection import Selector
+
+    if required and job is None and not tags:
+        raise MatinsError("name a job, or give --tag")
+    return Selector(job, [tag.strip() for listed in tags or () for tag in listed.split(",")])
 
 
 def operator() -> str:

@@ -13,7 +13,6 @@ from filelock import Timeout
 
 from matins.app_context import AppContext
 from matins.db.schema import migrate
-from matins.definitions.config import CONFIG_FILE
 from matins.definitions.job_files import load_jobs
 from matins.embedded.scratch import servers
 from matins.embedded.servers import within_reach
@@ -30,6 +29,7 @@ from matins_cli.stack import start_service, unwind_on_signals
 
 _DRAIN_SECONDS = 5
 _TOKEN = "matins-dev"
+_OF_JOBS = (".yaml", ".yml", ".csv", ".tsv")  # matins.yaml, or a list of instances.
 
 
 def run_dev(base: Settings, port: int) -> None:
@@ -127,7 +127,7 @@ def _data_folder(files: DevFiles) -> Path:
 
 def _changes(root: Path) -> Iterator[bool]:
     """True once the watch has begun and after each change, and False as time passes."""
-    folders = [root / name for name in ("jobs", "skills", "calendars", "prompts")]
+    folders = [root / name for name in ("jobs", "skills", "calendars", "prompts", "instances")]
     for folder in folders:
         folder.mkdir(exist_ok=True)  # One that is made later would not be watched.
     # No filter there: while it drops a busy file's changes, such as a log's, it yields nothing.
@@ -140,7 +140,7 @@ def _changes(root: Path) -> Iterator[bool]:
     )
     for index, batch in enumerate(batches):
         paths = (Path(path) for _, path in batch)
-        yield index == 0 or any(p.parent in folders or p.name == CONFIG_FILE for p in paths)
+        yield index == 0 or any(p.parent in folders or p.suffix in _OF_JOBS for p in paths)
 
 
 def _apply(app: AppContext) -> None:

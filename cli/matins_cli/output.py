@@ -45,6 +45,7 @@ _STYLES = {
     **dict.fromkeys(
         ("skipped", "cancelled", "unchanged", "duplicate", "stopped", "muted", "resolved"), "dim"
     ),
+    "disabled": "dim",
 }
 
 
@@ -89,12 +90,17 @@ def error(message: str) -> None:
 
 
 def table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], *, header: bool = True
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    header: bool = True,
+    numbers: Sequence[str] = (),
 ) -> None:
-    """Only the last column wraps."""
+    """Only the last column wraps. `numbers` are the headings of those that line up on the right."""
     grid = Table(box=None, pad_edge=False, show_header=header, header_style="bold")
     for heading in headings:
-        grid.add_column(heading, no_wrap=heading is not headings[-1], overflow="fold")
+        side: Any = "right" if heading in numbers else "left"
+        grid.add_column(heading, justify=side, no_wrap=heading is not headings[-1], overflow="fold")
     for row in rows:
         grid.add_row(*map(text, row))
     console = _console()

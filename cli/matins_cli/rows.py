@@ -11,6 +11,7 @@ from matins_cli.output import status, text
 from matins_cli.timeline import Report, outcome
 
 if TYPE_CHECKING:
+    from matins.db.registry.selection import Selector
     from matins.definitions.catalogue import SkillSpec
 
 Row = Sequence[object]
@@ -18,13 +19,23 @@ Row = Sequence[object]
 _STEADY = 0.1
 
 
-def job_row(job: Report) -> Row:
+def subject(chosen: "Selector", jobs: Sequence[str]) -> str:
+    """The start of a sentence about the selected jobs, with its verb."""
+    if len(jobs) < 2:
+        return f"{jobs[0] if jobs else 'The whole fleet'} is"
+    if chosen.job in jobs:
+        return f"{chosen.job} and its instances ({len(jobs) - 1:,}) are"
+    return f"{len(jobs):,} jobs tagged {' and '.join(chosen.tags)} are"
+
+
+def job_row(job: Report, *, described: bool = False) -> Row:
     no_ops = ""
     if job["no_op_ratio"] is not None:
         trend = job["no_op_trend"] or 0
         word = " rising" if trend > _STEADY else " falling" if trend < -_STEADY else ""
         no_ops = f"{job['no_op_ratio']:.0%}{word}"
     flags = {
+        "disabled": not job["enabled"],
         "halted": job["halted"],
         "paused": job["paused"],
         "muted": job["muted_until"],
@@ -37,7 +48,13 @@ def job_row(job: Report) -> Row:
         f"{job['tokens_24h']:,} tok"
         + (f", {format_cost(job['cost_24h'])}" if job["cost_24h"] else ""),
         Text(", ").join(status(flag) for flag, on in flags.items() if on) or "active",
+        *([_about(job)] if described else []),
     )
+
+
+def _about(job: Report) -> Text:
+    tags = "".join(f"[{tag}] " for tag in job["tags"])
+    return text(tags, "cyan") + text(" ".join((job["description"] or "").split()))
 
 
 def run_rows(runs: list[Report]) -> Iterator[Row]:

@@ -19,8 +19,8 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from matins.app_context import AppContext
-from matins.db.execution import recent
-from matins.db.registry import findings, jobs
+from matins.db.execution import daily_spend, recent
+from matins.db.registry import findings, jobs, selection
 from matins.db.system import measures
 from matins.db.system.measures import Counter
 from matins.operations.overview import show_fleet
@@ -37,6 +37,14 @@ _COUNTERS = {
 _HISTOGRAMS = {
     "lag": ("trigger_lag_seconds", "From a run's slot or firing to its first start.", "lane"),
     "step": ("step_seconds", "How long recorded steps took.", "kind"),
+}
+_OF_MODELS = {
+    "input_tokens": ("input_tokens", "Tokens sent to a model, the cached ones included."),
+    "cached_tokens": ("cached_tokens", "Input tokens that the provider had cached."),
+    "output_tokens": ("output_tokens", "Tokens written by a model."),
+    "cost": ("model_cost", "What a model's calls cost, in the currency of the prices."),
+    "saved_tokens": ("saved_tokens", "Tokens that reused runs did not spend."),
+    "saved_cost": ("saved_cost", "What those would have cost."),
 }
 _OF_LANES = {
     "ready": ("queue_depth", "Runs that are ready for a worker."),
@@ -67,7 +75,18 @@ class _Figures(Collector):
         zeros = product(jobs.names(self._app.db), recent.ENDINGS)
         yield from _counters([*(Counter("runs", [*labels], 0) for labels in zeros), *counted])
         yield from _histograms(counted)
+        yield from self._spend()
         yield from self._gauges()
+
+    def _spend(self) -> Iterator[Metric]:
+        rows = daily_spend.totals(self._app.db, ["job", "model"], None)
+        for field, (name, meaning) in _OF_MODELS.items():
+            family = CounterMetricFamily(f"matins_{name}", meaning, labels=["job", "model"])
+            for row in rows:
+                family.add_metric([row["job"], row["model"]], row[field])
+            yield family
+        tagged = ((job, tag, 1) for job, tag in selection.tags(self._app.db))
+        yield _gauge("job_tag", "1 for each tag of a job, to join on.", ["job", "tag"], tagged)
 
     def _gauges(self) -> Iterator[Metric]:
         db, now = self._app.db, show_fleet(self._app)

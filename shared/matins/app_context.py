@@ -12,6 +12,7 @@ from matins.db.schema import require_current
 from matins.definitions.config import Config, LiveConfig, read_config
 from matins.liveness import Liveness
 from matins.settings import Settings
+from matins.tracing.tracer import Tracer
 
 if TYPE_CHECKING:
     from matins.broker import Broker
@@ -51,8 +52,15 @@ class AppContext:
 
         return Broker(self.settings)
 
+    @cached_property
+    def tracer(self) -> Tracer:
+        """A replay, a dry run and a sandbox bring their own config, and are not real work."""
+        return Tracer() if self._fixed_config else Tracer.from_environment()
+
     def close(self) -> None:
         self.db.close()
+        if "tracer" in vars(self):
+            self.tracer.close()
         if "broker" in vars(self):
             self.broker.close()
 

@@ -107,11 +107,30 @@ class Client:
         at: datetime | str | None = None,
         wait: bool = False,
         timeout: float | None = None,
+        traceparent: str | None = None,
     ) -> Run:
         """Fire a job. With a `key` that has run, it returns that run, so it is safe to repeat."""
         body = {"input": input, "key": key if key is None else str(key), "slot": slot, "at": at}
-        run = Run(**self._request("POST", f"/jobs/{_segment(job)}/run", body))
+        path = f"/jobs/{_segment(job)}/run"
+        run = Run(**self._request("POST", path, body, traceparent, one="true"))
         return self.wait(run, timeout) if wait else run
+
+    def run_all(
+        self,
+        job: str | None = None,
+        input: Any = None,
+        *,
+        tag: str | None = None,
+        key: str | None = None,
+        traceparent: str | None = None,
+    ) -> list[Run]:
+        """Fire every instance of a job, or every job with a tag."""
+        if not (job or tag):
+            raise MatinsError("give a job, a tag or both")
+        path = f"/jobs/{_segment(job)}/run" if job else f"/tags/{_segment(str(tag))}/run"
+        body = {"input": input, "key": key if key is None else str(key)}
+        fired = self._request("POST", path, body, traceparent, tag=tag)
+        return [Run(**each) for each in (fired if isinstance(fired, list) else [fired])]
 
     def wait(self, run: Run | str, timeout: float | None = None) -> Run:
         """Until it ends, or needs a person. Raises WaitTimeout after `timeout` seconds."""
@@ -143,10 +162,14 @@ class Client:
         *,
         key: str | None = None,
         verdict: Verdict | State | None = None,
+        tag: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
         limit: int = 20,
     ) -> list[Run]:
         """Newest first."""
-        found = self._request("GET", "/runs", job=job, key=key, verdict=verdict, limit=limit)
+        query: dict[str, Any] = {"job": job, "tag": tag, "key": key, "verdict": verdict}
+        found = self._request("GET", "/runs", **query, since=since, until=until, limit=limit)
         return [Run(**each) for each in found]
 
     def approve(
@@ -187,7 +210,9 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _request(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
+    def _request(
+        self, method: str, path: str, body: Any = None, traceparent: str | None = None, **query: Any
+    ) -> Any:
         try:
             content = None if body is None else pydantic_core.to_json(body)
         except ValueError as error:
@@ -197,6 +222,7 @@ class Client:
                 method,
                 path,
                 content=content,
+                headers={"traceparent": traceparent} if traceparent else None,
                 params={name: value for name, value in query.items() if value is not None},
                 timeout=self._timeout + query.get("wait", 0),
             )

@@ -40,10 +40,13 @@ class Context:
     run_id: str = "test"
     job: str = "test"
     trace_id: str = "test"
+    traceparent: str | None = None  # W3C's header, for the requests that it makes.
     log: Any = field(default_factory=_default_log)
 
     # Only an agent function's has these filled in.
     goal: str = ""
+    instance: str | None = None
+    vars: dict[str, Any] = field(default_factory=dict)
     input: Any = field(default_factory=dict)
     slot: datetime | None = None
     window: Window | None = None

@@ -9,7 +9,7 @@ from matins.redaction import conceal_variables, holds_secret, listed_variables
 # Wider than what is masked: a wrong guess costs a line in `secrets`, and corrupts no text.
 _CREDENTIAL = re.compile(
     r"(KEYS?|TOKEN|SECRETS?|PASS(WD|WORD|PHRASE)?|_PWD|CREDS|CREDENTIALS?|COOKIE|AUTH|DSN|WEBHOOK)"
-    r"(_|\d|$)|(^|_)PAT$|DATABASE_URL|^MATINS_",
+    r"(_|\d|$)|(^|_)PAT$|DATABASE_URL|^MATINS_|^OTEL_.*HEADERS$",
     re.I,
 )
 _ACCOUNT = re.compile(r"(^|_)(USER|USERNAME|LOGIN|EMAIL|HOST|REGION)$")

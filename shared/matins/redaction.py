@@ -73,6 +73,11 @@ def holds_secret(value: str) -> bool:
     return bool(value.strip()) and (value.strip() in _known or redact(value) != value)
 
 
+def looks_secret(text: str) -> bool:
+    """For text that is about to be stored as it is."""
+    return redact(text) != text or bool(_ISSUED.fullmatch(text.strip()))
+
+
 def redact(text: str) -> str:
     if len(text) < _SHORTEST_DECLARED:
         return text
@@ -112,6 +117,9 @@ def _conceal_environment() -> None:
     conceal_variables(listed_variables())
     for name, value in os.environ.items():
         _conceal_password_in(value)
+        if re.fullmatch(r"OTEL_EXPORTER_\w+_HEADERS", name):
+            for header, _, content in (each.partition("=") for each in value.split(",")):
+                conceal_setting(header, unquote(content).strip())
         # Such a variable often gives the path of a file that holds the secret.
         is_path = "/" in value and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
         plain = (

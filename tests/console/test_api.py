@@ -37,7 +37,13 @@ def test_each_role_is_refused_every_route_that_is_not_its_own(site, sign_in):
 
     for method, path in [*routes, ("get", "/api/openapi.json"), ("get", "/metrics")]:
         url = path.format(
-            job="job", run=run.id, switch="resume", step="agent", file="a.csv", finding="abcd"
+            job="job",
+            run=run.id,
+            switch="resume",
+            step="agent",
+            file="a.csv",
+            finding="abcd",
+            name="tag",
         )
         statuses = [client.request(method, url).status_code for client in clients.values()]
         refused = 0 if method == "get" else 1 if re.search("approve|reject|findings", path) else 2

@@ -6,7 +6,6 @@ from matins.db.system import audit
 from matins.errors import MatinsError
 from matins.maintenance import recovery
 from matins.operations import repair
-from matins.operations.controls import switch_off, switch_on
 from matins.operations.listings import list_jobs
 from matins.testing import HttpError, call, finish
 from matins_worker.concurrency import Concurrency
@@ -24,7 +23,7 @@ def outcomes(site, job="job"):
 def test_a_halt_skips_firings_and_holds_events_until_it_ends(site, which):
     site.job()
     site.job("other")
-    switch_on(site.app, "halt", which, by="ann")
+    site.flip("halt", which, by="ann")
 
     assert outcomes(site) == [("skipped", "halted")] * 2 + [("waiting", "halted")]
     assert (site.run([NOTHING], "other").state == "done") == (which == "job")
@@ -32,7 +31,7 @@ def test_a_halt_skips_firings_and_holds_events_until_it_ends(site, which):
     event = site.runs("job")[-1]
     assert event.state == "waiting"
 
-    switch_off(site.app, "halt", which, by="ann")
+    site.flip("unhalt", which, by="ann")
     recovery.resume_waiting(site.app)
     assert site.work(event).verdict == "no-op"
 
@@ -43,7 +42,7 @@ def test_a_halt_stops_a_run_in_flight_before_its_next_call(site, room, next_call
 
     def script(request):
         if request.turn == 0:
-            switch_on(site.app, "halt", None, by="ann")
+            site.flip("halt", None, by="ann")
         return [next_call, NOTHING][request.turn]
 
     run = site.run(script)
@@ -54,7 +53,7 @@ def test_a_halt_stops_a_run_in_flight_before_its_next_call(site, room, next_call
         ["model"],
     )
     assert (sum(site.world.visits.values()), site.writes(run)) == (0, [])
-    switch_off(site.app, "halt", None, by="ann")
+    site.flip("unhalt", None, by="ann")
     recovery.resume_waiting(site.app)
     run = site.work(run)
     assert (run.state, run.attempts, len(site.model.requests)) == ("done", 1, 2)
@@ -64,9 +63,7 @@ def test_a_halt_just_after_the_claim_stops_the_first_call_and_costs_nothing(site
     site.job()
     run = site.fire()
 
-    site.worker.serve(
-        Concurrency("default", 1), lambda _: switch_on(site.app, "halt", None, by="ann")
-    )
+    site.worker.serve(Concurrency("default", 1), lambda _: site.flip("halt", None, by="ann"))
 
     run = site.get(run)
     assert (run.reason, run.spent_tokens, site.model.requests) == ("halted", 0, [])
@@ -77,7 +74,7 @@ def test_a_read_that_had_to_wait_for_a_host_asks_again(site, monkeypatch):
     host_for = site.worker.library.host_for
 
     def slowly(*arguments):
-        switch_on(site.app, "halt", None, by="ann")
+        site.flip("halt", None, by="ann")
         monkeypatch.setattr("matins_worker.attempt._FRESH_SECONDS", 0)
         return host_for(*arguments)
 
@@ -88,11 +85,11 @@ def test_a_read_that_had_to_wait_for_a_host_asks_again(site, monkeypatch):
 
 def test_a_pause_stops_only_the_clock(site):
     site.job()
-    switch_on(site.app, "pause", "job", note="Migrating.", by="ann")
+    site.flip("pause", "job", note="Migrating.", by="ann")
 
     assert outcomes(site) == [("skipped", "paused"), ("done", None), ("done", None)]
     assert site.runs()[0].headline == "Paused by ann: Migrating."
-    switch_off(site.app, "pause", "job", by="ann")
+    site.flip("resume", "job", by="ann")
     assert outcomes(site) == [("done", None)] * 3
 
 
@@ -107,7 +104,7 @@ def test_repeated_permanent_failures_pause_the_job_and_say_so(site, room):
     assert room.said("event", "reason") == [("failed", "model_refused"), ("message", "paused")]
     assert "Bad key" in room.messages[1]["details"]
     assert "`matins resume job`" in room.messages[1]["text"]
-    switch_off(site.app, "pause", "job", by="ann")
+    site.flip("resume", "job", by="ann")
     assert fail(2) == ["failed"] * 2
 
 
@@ -179,7 +176,7 @@ def test_each_action_is_recorded_with_who_and_when(site, monkeypatch):
     ):
         site.command("matins", *arguments)
 
-    *acts, applied = audit.newest(site.db, "job", 50)
+    *acts, applied = audit.newest(site.db, ["job"], 50)
     expected = ["run", "pause", "resume", "halt", "unhalt", "cancel", "retry", "memory"]
     assert [(act.actor, act.action) for act in reversed(acts)] == [("ann", a) for a in expected]
     assert (applied.action, all(act.at > began for act in acts)) == ("apply", True)

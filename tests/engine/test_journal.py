@@ -7,7 +7,6 @@ from datetime import timedelta
 
 from matins.app_context import AppContext
 from matins.db.execution import leases, lock_queue, runs
-from matins.operations import controls
 from matins.runs.states import TRANSITIONS
 from matins.testing import call, finish
 from tests.support.scripts import gated, look_then
@@ -69,7 +68,7 @@ def test_a_refused_hold_keeps_the_write_before_it(site):
     with ThreadPoolExecutor() as threads:
         threads.submit(site.claim, run)
         gate.wait_until_reached()
-        controls.switch_on(site.app, "halt", "job", by="test")
+        site.flip("halt", "job", by="test")
         gate.open()
 
     assert (site.get(run).reason, site.writes(run)[0].state) == ("halted", "done")

@@ -150,7 +150,7 @@ def test_a_backlog_is_counted_only_near_its_limit(site, monkeypatch):
     monkeypatch.setattr("matins.db.execution.backlogs._TRUSTED_SECONDS", 3600)
 
     def counts_after(runs):
-        site.app.backlogs.require_room(site.db, version, 10_000, runs)
+        site.app.backlogs.require_room(site.db, version.name, version.job.lane, 10_000, runs)
         return len(counted)
 
     assert [counts_after(runs) for runs in (1, 1, 8000, 2000)] == [1, 1, 1, 2]

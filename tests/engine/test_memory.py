@@ -2,7 +2,6 @@ import pytest
 
 from matins.errors import MatinsError
 from matins.maintenance import recovery
-from matins.operations.controls import switch_off, switch_on
 from matins.operations.memory import read_memory, set_memory
 from matins.testing import HttpError, call, finish
 
@@ -124,9 +123,9 @@ BATCHES = {
 def test_a_halt_gives_no_two_runs_the_same_memory(site):
     site.job(**BATCHES)
     fired = [site.fire() for _ in range(3)]
-    switch_on(site.app, "halt", None, by="ann")
+    site.flip("halt", None, by="ann")
     assert [site.claim(run).state for run in fired] == ["waiting", "queued", "queued"]
-    switch_off(site.app, "halt", None, by="ann")
+    site.flip("unhalt", None, by="ann")
 
     fired.append(site.claim(site.fire()))  # It comes before maintenance's sweep.
     recovery.resume_waiting(site.app)

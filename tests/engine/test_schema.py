@@ -111,7 +111,7 @@ def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monke
         )
         schema.migrate(empty)
 
-        (run,) = lookups.newest(db, "old", 1)
+        (run,) = lookups.newest(db, ["old"], 1)
         spent, writes = spend.tallies(db, run, run.created_at, None).own, spend.writes_made(db, run)
 
     assert (spent.tokens, writes.own) == (207, 1)

@@ -11,7 +11,6 @@ from matins.errors import MatinsError
 from matins.maintenance import housekeeping
 from matins.maintenance.absence import next_expected, watch_for_absence
 from matins.operations import repair, settling
-from matins.operations.controls import switch_off, switch_on
 from matins.operations.listings import list_jobs, no_op_ratio
 from matins.runs.firing import Firing
 from matins.testing import call, finish
@@ -91,11 +90,11 @@ def test_a_job_that_never_ran_alerts_once_and_then_reports_recovery(site, room):
 @pytest.mark.parametrize("kind", ["pause", "halt"])
 def test_a_pause_is_no_outage(site, room, kind):
     site.job(triggers=HOURLY)
-    switch_on(site.app, kind, "job", by="ann")
+    site.flip(kind, "job", by="ann")
     pass_hours(site, 9)
     assert look(site, room) == []
 
-    switch_off(site.app, kind, "job", by="ann")
+    site.flip({"halt": "unhalt", "pause": "resume"}[kind], "job", by="ann")
 
     assert look(site, room) == []
     pass_hours(site, 1.51)
@@ -274,7 +273,7 @@ def test_an_edit_a_retry_or_a_removal_is_neither_an_outage_nor_a_recovery(site, 
 def test_a_halted_jobs_queue_is_no_outage(site, room):
     site.job()
     site.fire()
-    switch_on(site.app, "halt", None, by="ann")
+    site.flip("halt", None, by="ann")
 
     pass_hours(site, 1)
 

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from matins.db.registry.selection import EVERY
 from matins.errors import MatinsError
 from matins.operations import repair, settling
 from matins.operations.listings import list_runs
@@ -211,9 +212,9 @@ def test_a_run_that_fails_in_a_write_says_so_and_can_be_resolved_and_retried(sit
     run = site.pass_time(site.claim(site.fire(), during="ask"))
 
     assert (run.state, run.reason) == ("failed", "worker_lost")
-    assert list_runs(site.app, "job", 1)[0]["unknown_write"] == "ask"
+    assert list_runs(site.app, EVERY, 1)[0]["unknown_write"] == "ask"
     assert resolve(site, run, happened=True).state == "failed"
-    assert list_runs(site.app, "job", 1)[0]["unknown_write"] is None
+    assert list_runs(site.app, EVERY, 1)[0]["unknown_write"] is None
     repair.retry(site.app, run.id, by="test")
     assert (site.work(run).verdict, len(site.world.effects)) == ("acted", 1)
 

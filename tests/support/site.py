@@ -17,9 +17,11 @@ from unittest.mock import patch
 from matins.app_context import AppContext
 from matins.db.execution import events, lookups, runs, steps, writes
 from matins.db.execution.test_helpers import skip_waits
+from matins.db.registry.selection import Selector
 from matins.definitions.job_files import load_jobs
 from matins.maintenance import recovery
 from matins.maintenance.outbox_dispatcher import OutboxDispatcher
+from matins.operations import controls
 from matins.operations.revisions.apply import apply_jobs
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
@@ -110,12 +112,15 @@ class Site:
     def fire(self, job="job", **fields):
         return fire(self.app, job, Firing(**{"trigger": "manual"} | fields))
 
+    def flip(self, how, job, **options):
+        return controls.flip(self.app, how, Selector(job), **options)
+
     def get(self, run):
         return runs.get(self.db, run.id)
 
     def runs(self, job=None):
         """Oldest first."""
-        return lookups.newest(self.db, job, 10_000)[::-1]
+        return lookups.newest(self.db, job and [job], 10_000)[::-1]
 
     def steps(self, run):
         return steps.of_run(self.db, run.id)

@@ -94,7 +94,7 @@ def test_a_file_as_people_save_it_reads_the_same(load, variant):
         ("calendar: {holidays: [1/5/2027]}", "4: calendar.holidays: expected a date"),
         ("business_date: yesterday", "4: business_date: expected 'same_day', "),
         ("steps: [{id: a, rule: input, on_fail: {to: ops}}]", "add `then: person`"),
-        ("overlap: wait", "4: overlap: expected 'skip' or 'queue', got 'wait'"),
+        ("overlap: wait", "4: overlap: expected 'skip', 'queue' or 'replace', got 'wait'"),
         ("key: {{ input.id }}", "4: put quotes around a value that starts with {{"),
         ("key: '{{ inptu.id }}'", "4: key: unknown name 'inptu'; did you mean 'input'?"),
         ("key: '{{ input.id'", "4: key: not a valid template"),
@@ -139,7 +139,7 @@ def test_every_mistake_is_reported_at_once(load):
         "jobs/empty.yml:1: 'owner' is required",
         "jobs/job.yaml:1: 'owner' is required",
         "jobs/job.yaml:1: 'agent.goal' is required",
-        "jobs/job.yaml:2: overlap: expected 'skip' or 'queue', got 'fast'",
+        "jobs/job.yaml:2: overlap: expected 'skip', 'queue' or 'replace', got 'fast'",
         "jobs/two words.yaml: rename it, with at most 100 letters, digits, - and _",
         "jobs/wide.yaml: the file is not UTF-8 text; save it as UTF-8",
     ]

@@ -34,7 +34,9 @@ def main(connection: Connection) -> None:
         worker = Worker(AppContext(settings), run.worker, run.lane)
         threading.Thread(target=_drain_when_told, args=(connection, worker), daemon=True).start()
         worker.start()
-        connection.send(worker.execute(run, asked_at))
+        ready = worker.execute(run, asked_at)
+        worker.app.tracer.close()  # This process is killed as soon as it has answered.
+        connection.send(ready)
     except (LeaseLost, MatinsError) as error:
         connection.send(error)
 

@@ -2,17 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from matins.definitions.catalogue import Catalogue
 from matins.definitions.config import CONFIG_FILE, Config, read_config
 from matins.definitions.documents import Faults
 from matins.definitions.doubts import doubts
-from matins.definitions.job_files import JobFile, load_jobs
+from matins.definitions.job import Job
+from matins.definitions.job_file import JobFile
+from matins.definitions.job_files import load_jobs
 from matins.definitions.ladder import may_answer
 from matins.definitions.references import config_faults, questions_in, skill_faults
 from matins.errors import InvalidWorkspace, MatinsError, Problem
@@ -42,23 +46,27 @@ class CheckedWorkspace:
 
 
 def check_workspace(
-    settings: Settings, *, instead_of_config: Config | None = None
+    settings: Settings,
+    *,
+    instead_of_config: Config | None = None,
+    shared_vars: Mapping[str, Any] | None = None,
 ) -> CheckedWorkspace:
-    jobs, problems = load_jobs(settings, parts=True)
+    jobs, problems = load_jobs(settings, parts=True, shared_vars=shared_vars)
     config, flaws = (None, []) if instead_of_config else read_config(settings, _url_faults)
     problems += flaws
     with Library(settings, lambda: config or instead_of_config or Config()) as library:
         catalogue = library.catalogue()
     warnings = [*map(str, catalogue.warnings), *_thin_descriptions(jobs, catalogue)]
-    warnings += _unread_files(settings.root, catalogue)
+    warnings += _unread_files(settings.root, catalogue, {p for file in jobs for p in file.includes})
     for file in jobs:
-        faults = list(skill_faults(file.job, catalogue))
+        problems += (file.document.problem(*fault) for fault in skill_faults(file.job, catalogue))
         warnings += [*_too_many_tools(file, catalogue), *map(str, doubts(file))]
-        warnings += [*_unset_secrets(file), *_never_reused(file, catalogue)]
+        warnings += [*map(str, file.problems(_unset_secrets)), *_never_reused(file, catalogue)]
         if config and not flaws:  # Or what it lacks would make the jobs look wrong too.
-            faults += config_faults(file.job, config)
-            warnings += _warnings(file, config, settings)
-        problems += [file.document.problem(*fault) for fault in faults]
+            problems += file.problems(partial(_config_faults, config))
+            warnings += [
+                w for name in file.jobs for w in _warnings(file.only(name), config, settings)
+            ]
     problems.sort(key=lambda problem: (problem.file, problem.line or 0))
     whole = [file for file in jobs if file.whole]
     return CheckedWorkspace(
@@ -66,11 +74,16 @@ def check_workspace(
     )
 
 
-def _unread_files(root: Path, catalogue: Catalogue) -> Iterator[str]:
+def _config_faults(config: Config, name: str, job: Job) -> Faults:
+    return config_faults(job, config)
+
+
+def _unread_files(root: Path, catalogue: Catalogue, included: Collection[str]) -> Iterator[str]:
     for path in sorted(root.glob("jobs/[!.]*/*.y*ml")):
         yield f"{path.relative_to(root)} is not read: a job's file goes in jobs/ itself"
     for path in sorted([*root.glob("jobs/[!.]*"), *root.glob("calendars/[!.]*")]):
-        if path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".md"):
+        is_read = path.suffix.lower() in (".yaml", ".yml", ".md")
+        if path.is_file() and not is_read and str(path.relative_to(root)) not in included:
             yield f"{path.relative_to(root)} is not read: its name must end in .yaml"
     for path in sorted(root.glob("skills/[!.]*.py.txt")):
         yield f"{path.relative_to(root)} is not read: its name must end in .py"
@@ -80,14 +93,14 @@ def _unread_files(root: Path, catalogue: Catalogue) -> Iterator[str]:
             yield f"{path.relative_to(root)} is only a helper: import its skills one level up"
 
 
-def _unset_secrets(file: JobFile) -> Iterator[str]:
+def _unset_secrets(_: str, job: Job) -> Faults:
     """The workers' environment may well have them. But a typing mistake would show only there."""
-    for name in file.job.secrets or ():
+    for name in job.secrets or ():
         if name not in os.environ:
             why = f"`secrets` names {name}, which is not set here; the workers must have it"
             if alike := get_close_matches(name, os.environ, n=1, cutoff=0.85):
                 why += f", unless you meant {alike[0]}"
-            yield str(file.document.problem(("secrets",), why))
+            yield ("secrets",), why
 
 
 def _never_reused(file: JobFile, catalogue: Catalogue) -> Iterator[str]:

@@ -38,6 +38,7 @@ class Service(bootsteps.StartStopStep):
             # Left to the first model calls, this would come between checking a lease and sending.
             tls_context()
             app = AppContext(load_settings())
+            app.tracer  # noqa: B018  Likewise, and so that it says now if it cannot be had.
             app.liveness.ready = False
             self._lanes = app.config().lanes
             self._each = controller.app.conf.worker_arguments.get("concurrency")
@@ -107,6 +108,7 @@ class Service(bootsteps.StartStopStep):
     def _on_shutdown(self, **_: Any) -> None:
         self._maintenance.stop()
         self._worker.close()
+        self._worker.app.tracer.close()
         log.info("worker stopped", worker=self._worker.name)
 
 

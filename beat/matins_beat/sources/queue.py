@@ -1,5 +1,6 @@
 """One event for each message in a queue. A message is acknowledged once it has a run."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +12,7 @@ from matins.db.execution import seen_events
 from matins.definitions.triggers import Queue, read_variable
 from matins.errors import MatinsError, describe
 from matins.redaction import conceal_url
-from matins.runs.events import message_firing
+from matins.runs.events import message_firings
 from matins_beat.poll import Poll
 from matins_beat.sources.redis_lists import ListTransport
 
@@ -43,7 +44,8 @@ def _take(poll: Poll, channel: Any, queue: str, message: Any) -> None:
     id = properties.get("message_id")
     name = id or seen_events.alias(db, poll.job, body, _UNTIL_ACKNOWLEDGED, fresh=fresh)
     settings, type = poll.app.settings, properties.get("type")
-    poll.admit(message_firing(poll.trigger, settings, f"{queue} {name}", body, type))
+    for firing in message_firings(poll.trigger, settings, f"{queue} {name}", body, type):
+        poll.admit(replace(firing, traceparent=(message.headers or {}).get("traceparent")))
     message.ack()
     if not id:
         channel.queue_declare(queue, passive=True)  # An ack has no answer, but this one follows it.

@@ -7,20 +7,31 @@ import typer
 
 from matins.errors import MatinsError, suggest
 from matins_cli import output
-from matins_cli.arguments import connect, json_argument, operator
+from matins_cli.arguments import Job, Jobs, Tags, connect, json_argument, operator, selector
+from matins_cli.completion import job_names
 from matins_cli.output import JsonFlag
+from matins_cli.rows import subject
 
 if TYPE_CHECKING:
+    from matins.db.registry.selection import Selector
     from matins.operations.controls import Flip
 
-AnyJob = Annotated[str | None, typer.Argument(metavar="[JOB]", help="Default: every job.")]
+_MOST_WARNED = 10
+
+AnyJob = Annotated[
+    str | None,
+    typer.Argument(metavar="[JOB]", help="Default: every job.", autocompletion=job_names),
+]
 Note = Annotated[str | None, typer.Option(help="Why, for the audit log and for skipped runs.")]
 
-channels = typer.Typer(help="Work with the channels in matins.yaml.", no_args_is_help=True)
+channels = typer.Typer(
+    name="channels", help="Work with the channels in matins.yaml.", no_args_is_help=True
+)
 
 
 def pause(
-    job: str,
+    job: Jobs = None,
+    tags: Tags = None,
     duration: Annotated[
         str | None, typer.Option("--for", metavar="DURATION", help="Then it resumes by itself.")
     ] = None,
@@ -29,26 +40,28 @@ def pause(
     as_json: JsonFlag = False,
 ) -> None:
     """Skip a job's slots. It can still be fired by hand."""
-    _switch("pause", job, as_json, note, duration, until)
+    _switch("pause", selector(job, tags, required=True), as_json, note, duration, until)
 
 
-def resume(job: str, as_json: JsonFlag = False) -> None:
+def resume(job: Jobs = None, tags: Tags = None, as_json: JsonFlag = False) -> None:
     """End a pause."""
-    _switch("resume", job, as_json)
+    _switch("resume", selector(job, tags, required=True), as_json)
 
 
-def halt(job: AnyJob = None, note: Note = None, as_json: JsonFlag = False) -> None:
+def halt(
+    job: AnyJob = None, tags: Tags = None, note: Note = None, as_json: JsonFlag = False
+) -> None:
     """The kill switch: no new runs, and no further call from runs in flight."""
-    _switch("halt", job, as_json, note)
+    _switch("halt", selector(job, tags), as_json, note)
 
 
-def unhalt(job: AnyJob = None, as_json: JsonFlag = False) -> None:
+def unhalt(job: AnyJob = None, tags: Tags = None, as_json: JsonFlag = False) -> None:
     """End a halt. The runs that it stopped carry on."""
-    _switch("unhalt", job, as_json)
+    _switch("unhalt", selector(job, tags), as_json)
 
 
 def memory(
-    job: str,
+    job: Job,
     new: Annotated[
         str | None, typer.Option("--set", metavar="JSON", help="Replace it: JSON, @FILE or -.")
     ] = None,
@@ -99,7 +112,7 @@ def try_channel(name: str, as_json: JsonFlag = False) -> None:
 
 def _switch(
     how: "Flip",
-    job: str | None,
+    chosen: "Selector",
     as_json: bool,
     note: str | None = None,
     duration: str | None = None,
@@ -109,18 +122,20 @@ def _switch(
     from matins.operations.controls import end_of_pause, flip
 
     with connect() as app:
-        end = end_of_pause(app, job, duration, until) if job else None
-        report = flip(app, how, job, note=note, until=end, by=operator())
+        end = end_of_pause(app, chosen, duration, until)
+        report = flip(app, how, chosen, note=note, until=end, by=operator())
     if as_json:
         return output.print_json(report)
     changed, still_on = report["changed"], report["switches"]
     on, word = how in ("halt", "pause"), "halted" if "halt" in how else "paused"
     state = ("now" if changed else "already") if on else ("no longer" if changed else "not")
     output.say(
-        f"{job or 'The whole fleet'} is {state} {word}", *((" until ", end) if end else ()), "."
+        f"{subject(chosen, report['jobs'])} {state} {word}", *((" until ", end) if end else ()), "."
     )
-    for switch in [] if on else still_on:
+    for switch in [] if on else still_on[:_MOST_WARNED]:
         output.warn(
             f"still on for {'every job' if switch.job == EVERY_JOB else switch.job}: {switch}"
         )
+    if not on and (more := len(still_on[_MOST_WARNED:])):
+        output.warn(f"and for {more:,} more; see `matins jobs`")
     return None

@@ -3,21 +3,27 @@
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from matins.errors import MatinsError
 from matins_cli import output
-from matins_cli.arguments import RunId, connect, operator
-from matins_cli.output import JsonFlag, status, text
+from matins_cli.arguments import Jobs, RunId, Tags, connect, operator, selector
+from matins_cli.completion import job_names
+from matins_cli.output import JsonFlag, status
+from matins_cli.rows import subject
 from matins_cli.timeline import summary_of
 
-Target = Annotated[str, typer.Argument(metavar="JOB_OR_FINDING")]
+if TYPE_CHECKING:
+    from matins.db.registry.selection import Selector
+
+Target = Annotated[str | None, typer.Argument(metavar="[JOB_OR_FINDING]", autocompletion=job_names)]
 
 
 def findings(
-    job: Annotated[str | None, typer.Argument()] = None,
+    job: Jobs = None,
+    tags: Tags = None,
     resolved_too: Annotated[bool, typer.Option("--all", help="The resolved ones too.")] = False,
     limit: Annotated[int, typer.Option(min=1, max=1_000_000)] = 1000,
     as_json: JsonFlag = False,
@@ -26,7 +32,9 @@ def findings(
     from matins.operations.findings import list_findings
 
     with connect() as app:
-        found = list_findings(app, job, resolved_too=resolved_too, limit=limit)
+        found = list_findings(
+            app, selector(job or None, tags), resolved_too=resolved_too, limit=limit
+        )
     if as_json:
         return output.print_json(found)
     if not found:
@@ -67,23 +75,26 @@ def ack(
 
 
 def mute(
-    target: Target,
     duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 2h or 3d.")],
+    target: Target = None,
+    tags: Tags = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Hold messages for one digest at the end. Runs go on."""
     from matins.operations import findings as operations
 
+    chosen = selector(target, tags, required=True)
     with connect() as app:
-        _print_mute(operations.mute(app, target, duration, by=operator()), as_json)
+        _print_mute(chosen, operations.mute(app, chosen, duration, by=operator()), as_json)
 
 
-def unmute(target: Target, as_json: JsonFlag = False) -> None:
+def unmute(target: Target = None, tags: Tags = None, as_json: JsonFlag = False) -> None:
     """End a mute, and send what it has held."""
     from matins.operations import findings as operations
 
+    chosen = selector(target, tags, required=True)
     with connect() as app:
-        _print_mute(operations.unmute(app, target, by=operator()), as_json)
+        _print_mute(chosen, operations.unmute(app, chosen, by=operator()), as_json)
 
 
 def files(
@@ -127,11 +138,15 @@ def _print_files(run_id: str, found: list[Any], as_json: bool) -> None:
         output.say("That run has no files.")
 
 
-def _print_mute(report: dict[str, Any], as_json: bool) -> None:
-    what = text(f"The finding {report['subject']}" if report["finding"] else report["job"])
+def _print_mute(chosen: "Selector", report: dict[str, Any], as_json: bool) -> None:
+    what = (
+        f"The finding {report['subject']} is"
+        if report["finding"]
+        else subject(chosen, report["jobs"])
+    )
     if as_json:
         output.print_json(report)
     elif report["muted_until"]:
-        output.say(what, " is muted until ", report["muted_until"], ".")
+        output.say(what, " muted until ", report["muted_until"], ".")
     else:
-        output.say(what, " is no longer muted." if report["changed"] else " is not muted.")
+        output.say(what, " no longer muted." if report["changed"] else " not muted.")

@@ -5,36 +5,49 @@ from typing import Annotated
 import typer
 
 from matins_cli import output
-from matins_cli.arguments import RunId, connect
+from matins_cli.arguments import Jobs, RunId, Since, Tags, Until, connect, selector
 from matins_cli.output import JsonFlag, status
 from matins_cli.rows import job_row, run_rows
 from matins_cli.timeline import print_timeline
 
 
-def jobs(as_json: JsonFlag = False) -> None:
+def jobs(job: Jobs = None, tags: Tags = None, as_json: JsonFlag = False) -> None:
     """List the applied jobs."""
     from matins.operations.listings import list_jobs
 
     with connect() as app:
-        found = list_jobs(app)
+        found = list_jobs(app, selector(job, tags))
     if as_json:
         return output.print_json(found)
     if not found:
         return output.say("No jobs yet. `matins apply` stores the files in jobs/.")
-    for job in found:
-        if job["problem"]:
-            output.warn(f"the clock of {job['name']} is set aside: {job['problem']}")
-        for name, error in job["sources"].items():
+    for each in found:
+        if each["problem"]:
+            output.warn(f"the clock of {each['name']} is set aside: {each['problem']}")
+        for name, error in each["sources"].items():
             if error:
-                output.warn(f"{job['name']} cannot read its {name}: {error}")
+                output.warn(f"{each['name']} cannot read its {name}: {error}")
+    described = any(each["tags"] or each["description"] for each in found)
+    headings = (
+        "JOB",
+        "OWNER",
+        "REVIEW BY",
+        "NEXT SLOT",
+        "LAST RUN",
+        "NO-OPS",
+        "24H SPEND",
+        "STATE",
+    )
     return output.table(
-        ("JOB", "OWNER", "REVIEW BY", "NEXT SLOT", "LAST RUN", "NO-OPS", "24H SPEND", "STATE"),
-        map(job_row, found),
+        headings + ("ABOUT",) * described, (job_row(each, described=described) for each in found)
     )
 
 
 def runs(
-    job: Annotated[str | None, typer.Argument()] = None,
+    job: Jobs = None,
+    tags: Tags = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, typer.Option(min=1, max=1_000_000)] = 20,
     verdict: Annotated[str | None, typer.Option(help="A verdict, or a state.")] = None,
     key: Annotated[str | None, typer.Option()] = None,
@@ -44,17 +57,19 @@ def runs(
     """List runs, newest first."""
     from matins.db.execution.lookups import Search
     from matins.operations.listings import list_runs
+    from matins.operations.times import stretch
 
     with connect() as app:
-        found = list_runs(app, job, limit, Search(verdict, key, trace_id))
+        search = Search(verdict, key, trace_id, None, *stretch(since, until, app.db.now()))
+        found = list_runs(app, selector(job or None, tags), limit, search)
     if as_json:
         return output.print_json(found)
     if not found:
-        return output.say("No run matches." if verdict or key or trace_id else "No runs yet.")
-    return output.table(
-        ("RUN", "JOB", "FIRED", "OUTCOME", "HEADLINE"),
-        run_rows(found),
-    )
+        return output.say("No runs yet." if search == Search() else "No run matches.")
+    output.table(("RUN", "JOB", "FIRED", "OUTCOME", "HEADLINE"), run_rows(found))
+    if since and len(found) == limit:
+        output.note(f"These are the newest {limit:,}. For more, raise --limit.")
+    return None
 
 
 def show(run_id: RunId, as_json: JsonFlag = False) -> None:
@@ -66,7 +81,8 @@ def show(run_id: RunId, as_json: JsonFlag = False) -> None:
 
 
 def audit(
-    job: Annotated[str | None, typer.Argument()] = None,
+    job: Jobs = None,
+    tags: Tags = None,
     limit: Annotated[int, typer.Option(min=1, max=1_000_000)] = 50,
     as_json: JsonFlag = False,
 ) -> None:
@@ -74,7 +90,7 @@ def audit(
     from matins.operations.listings import list_actions
 
     with connect() as app:
-        found = list_actions(app, job, limit)
+        found = list_actions(app, selector(job or None, tags), limit)
     if as_json:
         return output.print_json(found)
     return output.table(

@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from matins.errors import MatinsError
-from matins_cli import output
-from matins_cli.arguments import EmbeddedFlag, RunFunctionsFlag, RunId, connect, operator
+from matins_cli import output, progress
+from matins_cli.arguments import EmbeddedFlag, Job, RunFunctionsFlag, RunId, connect, operator
 from matins_cli.commands.runs import print_brief
 from matins_cli.output import JsonFlag
 from matins_cli.replays import print_replay
 
 
 def replay(
-    job: str,
+    job: Job,
     last: Annotated[
         int, typer.Option(min=0, max=10_000, help="The newest runs. Pinned ones are always added.")
     ] = 20,
@@ -33,9 +33,6 @@ def replay(
     as_json: JsonFlag = False,
 ) -> None:
     """Run the job file on disk against past runs, and compare. Nothing real is touched."""
-    from rich.console import Console
-    from rich.progress import track
-
     from matins_cli.stack import unwind_on_signals
     from matins_worker.replay import commands
     from matins_worker.replay.compare import summary
@@ -55,19 +52,9 @@ def replay(
             embedded=embedded,
             run_functions=run_functions,
         ) as room:
-            console = Console(stderr=True)
-            with closing(
-                commands.replay(app, room, past, concurrency, _say_why_it_lingers)
-            ) as done:
-                bar = track(
-                    done,
-                    "Replaying",
-                    len(past),
-                    console=console,
-                    transient=True,
-                    disable=not console.is_terminal,
-                )
-                found = list(bar)
+            replays = commands.replay(app, room, past, concurrency, _say_why_it_lingers)
+            with closing(replays):
+                found = list(progress.counted(replays, "Replaying", len(past)))
 
     most = int(allowed[1]) if allowed[1] else int(len(found) * float(allowed[2]) / 100)
     report = summary(found, most, strict)

@@ -1,46 +1,45 @@
 """Firing a job, and repairing a run."""
 
-import contextlib
-import time
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from matins.errors import DatabaseUnavailable, MatinsError
-from matins.outcome import SUCCESSES, is_at_rest
-from matins_cli import output
+from matins.errors import MatinsError
+from matins.outcome import SUCCESSES
+from matins_cli import output, progress
 from matins_cli.arguments import (
     EmbeddedFlag,
+    Jobs,
     RunFunctionsFlag,
     RunId,
+    Tags,
+    WaitFlag,
     connect,
     json_argument,
     operator,
-    past_time_argument,
+    selector,
     time_argument,
     use_dev_samples,
 )
+from matins_cli.completion import job_names
 from matins_cli.output import JsonFlag
 from matins_cli.replays import print_dry_run
-from matins_cli.timeline import print_run
+from matins_cli.timeline import outcome, print_run
 
 if TYPE_CHECKING:
     from matins.app_context import AppContext
     from matins.db.execution.runs import Run
 
-_HINT_AFTER_SECONDS = 10
-
 
 def run(
-    job: str,
+    job: Jobs = None,
+    tags: Tags = None,
     input: Annotated[str, typer.Option(metavar="JSON", help="JSON, @FILE, or - for stdin.")] = "{}",
     key: Annotated[str | None, typer.Option(help="A key that has run is not run again.")] = None,
     slot: Annotated[str | None, typer.Option(metavar="TIME", help="Run as this slot.")] = None,
     at: Annotated[str | None, typer.Option(metavar="TIME", help="Run once, at this time.")] = None,
-    wait: Annotated[
-        bool,
-        typer.Option("--wait", help="Exit 0 for acted or no-op, 3 for blocked or waiting, else 1."),
-    ] = False,
+    wait: WaitFlag = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Try the file on disk, and write nothing.")
     ] = False,
@@ -49,31 +48,53 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Fire a job by hand."""
-    from matins.operations.controls import fire_by_hand
+    from matins.operations import controls
 
-    data = json_argument("--input", input)
+    chosen, data = selector(job, tags, required=True), json_argument("--input", input)
     if at if dry_run else embedded:
         raise MatinsError("--embedded goes with --dry-run, and --at does not")
     if run_functions and not dry_run:
         raise MatinsError("--run-functions goes with --dry-run")
     if dry_run:
+        if tags or not job:
+            raise MatinsError("--dry-run takes one job, and no --tag")
         use_dev_samples()
         raise typer.Exit(
             _dry_run(job, data, key, slot, as_json, embedded=embedded, run_functions=run_functions)
         )
+    given = {"key": key, "slot": slot, "at": at, "traceparent": os.environ.get("TRACEPARENT")}
     with connect() as app:
-        fired = fire_by_hand(app, job, input=data, key=key, slot=slot, at=at, by=operator())
-        _warn_if_unapplied(app, job)
+        names, by = controls.to_fire(app.db, chosen), operator()
+        firing = (controls.fire_by_hand(app, name, input=data, **given, by=by) for name in names)
+        fired = list(progress.counted(firing, "Firing", len(names)))
+        if job:
+            _warn_if_unapplied(app, job)
         if wait:
-            fired = _wait_for(app, fired)
-        print_brief(app, fired, as_json)
-    if wait and fired.verdict not in SUCCESSES:
-        raise typer.Exit(3 if fired.state in ("done", "waiting") else 1)
+            fired = progress.wait_for(app, fired)
+        if controls.is_one_job(app.db, chosen):
+            print_brief(app, fired[0], as_json)
+        else:
+            _print_many(app, fired, as_json)
+    raise typer.Exit(progress.exit_status(fired) if wait else 0)
+
+
+def _print_many(app: "AppContext", fired: list["Run"], as_json: bool) -> None:
+    from matins.operations.listings import briefs
+
+    listed = briefs(app, fired)
+    if as_json:
+        return output.print_json(listed)
+    rows = ((run["id"][:8], run["job"], outcome(run), run["headline"]) for run in listed)
+    output.table(("RUN", "JOB", "OUTCOME", "HEADLINE"), rows)
+    return output.say(f"Runs: {progress.tally(fired)}.")
 
 
 def retry(
     run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None,
-    job: Annotated[str | None, typer.Option(help="In bulk: this job's runs.")] = None,
+    job: Annotated[
+        str | None, typer.Option(help="In bulk: this job's runs.", autocompletion=job_names)
+    ] = None,
+    tags: Tags = None,
     reason: Annotated[str | None, typer.Option(help="In bulk: runs with this reason.")] = None,
     since: Annotated[str | None, typer.Option(help="In bulk: ended since; a time, or 2h.")] = None,
     until: Annotated[str | None, typer.Option(help="In bulk: ended by then.")] = None,
@@ -85,9 +106,12 @@ def retry(
     """Reopen a failed, blocked or cancelled run, or many."""
     from matins.operations import repair
     from matins.operations.listings import briefs
+    from matins.operations.times import past_time
 
-    if (run_id is None) == (job is reason is since is until is None):
-        raise MatinsError("give either a run, or some of --job, --reason, --since and --until")
+    if (run_id is None) == (job is reason is since is until is None and not tags):
+        raise MatinsError(
+            "give either a run, or some of --job, --tag, --reason, --since and --until"
+        )
     with connect() as app:
         if run_id is not None:
             return print_brief(
@@ -96,10 +120,10 @@ def retry(
         now = app.db.now()
         reopened, refusals = repair.retry_many(
             app,
-            job=job,
+            selector(job, tags),
             reason=reason,
-            since=past_time_argument("--since", since, now),
-            until=past_time_argument("--until", until, now),
+            since=past_time("--since", since, now),
+            until=past_time("--until", until, now),
             afresh=afresh,
             by=operator(),
         )
@@ -182,29 +206,10 @@ def _warn_if_unapplied(app: "AppContext", job: str) -> None:
     from matins.db.registry import jobs
     from matins.definitions.job_files import differs_on_disk
 
-    if (stored := jobs.latest(app.db, job)).from_file and differs_on_disk(
-        app.settings, job, stored.source
-    ):
+    if (stored := jobs.latest(app.db, job)).instance_of:
+        stored = jobs.latest(app.db, stored.instance_of)
+    if stored.from_file and differs_on_disk(app.settings, stored.name, stored.source):
         output.warn(f"this is version {stored.version}, and the file differs. See `matins check`.")
-
-
-def _wait_for(app: "AppContext", run: "Run") -> "Run":
-    from matins.db.execution import runs
-
-    hint_at = time.monotonic() + _HINT_AFTER_SECONDS
-    while not is_at_rest(run.state, run.reason):
-        time.sleep(0.1)
-        with contextlib.suppress(DatabaseUnavailable):
-            run = runs.get(app.db, run.id)
-        if run.state == "waiting":
-            hint_at = time.monotonic() + _HINT_AFTER_SECONDS
-        if run.state == "queued" and time.monotonic() > hint_at:
-            why = (
-                f"Is a worker serving the lane {run.lane}?" if run.holds_lock else "It is in line."
-            )
-            output.warn(f"run {run.id[:8]} is still queued. {run.headline or why}")
-            hint_at = float("inf")
-    return run
 
 
 def print_brief(app: "AppContext", run: "Run", as_json: bool) -> None:

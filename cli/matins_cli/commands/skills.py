@@ -15,7 +15,9 @@ from matins_cli.rows import skill_row
 if TYPE_CHECKING:
     from matins_worker.skills.library import Library
 
-group = typer.Typer()
+group = typer.Typer(
+    name="skills",
+)
 
 
 @group.callback(invoke_without_command=True)

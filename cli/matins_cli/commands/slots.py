@@ -9,16 +9,18 @@ from zoneinfo import ZoneInfo
 import typer
 
 from matins.errors import InvalidWorkspace, MatinsError
-from matins_cli import output
-from matins_cli.arguments import connect, operator, time_argument
+from matins_cli import output, progress
+from matins_cli.arguments import Jobs, Tags, WaitFlag, connect, operator, selector, time_argument
+from matins_cli.completion import job_names
 from matins_cli.output import JsonFlag
 
 if TYPE_CHECKING:
     from matins.definitions.job import Job
+    from matins.operations.backfill import Backfill
 
 
 def next_slots(
-    what: Annotated[str, typer.Argument(metavar="JOB_OR_CRON")],
+    what: Annotated[str, typer.Argument(metavar="JOB_OR_CRON", autocompletion=job_names)],
     tz: Annotated[str | None, typer.Option(help="Default: the job's zone, or UTC.")] = None,
     after: Annotated[str | None, typer.Option(metavar="TIME", help="Default: now.")] = None,
     count: Annotated[int, typer.Option(min=1, max=10_000)] = 5,
@@ -44,6 +46,8 @@ def next_slots(
             job = _find_job(what)
             zone = zone if tz else job.zone
             clocks = [schedule.clock for schedule in job.schedules(what)]
+            if not job.enabled:
+                output.warn(f"{what} has `enabled: false`, so no slot fires")
     except ValueError as error:
         raise MatinsError(str(error)) from None
     start = time_argument("--after", after, zone) if after else datetime.now(UTC)
@@ -69,55 +73,80 @@ def next_slots(
 
 
 def backfill(
-    job: str,
     start: Annotated[str, typer.Option("--from", metavar="TIME", help="In the job's zone.")],
     end: Annotated[
         str, typer.Option("--to", metavar="TIME", help="Included. A date means all of that day.")
     ],
+    job: Jobs = None,
+    tags: Tags = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the slots.")] = False,
+    wait: WaitFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a job for each past slot that has not run, oldest first."""
     from matins.operations import backfill
+    from matins.operations.controls import is_one_job
     from matins.operations.listings import briefs
 
-    failed = []
+    chosen = selector(job, tags, required=True)
     with connect() as app:
-        plan = backfill.plan_backfill(app, job, start, end)
-        zone = plan.version.job.zone
+        plans, one = backfill.plan_backfills(app, chosen, start, end), is_one_job(app.db, chosen)
         if dry_run:
-            slots = [firing.slot.astimezone(zone) for firing in plan.firings if firing.slot]
-            found, lines = list[object](slots), [slot.isoformat() for slot in slots]
-            summary = f"To run: {len(slots)}. Already run: {plan.already_ran}."
-        else:
-            made = backfill.backfill(app, plan, by=operator())
-            failed = [run for run in made if run.state == "failed"]
-            found = list(briefs(app, made))
-            lines = [f"{run.id}  {run.key}  {run.reason or run.state}" for run in made]
-            ran = plan.already_ran + len(plan.firings) - len(made)
-            summary = f"Fired: {len(made)}. Already run: {ran}."
+            return _print_plans(plans, one, as_json)
+        count = sum(len(plan.firings) for plan in plans)
+        firing = progress.counted(backfill.backfill(app, plans, by=operator()), "Firing", count)
+        made = [run for run in firing if run]
+        failed = [run for run in made if run.state == "failed"]
+        made = progress.wait_for(app, made) if wait else made
+        listed = briefs(app, made)
     if as_json:
-        output.print_json(found)
+        output.print_json(listed)
     else:
-        output.say("\n".join([*lines, summary]))
+        for run in made:
+            output.say(
+                f"{run.id}  ",
+                f"{run.job}  " * (not one),
+                f"{run.key}  {run.reason or run.verdict or run.state}",
+            )
+        ran = sum(plan.already_ran for plan in plans) + count - len(made)
+        output.say(f"Fired: {len(made)}. Already run: {ran}.")
     if failed:
         raise MatinsError(f"{len(failed)} of the slots failed at once: {failed[0].headline}")
+    raise typer.Exit(progress.exit_status(made) if wait else 0)
+
+
+def _print_plans(plans: list["Backfill"], one: bool, as_json: bool) -> None:
+    slots = [
+        (plan.version.name, firing.slot.astimezone(plan.version.job.zone))
+        for plan in plans
+        for firing in plan.firings
+        if firing.slot
+    ]
+    if as_json:
+        return output.print_json(
+            [slot if one else {"job": job, "slot": slot} for job, slot in slots]
+        )
+    lines = [f"{job}  " * (not one) + slot.isoformat() for job, slot in slots]
+    summary = f"To run: {len(slots)}. Already run: {sum(plan.already_ran for plan in plans)}."
+    return output.say("\n".join([*lines, summary]))
 
 
 def _find_job(name: str) -> "Job":
     """The file on disk, so that a change can be previewed. Failing that, the applied job."""
-    from matins.definitions.job_files import load_jobs
+    from matins.definitions.job_files import file_of, load_jobs
     from matins.settings import load_settings
 
     settings = load_settings()
     if (settings.root / "jobs").is_dir():
         files, problems = load_jobs(settings)
-        for file in files:
-            if file.name == name:
-                return file.job
-        if any(p.file.rpartition(".")[0] == f"jobs/{name}" for p in problems):
-            related = (f"jobs/{name}.", "calendars/")
-            raise InvalidWorkspace(*(p for p in problems if p.file.startswith(related)))
+        if file := file_of(files, name):
+            return file.jobs.get(name, file.job)
+        if own := [
+            p for p in problems if f"jobs/{name}.".startswith(f"{p.file.rpartition('.')[0]}.")
+        ]:
+            raise InvalidWorkspace(
+                *(p for p in problems if p in own or p.file.startswith("calendars/"))
+            )
     try:
         app = connect()
     except MatinsError as error:

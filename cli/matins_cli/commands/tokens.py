@@ -8,7 +8,7 @@ from matins_cli import output
 from matins_cli.arguments import connect, operator
 from matins_cli.output import JsonFlag
 
-group = typer.Typer(help="List, create and revoke the console's tokens.")
+group = typer.Typer(name="tokens", help="List, create and revoke the console's tokens.")
 
 
 @group.callback(invoke_without_command=True)

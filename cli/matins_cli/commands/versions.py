@@ -6,14 +6,14 @@ import typer
 
 from matins.errors import MatinsError
 from matins_cli import output
-from matins_cli.arguments import connect, operator
+from matins_cli.arguments import Job, connect, operator
 from matins_cli.output import JsonFlag
 
 _STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
 def versions(
-    job: str,
+    job: Job,
     numbers: Annotated[
         list[int] | None,
         typer.Argument(metavar="[OLD [NEW]]", help="Compare these. NEW defaults to the current."),
@@ -36,7 +36,7 @@ def versions(
 
 
 def rollback(
-    job: str,
+    job: Job,
     version: Annotated[int | None, typer.Argument(help="Default: the one before.")] = None,
     as_json: JsonFlag = False,
 ) -> None:

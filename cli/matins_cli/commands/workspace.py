@@ -50,8 +50,11 @@ def check(as_json: JsonFlag = False) -> None:
 
     found = check_workspace(load_settings())
     problems = found.problems + found.catalogue.problems
-    jobs, skills = [file.name for file in found.jobs], list(found.catalogue.allowed(["*"]))
-    triggers = {file.name: file.job.triggers_in_words() for file in found.jobs}
+    jobs, skills = (
+        [name for file in found.jobs for name in file.jobs],
+        list(found.catalogue.allowed(["*"])),
+    )
+    triggers = {name: job.triggers_in_words() for f in found.jobs for name, job in f.jobs.items()}
     if as_json:
         report = {"jobs": jobs, "skills": skills, "problems": problems, "warnings": found.warnings}
         output.print_json(report | {"triggers": triggers})
@@ -60,8 +63,11 @@ def check(as_json: JsonFlag = False) -> None:
     if not as_json:
         for warning in found.warnings:
             output.warn(warning)
-        for name, sentences in triggers.items():
-            for sentence in sentences:
+        for file in found.jobs:
+            (name, job), *others = file.jobs.items()
+            if others:
+                output.note(f"{file.name} has {len(file.jobs):,} instances, such as {name}")
+            for sentence in triggers[name] if job.enabled else ["Disabled"]:
                 output.note(f"{name}: {sentence}")
         output.say(f"No problems. Jobs: {len(jobs)}. Skills: {len(skills)}.")
 

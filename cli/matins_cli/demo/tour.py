@@ -91,7 +91,7 @@ def _break_and_kill(stage: Stage) -> tuple[Run, bool]:
     interrupted: list[Run] = []
 
     def kill_the_caller(request: HttpRequest) -> None:
-        for run in lookups.newest(stage.app.db, _JOB, 100):
+        for run in lookups.newest(stage.app.db, [_JOB], 100):
             if run.trace_id == request.headers["x-trace-id"] and run.worker and not interrupted:
                 interrupted.append(run)
                 stage.nodes[run.worker].child.kill()
@@ -161,7 +161,7 @@ def _all_ready(stage: Stage) -> bool:
 
 def _ended(stage: Stage) -> list[Run]:
     """Oldest first."""
-    found = lookups.newest(stage.app.db, _JOB, 1000)
+    found = lookups.newest(stage.app.db, [_JOB], 1000)
     return [run for run in reversed(found) if run.state in ("done", "failed", "waiting")]
 
 

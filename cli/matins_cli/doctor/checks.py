@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from matins.app_context import AppContext
@@ -17,8 +18,10 @@ from matins.definitions.mail import SmtpServer
 from matins.errors import InvalidWorkspace, MatinsError
 from matins.notify.messages import PLACEHOLDERS
 from matins.operations.listings import list_jobs
+from matins.operations.overview import unserved_lanes
 from matins.redaction import redact
 from matins.settings import Settings
+from matins.tracing.tracer import load_exporter
 from matins_cli.doctor import reuse, sizing
 from matins_cli.doctor.models import try_model
 from matins_cli.doctor.results import Result
@@ -37,7 +40,9 @@ def examine(settings: Settings) -> Iterator[Result]:
         yield Result("failed", "workspace", str(error))
     else:
         lanes = config.lanes
-        used = {name for file in workspace.jobs for name in file.job.models}
+        used = {
+            name for file in workspace.jobs for job in file.jobs.values() for name in job.models
+        }
         steps = [step for file in workspace.jobs for _, step in file.job.placed_steps()]
         # A model that only answers questions needs no tools.
         toolless = used - {step.agent.model for step in steps if step.agent}
@@ -47,6 +52,7 @@ def examine(settings: Settings) -> Iterator[Result]:
             for name in sorted({*config.models, *used} - {config.embedding})
         )
         yield from (_channel(name, channel) for name, channel in config.channels.items())
+    yield from _traces()
     yield from _redis(settings, lanes)
     try:
         with AppContext(settings) as app:
@@ -55,8 +61,7 @@ def examine(settings: Settings) -> Iterator[Result]:
                 yield Result("failed", "database", detail, NOT_PRIMARY)
                 return
             yield Result("ok", "database", "It answers, and its schema is current.")
-            yield from _processes(app)
-            yield from _jobs(app, workspace)
+            yield from _together(app, [*_processes(app), *_jobs(app, workspace)])
             yield from _deliveries(app)
             yield from sizing.lanes(app)
             yield from sizing.jobs(app)
@@ -66,9 +71,23 @@ def examine(settings: Settings) -> Iterator[Result]:
         yield Result("failed", "database", str(error))
 
 
+def _traces() -> Iterator[Result]:
+    try:
+        if exporter := load_exporter():
+            exporter.close()
+            content = "with" if exporter.sends_content else "without"
+            yield Result("ok", "traces", f"They are set up, {content} prompts and results.")
+    except MatinsError as error:
+        yield Result("failed", "traces", str(error))
+
+
 def _files(workspace: CheckedWorkspace) -> Iterator[Result]:
     for check, count, problems in (
-        ("workspace", f"Jobs: {len(workspace.jobs)}.", workspace.problems),
+        (
+            "workspace",
+            f"Jobs: {sum(len(file.jobs) for file in workspace.jobs)}.",
+            workspace.problems,
+        ),
         (
             "skills",
             f"Loaded: {len(workspace.catalogue.allowed(['*']))}.",
@@ -127,12 +146,11 @@ def _processes(app: AppContext) -> Iterator[Result]:
     for job in (job for job in listed if job["last_state"] == "failed"):
         name = job["name"]
         yield Result("warning", f"job {name}", "Its last run failed.", f"See `matins runs {name}`.")
-    unserved = {job["lane"] for job in listed} - {lane for p in workers for lane in p.lanes}
     if not workers:
         yield Result("failed", "workers", "None is running.", "Start `matins worker`.")
     else:
         yield Result("ok", "workers", ", ".join(worker.name for worker in workers) + ".")
-        for lane in sorted(unserved):
+        for lane in unserved_lanes(workers, listed):
             fix = f"Start `matins worker --lane {lane}`."
             yield Result("failed", "workers", f"None serves the lane {lane}.", fix)
     if beats:
@@ -145,7 +163,11 @@ def _processes(app: AppContext) -> Iterator[Result]:
 
 
 def _jobs(app: AppContext, workspace: CheckedWorkspace | None) -> Iterator[Result]:
-    applied = {name: job for name, job in jobs.stored(app.db).items() if not job.removed}
+    applied = {
+        name: job
+        for name, job in jobs.stored(app.db).items()
+        if not (job.removed or job.instance_of)
+    }
     if workspace and not workspace.problems:
         same = {f.name for f in workspace.jobs if f.name in applied and applied[f.name].matches(f)}
         for name in sorted({*applied, *(file.name for file in workspace.jobs)} - same):
@@ -181,6 +203,24 @@ def _jobs(app: AppContext, workspace: CheckedWorkspace | None) -> Iterator[Resul
         yield Result(
             "warning", f"job {write.job}", detail, f"See `matins show {write.run_id[:8]}`."
         )
+
+
+def _together(app: AppContext, results: list[Result]) -> Iterator[Result]:
+    """What several instances of a job have in common takes one line."""
+    of = {f"job {job.name}": job for job in jobs.applied(app.db) if job.instance_of}
+    alike: dict[Result, list[Result]] = {}
+    for result in results:
+        general = result
+        if job := of.get(result.check):
+            fix = result.fix.replace(f" {job.name}`", f" {job.instance_of}`")
+            general = replace(result, check=f"job {job.instance_of}", fix=fix)
+        alike.setdefault(general, []).append(result)
+    for general, (first, *rest) in alike.items():
+        if rest and first.check in of:
+            which = f"{of[first.check].name} and {len(rest):,} more"
+            yield replace(general, detail=f"{which}: {general.detail}")
+        else:
+            yield from (first, *rest)
 
 
 def _deliveries(app: AppContext) -> Iterator[Result]:

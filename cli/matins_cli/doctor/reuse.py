@@ -10,7 +10,7 @@ from matins.db.execution import lookups, steps
 from matins.db.execution.runs import Run
 from matins.db.execution.steps import Step, step_of
 from matins.definitions.catalogue import Catalogue, SkillSpec
-from matins.definitions.job_files import JobFile
+from matins.definitions.job_file import JobFile
 from matins_cli.doctor.results import Result
 from matins_worker.reuse.conditions import obstacle, why_never, without
 
@@ -29,7 +29,7 @@ def would_gain(app: AppContext, files: list[JobFile], catalogue: Catalogue) -> I
                 continue
             skills = catalogue.with_reads(job.read_only).allowed(agent.skills)
             if not why_never(job, agent, skills):
-                journals = journals or _journals(app, file.name)
+                journals = journals or _journals(app, next(iter(file.jobs)))
                 own = [
                     (run, [s for s in all if step_of(s.position) == step.id])
                     for run, all in journals
@@ -39,7 +39,7 @@ def would_gain(app: AppContext, files: list[JobFile], catalogue: Catalogue) -> I
 
 def _journals(app: AppContext, job: str) -> list[tuple[Run, list[Step]]]:
     """Scope by scope, oldest first."""
-    done = (run for run in lookups.newest(app.db, job, _RUNS) if run.verdict)
+    done = (run for run in lookups.newest(app.db, [job], _RUNS) if run.verdict)
     in_order = sorted(done, key=lambda run: (run.scope, run.created_at))
     return [(run, steps.of_run(app.db, run.id)) for run in in_order]
 

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from matins.app_context import AppContext
 from matins.errors import BrokerUnavailable, DatabaseUnavailable, MatinsError
-from matins_console.api import findings, jobs, overview, runs
+from matins_console.api import controls, findings, jobs, overview, runs
 from matins_console.api.parameters import warn_of_unknown
 from matins_console.api.wire import Json
 from matins_console.guard import VIEWER
@@ -28,7 +28,7 @@ def create_api(app: AppContext) -> FastAPI:
         servers=[{"url": "/api"}],
     )
     api.state.context = app
-    for routes in (jobs, runs, findings, overview):
+    for routes in (jobs, controls, runs, findings, overview):
         api.include_router(routes.router)
     api.exception_handler(HTTPException)(refuse)
     api.exception_handler(MatinsError)(_explain)

@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
+from matins.db.registry.selection import Selector
 from matins.operations import findings
-from matins_console.api.wire import Body, Json, Limit
+from matins_console.api.wire import Body, Json, Limit, Selected
 from matins_console.guard import App, Approver
 
 router = APIRouter(prefix="/findings", tags=["findings"])
@@ -23,12 +24,12 @@ class Mute(Body):
 @router.get("")
 def list_findings(
     app: App,
-    job: str | None = None,
+    selector: Selected,
     resolved_too: Annotated[bool, Query(alias="all")] = False,
     limit: Limit = 1000,
 ) -> Json:
     """The most severe first."""
-    return Json(findings.list_findings(app, job, resolved_too=resolved_too, limit=limit))
+    return Json(findings.list_findings(app, selector, resolved_too=resolved_too, limit=limit))
 
 
 @router.post("/{finding}/ack")
@@ -38,9 +39,11 @@ def acknowledge(app: App, by: Approver, finding: str, body: Acknowledge | None =
 
 @router.post("/{finding}/mute")
 def mute(app: App, by: Approver, finding: str, body: Mute) -> Json:
-    return Json(findings.mute(app, findings.find(app.db, finding).id, body.duration, by=by))
+    return Json(
+        findings.mute(app, Selector(findings.find(app.db, finding).id), body.duration, by=by)
+    )
 
 
 @router.post("/{finding}/unmute")
 def unmute(app: App, by: Approver, finding: str) -> Json:
-    return Json(findings.unmute(app, findings.find(app.db, finding).id, by=by))
+    return Json(findings.unmute(app, Selector(findings.find(app.db, finding).id), by=by))

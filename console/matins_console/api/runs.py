@@ -9,9 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 from matins.db.execution import runs
 from matins.db.execution.lookups import Search
 from matins.operations import files, listings, repair, settling
+from matins.operations.times import stretch
 from matins.runs import approvals
 from matins_console.api.waiting import Wait, waited_for
-from matins_console.api.wire import Body, Json, Limit
+from matins_console.api.wire import Body, Json, Limit, Selected
 from matins_console.guard import Admin, App, Approver
 from matins_console.rendering import download
 
@@ -42,18 +43,21 @@ class Approve(Reject):
 @router.get("")
 def list_runs(
     app: App,
-    job: str | None = None,
+    selector: Selected,
     verdict: str | None = None,
     key: str | None = None,
     trace_id: str | None = None,
     before: datetime | None = None,
+    since: str | None = None,
+    until: str | None = None,
     limit: Limit = 20,
 ) -> Json:
-    """Newest first. `verdict` also takes a state.
+    """Newest first. `verdict` also takes a state, and `since` and `until` an age such as 2h.
 
     For the next page, give the last `created_at` or, if `verdict` is an ending, `finished_at`.
     """
-    return Json(listings.list_runs(app, job, limit, Search(verdict, key, trace_id, before)))
+    search = Search(verdict, key, trace_id, before, *stretch(since, until, app.db.now()))
+    return Json(listings.list_runs(app, selector, limit, search))
 
 
 @router.get("/{run}")

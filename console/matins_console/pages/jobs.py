@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 
 from matins.db.execution import recent
 from matins.db.registry import jobs, switches
+from matins.db.registry.selection import Selector
 from matins.operations import controls, listings
 from matins.operations.revisions import versions
 from matins_console.bodies import json_field, number_field
@@ -26,16 +27,18 @@ def show(ctx: SignedIn, name: str) -> Response:
         return done
     stored = jobs.latest(db, name)
     job = app.versions.get(db, name, stored.version).job
+    listed = listings.list_jobs(app, Selector(name))
     return ctx.page(
         "job.html",
         name=name,
         stored=stored,
         job=job,
-        summary=next(iter(listings.list_jobs(app, name)), None),
+        summary=next((each for each in listed if each["name"] == name), None),
+        instances=[each for each in listed if each["instance_of"]] if stored.has_instances else [],
         switches=switches.on_for(db, name),
         strip=recent.by_job(db, [name], recent.ENDINGS, STRIP_LENGTH)[name],
         drawing=graph.draw(job.graph),
-        runs=listings.list_runs(app, name, _RUNS_LISTED),
+        runs=listings.list_runs(app, Selector(name), _RUNS_LISTED),
         versions=versions.listed(app, name),
         origin=versions.origin,
     )
@@ -63,7 +66,9 @@ def _actions(ctx: RequestContext, name: str) -> Actions:
     def rollback() -> None:
         versions.rollback(app, name, number_field(form, "version"), by=by)
 
-    flip = partial(controls.flip, app, job=name, note=form.get("note") or None, by=by)
+    flip = partial(
+        controls.flip, app, selector=Selector(name), note=form.get("note") or None, by=by
+    )
     return {
         "run": ("admin", run),
         "rollback": ("admin", rollback),

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 
 from matins.db.execution import recent
+from matins.db.registry.selection import EVERY, Selector
 from matins.db.system import heartbeats
 from matins.operations import attention, controls, listings
 from matins.operations.overview import absences, show_fleet
@@ -37,15 +38,15 @@ def show_processes(ctx: SignedIn) -> Response:
     app, by, note = ctx.app, ctx.token.name, ctx.form.get("note") or None
     return ctx.act(
         {
-            "halt": ("admin", lambda: controls.flip(app, "halt", None, note=note, by=by)),
-            "unhalt": ("admin", lambda: controls.flip(app, "unhalt", None, by=by)),
+            "halt": ("admin", lambda: controls.flip(app, "halt", EVERY, note=note, by=by)),
+            "unhalt": ("admin", lambda: controls.flip(app, "unhalt", EVERY, by=by)),
         }
     ) or ctx.page("fleet.html", **show_fleet(app))
 
 
 @router.get("/audit")
 def audit(ctx: SignedIn, job: str = "", before: int | None = None) -> Response:
-    actions = listings.list_actions(ctx.app, job or None, _ACTIONS_LISTED + 1, before)
+    actions = listings.list_actions(ctx.app, Selector(job or None), _ACTIONS_LISTED + 1, before)
     return ctx.page(
         "audit.html", actions=actions[:_ACTIONS_LISTED], more=actions[_ACTIONS_LISTED:], job=job
     )

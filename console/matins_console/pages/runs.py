@@ -11,6 +11,7 @@ from matins.db.execution import recent, runs
 from matins.db.execution.lookups import Search
 from matins.db.execution.runs import Run
 from matins.db.registry import jobs
+from matins.db.registry.selection import Selector
 from matins.db.workflow import questions
 from matins.errors import MatinsError, NotFound
 from matins.operations import listings, repair, settling
@@ -35,7 +36,7 @@ def search(
     found: list[Report] = []
     try:
         for wanted in (Search(verdict, q, None, before), Search(verdict, None, q, before)):
-            found = found or listings.list_runs(app, job, _LISTED + 1, wanted)
+            found = found or listings.list_runs(app, Selector(job or None), _LISTED + 1, wanted)
     except MatinsError as error:
         ctx.error = error
     if q and not (found or job or verdict):

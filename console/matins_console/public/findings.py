@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from matins.app_context import AppContext
 from matins.db.registry import findings
+from matins.db.registry.selection import Selector
 from matins.db.system import outbox
 from matins.errors import Outdated
 from matins.notify.findings import wording
@@ -52,7 +53,7 @@ def _respond(app: AppContext, form: dict[str, str] | None, link: FindingsLink) -
         if chosen and (duration in _DURATIONS or not link.mutes):
             for finding in chosen:
                 with suppress(Outdated):
-                    mute(app, finding.id, duration, by=by) if link.mutes else acknowledge(
+                    mute(app, Selector(finding.id), duration, by=by) if link.mutes else acknowledge(
                         app, finding.id, by=by
                     )
             subjects = ", ".join(each.subject for each in chosen)

@@ -15,7 +15,7 @@ from matins.db.execution import seen_events
 from matins.db.registry import jobs
 from matins.definitions.triggers import Trigger, Webhook
 from matins.runs.admission import Admission, admit
-from matins.runs.events import message_firing
+from matins.runs.events import message_firings
 from matins.runs.firing import Firing
 from matins_console.public.schemes import SCHEMES, Delivery, proven
 
@@ -25,6 +25,7 @@ router = APIRouter()
 _RETRIES_WITHIN = timedelta(minutes=5)
 # So that a flood for a job with a slow `key` does not take every thread and every connection.
 _AT_ONCE_FOR_A_JOB = 3
+_ANSWER = ("id", "job", "key", "state", "reason")
 _turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
 
@@ -33,27 +34,38 @@ async def receive(job: str, request: Request) -> JSONResponse:
     app: AppContext = request.app.state.context
     delivery = await Delivery.of(request, app.settings.max_input_bytes)
     async with _turns.setdefault(job, asyncio.Semaphore(_AT_ONCE_FOR_A_JOB)):
-        admission = await run_in_threadpool(_admit, app, job, delivery)
-    run = admission.announce(app.broker)
-    answer = {name: getattr(run, name) for name in ("id", "job", "key", "state", "reason")}
-    return JSONResponse(answer, 202 if admission.new else 200)
+        admissions = await run_in_threadpool(_admit, app, job, delivery)
+    answers = [{name: getattr(each.run, name) for name in _ANSWER} for each in admissions]
+    status = 202 if any(each.new for each in admissions) else 200
+    return JSONResponse(answers[0] if len(answers) == 1 else answers, status)
 
 
-def _admit(app: AppContext, job: str, delivery: Delivery) -> Admission:
+def _admit(app: AppContext, job: str, delivery: Delivery) -> list[Admission]:
     version = app.versions.current(app.db, job) if jobs.is_applied(app.db, job) else None
     triggers = {t.webhook: t for t in version.job.triggers if t.webhook} if version else {}
     if not (version and triggers):
-        raise HTTPException(404, "No applied job of this name has a webhook trigger.")
+        advice = " Each instance has its own, at /hooks/JOB.INSTANCE."
+        raise HTTPException(
+            404,
+            "No applied job of this name has a webhook trigger."
+            + advice * bool(jobs.instances(app.db, job)),
+        )
     hook = proven(triggers, delivery)
-    firing = _firing(app, job, triggers[hook], hook, delivery)
-    with app.db.transaction() as tx:
-        return admit(tx, app, version, firing)
+    admissions = []
+    # One at a time: if a batch is cut short, its sender repeats it, and each event is known.
+    for firing in _firings(app, job, triggers[hook], hook, delivery):
+        firing = replace(firing, traceparent=delivery.headers.get("traceparent"))
+        with app.db.transaction() as tx:
+            admissions.append(admit(tx, app, version, firing))
+        admissions[-1].announce(app.broker)
+    return admissions
 
 
-def _firing(
+def _firings(
     app: AppContext, job: str, trigger: Trigger, hook: Webhook, delivery: Delivery
-) -> Firing:
-    scheme, body = SCHEMES[hook.scheme], delivery.body or b"{}"
+) -> list[Firing]:
+    scheme, is_plain = SCHEMES[hook.scheme], trigger.format == "json"
+    body = delivery.body or b"{}" * is_plain
     if body.startswith(b"payload="):  # GitHub's default is a form with the JSON in it.
         body = (
             parse_qs(body.decode("latin-1"), encoding="latin-1")
@@ -62,9 +74,10 @@ def _firing(
         )
     type = delivery.header(scheme.type_headers)
     id = delivery.header(scheme.id_headers) or seen_events.alias(app.db, job, body, _RETRIES_WITHIN)
-    firing = message_firing(trigger, app.settings, id, body, type)
-    if firing.fault:
-        raise HTTPException(400, firing.fault.headline)
+    firings = message_firings(trigger, app.settings, id, body, type)
+    # Debezium stops for good at an event that is refused, so its bad ones make failed runs.
+    if is_plain and (fault := firings[0].fault):
+        raise HTTPException(400, fault.headline)
     if (hook.scheme, type) == ("github", "ping"):  # It only says that the hook was set up.
-        return replace(firing, condition='event.type != "ping"')
-    return firing
+        return [replace(firing, condition='event.type != "ping"') for firing in firings]
+    return firings

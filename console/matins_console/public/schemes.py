@@ -5,7 +5,7 @@ import contextlib
 import hmac
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 from fastapi import HTTPException, Request
 from standardwebhooks.webhooks import WebhookVerificationError
@@ -15,6 +15,8 @@ from matins.errors import MatinsError
 from matins.redaction import conceal
 from matins.signing import standard_signer
 from matins_console.bodies import decoded, read_body
+
+W = TypeVar("W", bound=Webhook)
 
 
 class Unproven(Exception):
@@ -93,7 +95,7 @@ def _verify(scheme: Scheme, secret: str, delivery: Delivery) -> None:
     return scheme.verify(secret, delivery)
 
 
-def proven(hooks: Iterable[Webhook], delivery: Delivery) -> Webhook:
+def proven(hooks: Iterable[W], delivery: Delivery) -> W:
     """The first whose secret the sender knows. With two, a secret can be changed without a gap."""
     failures: list[Exception] = []
     for hook in hooks:

@@ -66,6 +66,7 @@ class Transaction(Sql):
     def __init__(self, connection: sa.Connection, place: str) -> None:
         self.connection = connection
         self._place = place
+        self.after_commit: list[Callable[[], object]] = []
 
     def _fetch(self, statement: Statement, params: dict[str, Any]) -> Rows:
         with _explaining(self._place):
@@ -106,7 +107,9 @@ class Database(Sql):
         local = "".join(f"; SET LOCAL {name} = {value}" for name, value in settings.items())
         with _explaining(self._place), self.engine.begin() as connection:
             connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED{local}")
-            yield Transaction(connection, self._place)
+            yield (tx := Transaction(connection, self._place))
+        for action in tx.after_commit:
+            action()
 
     def index_scans(self) -> AbstractContextManager[Transaction]:
         """For reading a partial index that runs keep passing through. Only a plain index scan

@@ -4,43 +4,73 @@ from collections.abc import Collection, Mapping
 
 from matins.definitions.documents import Faults
 from matins.definitions.job import Job
+from matins.definitions.triggers import Upstream
 from matins.errors import suggest
 
 
-def chain_faults(name: str, jobs: Mapping[str, Job], all_names: Collection[str]) -> Faults:
-    """`all_names` includes the jobs whose files did not load."""
-    own, seen = jobs[name], dict[str, str | None]()
-    for index, trigger in enumerate(own.triggers):
-        source = trigger.source
-        what = source.identity if source else trigger.schedule(name, own.zone, own.calendar).name
-        if what in seen and (source or seen[what] != trigger.condition):
-            yield ("triggers", index), f"two triggers are both {what!r}; merge them"
-        seen[what] = trigger.condition
-        if upstream := trigger.job:
-            at = ("triggers", index, "job")
-            if upstream.name not in all_names:
-                yield at, f"there is no job {upstream.name!r}; {suggest(upstream.name, all_names)}"
-            elif loop := _path(upstream.name, name, jobs, set()):
-                yield at, f"this makes a loop ({' -> '.join([*loop, name])}); remove one link"
-            elif upstream.step and upstream.name in jobs:
-                steps = [step.id for step in jobs[upstream.name].steps]
-                if upstream.step not in steps:
-                    known = suggest(upstream.step, steps)
-                    yield (*at, "step"), f"{upstream.name} has no step {upstream.step!r}; {known}"
-        if queue := trigger.queue:
-            at = ("triggers", index, "queue")
-            for other, job in jobs.items():
-                if other < name and job.trigger_named(queue.identity):
-                    yield at, f"{other} reads this queue too, and each message goes to only one"
+class Chains:
+    def __init__(
+        self,
+        jobs: Mapping[str, Job],
+        instances: Mapping[str, Collection[str]],
+        unread: Collection[str] = (),
+    ) -> None:
+        """`jobs` are those that run. `instances` names them for each job that has some, and
+        `unread` are the jobs whose files did not load.
+        """
+        self._jobs, self._instances, self._unread = jobs, instances, unread
+        self._names = {*jobs, *instances, *unread}
+        # Not the instances: each of thousands could be compared with thousands of others.
+        self._hints = self._names.difference(*instances.values())
+        self._first_readers: dict[str, str] = {}
+        for name in sorted(jobs):
+            for queue in filter(None, (trigger.queue for trigger in jobs[name].live_triggers)):
+                self._first_readers.setdefault(queue.identity, name)
+        self._lead_to_no_loop: set[str] = set()
 
+    def faults(self, name: str) -> Faults:
+        own, seen = self._jobs[name], dict[str, str | None]()
+        schedules = iter(own.schedules(name))
+        for index, trigger in enumerate(own.triggers):
+            source = trigger.source
+            what = source.identity if source else next(schedules).name
+            if what in seen and (source or seen[what] != trigger.condition):
+                yield ("triggers", index), f"two triggers are both {what!r}; merge them"
+            seen[what] = trigger.condition
+            if upstream := trigger.job:
+                for below, fault in self._upstream_faults(name, upstream):
+                    yield ("triggers", index, "job", *below), fault
+            reads = trigger.queue and own.enabled and self._first_readers[what]
+            if reads and reads != name:
+                why = f"{reads} reads this queue too, and each message goes to only one"
+                yield ("triggers", index, "queue"), why
 
-def _path(job: str, origin: str, jobs: Mapping[str, Job], seen: set[str]) -> list[str]:
-    """The jobs by which `origin` comes to fire `job`, both included."""
-    if job == origin:
-        return [origin]
-    seen.add(job)
-    for trigger in jobs[job].triggers if job in jobs else ():
-        unseen = trigger.job and trigger.job.name not in seen
-        if trigger.job and unseen and (path := _path(trigger.job.name, origin, jobs, seen)):
-            return [*path, job]
-    return []
+    def _upstream_faults(self, name: str, upstream: Upstream) -> Faults:
+        other = upstream.name
+        if other not in self._names:
+            if not any(other.startswith(f"{each}.") for each in self._unread):
+                yield (), f"there is no job {other!r}; {suggest(other, self._hints)}"
+        elif loop := self._path(other, name, set()):
+            yield (), f"this makes a loop ({' -> '.join([*loop, name])}); remove one link"
+        elif upstream.step and other not in self._unread:
+            job = self._jobs[next(iter(self._instances.get(other, [other])))]
+            if upstream.step not in (steps := [step.id for step in job.steps]):
+                hint = suggest(upstream.step, steps)
+                yield ("step",), f"{other} has no step {upstream.step!r}; {hint}"
+
+    def _path(self, job: str, origin: str, seen: set[str]) -> list[str]:
+        """The jobs by which `origin` comes to fire `job`, both included."""
+        if job == origin:
+            return [origin]
+        if job in seen or job in self._lead_to_no_loop:
+            return []
+        seen.add(job)
+        triggers = self._jobs[job].triggers if job in self._jobs else []
+        before = [*self._instances.get(job, ()), *(t.job.name for t in triggers if t.job)]
+        for each in before:
+            if path := self._path(each, origin, seen):
+                return [*path, job]
+        # Or thousands of jobs would each walk through another's thousands of instances.
+        if self._lead_to_no_loop.issuperset(before):
+            self._lead_to_no_loop.add(job)
+        return []

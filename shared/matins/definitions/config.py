@@ -18,9 +18,10 @@ from matins.definitions.documents import Document, Faults, PositiveDuration, Sec
 from matins.definitions.everyday import EverydaySkills
 from matins.definitions.lanes import BUILT_IN, Lanes
 from matins.definitions.timing.zones import check_zone
+from matins.definitions.variables import NOT_FOR_SECRETS, Vars, typed
 from matins.definitions.yaml_tree import Location
 from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
-from matins.redaction import conceal_setting
+from matins.redaction import conceal_setting, is_secret_name
 from matins.settings import Settings
 
 log = structlog.get_logger()
@@ -144,6 +145,7 @@ class Config(Section):
     owners: list[Text] | None = Field(default=None, min_length=1)
     monitor: Monitor | None = None
     retention: PositiveDuration = timedelta(days=90)
+    vars: Vars = Field(default={})
 
     @property
     def zone(self) -> ZoneInfo:
@@ -232,7 +234,7 @@ def read_config(
         document = Document(path, settings)
     except InvalidWorkspace as error:
         return None, list(error.problems)
-    config, problems = document.read(Config, expand=_expand)
+    config, problems = document.read(Config, expand=_expand, context=document)
     if config:
         if config.skills.databases or config.skills.commands:
             skills = config.skills.with_variables(document.tree.data["skills"], _variables_in)
@@ -247,6 +249,17 @@ def read_config(
         faults += () if problems else also_check(config)
         problems += (document.problem(*fault) for fault in faults)
     return config, problems
+
+
+def read_vars(settings: Settings) -> dict[str, Any]:
+    """The file's `vars` alone, so that none of its secrets is needed. Raises InvalidWorkspace."""
+    if not (path := settings.root / CONFIG_FILE).exists():
+        return {}
+    document = Document(path, settings)
+    config, problems = document.read(Config, expand=_expand, context=document, keys="vars".__eq__)
+    if problems or config is None:
+        raise InvalidWorkspace(*problems)
+    return config.vars
 
 
 class LiveConfig:
@@ -279,11 +292,13 @@ def _variables_in(text: str) -> list[str]:
     return [name for name, _ in _VARIABLE.findall(text)]
 
 
-def _expand(text: str) -> str:
+def _expand(text: str, at: Location) -> Any:
     """Fill in ${NAME}. It runs after parsing, so a value cannot change the file's structure."""
 
     def lookup(match: re.Match[str]) -> str:
         name, default = match.groups()
+        if at[:1] == ("vars",) and is_secret_name(name):
+            raise ValueError(f"{name}: {NOT_FOR_SECRETS}")
         value = os.environ.get(name) or default
         if value is None:
             raise ValueError(
@@ -291,4 +306,6 @@ def _expand(text: str) -> str:
             )
         return value
 
-    return _VARIABLE.sub(lookup, text)
+    expanded = _VARIABLE.sub(lookup, text)
+    # Elsewhere, a value's key says what type it has.
+    return typed(expanded) if at[:1] == ("vars",) and _VARIABLE.fullmatch(text) else expanded

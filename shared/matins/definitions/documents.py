@@ -125,22 +125,29 @@ class Document:
         return Problem(self.file, self.tree.lines[at], message)
 
     def read(
-        self, model: type[M], *, expand: Callable[[str], str] = str, context: object = None
+        self,
+        model: type[M],
+        *,
+        expand: Callable[[str, Location], Any] = lambda text, at: text,
+        context: object = None,
+        keys: Callable[[str], bool] = lambda key: True,
     ) -> tuple[M | None, list[Problem]]:
         """Every mistake, and what is left without them, so that it can be checked for more.
 
-        `expand` rewrites each string first, and may raise ValueError.
+        `expand` rewrites each string first, and may raise ValueError. `keys` chooses among the
+        top-level keys.
         """
         problems: list[Problem] = []
         unexpanded: list[Location] = []
 
         def walk(value: Any, at: Location) -> Any:
             if isinstance(value, dict):
-                return {str(key): walk(item, (*at, str(key))) for key, item in value.items()}
+                chosen = (key for key in value if at or keys(key))
+                return {str(key): walk(value[key], (*at, str(key))) for key in chosen}
             if isinstance(value, list):
                 return [walk(item, (*at, index)) for index, item in enumerate(value)]
             try:
-                return expand(value) if isinstance(value, str) else value
+                return expand(value, at) if isinstance(value, str) else value
             except ValueError as error:
                 problems.append(self.problem(at, str(error)))
                 unexpanded.append(at)

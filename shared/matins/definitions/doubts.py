@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from matins.definitions.job_files import JobFile
+from matins.definitions.job_file import JobFile
 from matins.definitions.template_outline import RAW_ADVICE, swallowed_shell
 from matins.definitions.templates import names_used
 from matins.definitions.timing.dialects import step_doubt
@@ -12,9 +12,10 @@ from matins.definitions.yaml_tree import WIDE_COLON, WIDE_COLON_ADVICE, Location
 from matins.errors import Problem
 
 # Below these keys nothing says what type a value has. Below the others, a number is a number.
-_UNTYPED = {"initial", "save", "with", "pin"}
+_UNTYPED = {"initial", "save", "with", "pin", "vars", "instances", "input"}
 _NUMERIC = {"limits", "schema", "priority", "retries", "times", "concurrency"}
 _VARIABLE = re.compile(r"\$\{[A-Z_][A-Z0-9_]*(:-[^{}\n]{0,100})?\}")
+_USES_VARS = re.compile(r"\{\{ *(vars|instance)\b")
 
 
 def doubts(file: JobFile) -> Iterator[Problem]:
@@ -23,6 +24,8 @@ def doubts(file: JobFile) -> Iterator[Problem]:
         found = [*_of_yaml(at, scalar)] if scalar.plain else []
         yield from (Problem(document.file, scalar.line, why) for why in found)
         yield from (document.problem(at, why) for _, why in _of_text(scalar.text))
+        if at[:1] in (("vars",), ("instances",)) and _USES_VARS.search(scalar.text):
+            yield document.problem(at, "a var is no template, so its {{ }} stays as text")
     for path, text in file.includes.items():
         if path.startswith("prompts/"):
             yield from (Problem(path, line, why) for line, why in _of_text(text))
@@ -31,6 +34,9 @@ def doubts(file: JobFile) -> Iterator[Problem]:
             yield document.problem(("triggers", index, "cron"), doubt)
     if doubt := zone_doubt(job.timezone):
         yield document.problem(("timezone",), doubt)
+    for key in sorted(file.unused_vars):
+        place = ("vars", key) if ("vars", key) in document.tree.lines else ("instances",)
+        yield document.problem(place, f"nothing uses the var {key!r}; is it misspelt?")
     if job.key and not names_used(job.key):
         why = "`key` has no {{ }} with a name in it, so the job will run only once, ever"
         yield document.problem(("key",), why)
@@ -65,5 +71,5 @@ def _of_text(text: str) -> Iterator[tuple[int, str]]:
         yield line_of(start), f"from {start} to the next #}} is dropped as a comment; {RAW_ADVICE}"
     if found := _VARIABLE.search(text.partition("{% raw")[0]):
         name = re.split(r"[:}]", found[0])[0] + "}"
-        why = "only matins.yaml fills in variables; a skill can read one from its environment"
+        why = "only matins.yaml fills in variables, so put it in `vars` there"
         yield line_of(found[0]), f"{name} stays as text: {why}"

@@ -1,5 +1,8 @@
 """A job file."""
 
+import json
+import re
+from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import cached_property
 from itertools import islice
@@ -19,11 +22,12 @@ from matins.definitions.documents import (
 )
 from matins.definitions.fields import END_NAMES, LOCK_NAMES, RUN_NAMES, Data
 from matins.definitions.graph import Graph, graph_faults, templates_in, unknown_step
-from matins.definitions.lanes import LaneName
+from matins.definitions.lanes import lane_using
 from matins.definitions.reporting import FindingRule, Notify
 from matins.definitions.steps import Agent, SkillName, StepSpec
 from matins.definitions.templates import (
     FIRING_NAMES,
+    braced,
     check_template,
     keys_used,
     using,
@@ -31,6 +35,7 @@ from matins.definitions.templates import (
 from matins.definitions.timing.calendars import Calendar, DateRule
 from matins.definitions.timing.zones import check_zone
 from matins.definitions.triggers import Schedule, Trigger, Variable
+from matins.definitions.variables import Vars
 from matins.definitions.yaml_tree import Location
 
 Missed = Literal["skip", "once", "each"]
@@ -49,6 +54,17 @@ def _include_calendar(value: Any, info: ValidationInfo) -> Any:
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
+
+
+def _check_tag(tag: str) -> str:
+    if not re.fullmatch(r"\w[\w.:=-]{0,62}", tag):
+        raise ValueError(f"{tag!r} is no tag; use at most 63 letters, digits and any of _ - . : =")
+    return tag
+
+
+Tag = Annotated[Text, AfterValidator(_check_tag)]
+# For the editors' schema. A job is read once for each instance, with this key left out.
+Instances = str | list[str | Data] | dict[str, Data | str | None]
 
 
 class Limits(Section):
@@ -78,6 +94,13 @@ class WriteBack(Section):
 
 
 class Job(Section):
+    description: Annotated[Text, Field(max_length=1000)] | None = None
+    tags: Annotated[list[Tag], one_or_more(str)] = Field(default=[], max_length=50)
+    enabled: Annotated[bool, BeforeValidator(lambda it: it, json_schema_input_type=bool | str)] = (
+        True
+    )
+    vars: Vars = Field(default={})
+    instances: Instances | None = None
     owner: Text
     review_by: date | None = None
     timezone: Annotated[str, AfterValidator(check_zone)] = "UTC"
@@ -88,9 +111,9 @@ class Job(Section):
     triggers: list[Trigger] = Field(default=[])
     key: Annotated[Text, using(FIRING_NAMES)] | None = None
     lock: Annotated[Text, using(LOCK_NAMES)] | None = None
-    overlap: Literal["skip", "queue"] = "skip"
+    overlap: Literal["skip", "queue", "replace"] = "skip"
     missed: Missed = "skip"
-    lane: LaneName = "default"
+    lane: Annotated[str, lane_using(LOCK_NAMES)] = "default"
     priority: int = Field(default=0, ge=-100, le=100)
     deadline: PositiveDuration | None = None
     agent: Agent | None = None
@@ -151,15 +174,25 @@ class Job(Section):
         names = [hook.secret_env for hook in hooks if hook] + [s.url_env for s in servers if s]
         return {*filter(None, names), *(self.secrets or ())}
 
+    def templates(self) -> Iterator[tuple[Location, str]]:
+        """All that its runs render, each with where it is in the file."""
+        parts = {"key", "lock", "lane", "agent", "write_back", "memory", "notify"}
+        data = self.model_dump(mode="json", exclude_unset=True, include=parts)
+        data.get("memory", {}).pop("initial", None)
+        yield from templates_in(data)
+        for index, step in enumerate(self.steps):
+            inside = templates_in(step.model_dump(mode="json", exclude_unset=True))
+            yield from ((("steps", index, *at), template) for at, template in inside)
+        for index, rule in enumerate(self.findings):
+            yield from ((("findings", index), template) for template in rule.templates)
+        for index, trigger in enumerate(self.triggers):
+            if trigger.condition:
+                yield ("triggers", index, "if"), braced(trigger.condition)
+
     def faults(self) -> Faults:
         """What is wrong with how its parts refer to each other."""
         yield from islice(graph_faults(self.steps), _MOST_FAULTS)
-        data = self.model_dump(
-            mode="json", exclude_unset=True, include={"memory", "notify", "agent"}
-        )
-        data.get("memory", {}).pop("initial", None)
-        rules = ((("findings", n), t) for n, r in enumerate(self.findings) for t in r.templates)
-        for at, template in (*templates_in(data), *rules):
+        for at, template in (each for each in self.templates() if each[0][0] != "steps"):
             for id in sorted(keys_used(template, "steps") - self.graph.steps.keys()):
                 yield at, unknown_step(id, self.graph)
             try:
@@ -172,8 +205,17 @@ class Job(Section):
         return ZoneInfo(self.timezone)
 
     def schedules(self, job_name: str) -> list[Schedule]:
-        clocks = (trigger for trigger in self.triggers if not trigger.source)
-        return [trigger.schedule(job_name, self.zone, self.calendar) for trigger in clocks]
+        clocks = [trigger for trigger in self.triggers if not trigger.source]
+        differ = any(trigger.input != clocks[0].input for trigger in clocks)
+        return [t.schedule(job_name, self.zone, self.calendar, among_inputs=differ) for t in clocks]
+
+    @property
+    def live_triggers(self) -> list[Trigger]:
+        return self.triggers if self.enabled else []
+
+    def placed_lanes(self) -> Iterator[tuple[Location, str]]:
+        yield ("lane",), self.lane
+        yield from (((*at, "lane"), step.lane) for at, step in self.placed_steps() if step.lane)
 
     def trigger_named(self, identity: str) -> Trigger | None:
         """The trigger whose source of events this is."""
@@ -182,6 +224,7 @@ class Job(Section):
     def triggers_in_words(self) -> list[str]:
         return [
             f"{trigger.source or trigger.schedule('', self.zone, self.calendar).clock}"
+            + (f", with {json.dumps(trigger.input, ensure_ascii=False)}" if trigger.input else "")
             + (f", if {trigger.condition}" if trigger.condition else "")
             for trigger in self.triggers
         ]

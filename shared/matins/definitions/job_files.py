@@ -1,80 +1,21 @@
-"""The jobs/ folder, and the files in calendars/ and prompts/ that its jobs include."""
+"""The jobs/ folder, and the files in calendars/ that its jobs can name."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from matins.definitions.chains import chain_faults
-from matins.definitions.documents import MOST_EXPANSION, Document, read_text
-from matins.definitions.job import Job
+from matins.definitions.chains import Chains
+from matins.definitions.config import read_vars
+from matins.definitions.documents import Document
+from matins.definitions.includes import Calendars, Includer
+from matins.definitions.job_file import JobFile, read_job_file
 from matins.definitions.timing.calendars import Calendar
-from matins.errors import InvalidWorkspace, MatinsError, Problem, suggest
-from matins.payloads import format_bytes
+from matins.errors import InvalidWorkspace, MatinsError, Problem
 from matins.settings import Settings
 
-# By name. None for one that has a mistake.
-Calendars = dict[str, tuple[Document, Calendar] | None]
-
 _NAME = re.compile(r"\w[\w.-]{0,99}")
-
-
-@dataclass(frozen=True)
-class JobFile:
-    name: str
-    job: Job
-    document: Document
-    # The text of each other file that is part of the job's version, by its path.
-    includes: dict[str, str]
-    # False for what could be read of a file with mistakes. It is only good for finding more.
-    whole: bool = True
-
-
-@dataclass
-class Includer:
-    """Lets a job's fields name other files while it is parsed."""
-
-    settings: Settings
-    calendars: Calendars
-    held: Mapping[str, str] = field(default_factory=dict)  # In place of the files on disk.
-    used: dict[str, str] = field(default_factory=dict)
-    chars: int = 0  # A file counts each time that it is included.
-
-    def prompt(self, name: str) -> str:
-        root, file = self.settings.root, prompt_path(name)
-        if self.chars > (most := MOST_EXPANSION * self.settings.max_file_bytes):
-            raise ValueError(f"the job's prompts add up to over the limit of {format_bytes(most)}")
-        if file not in self.held and not (root / file).is_file():
-            known = (str(path.relative_to(root)) for path in (root / "prompts").rglob("*.*"))
-            raise ValueError(f"there is no file {file}; {suggest(file, known)}")
-        try:
-            held = self.held.get(file)
-            self.used[file] = read_text(root / file, self.settings) if held is None else held
-        except InvalidWorkspace as error:
-            raise ValueError(str(error)) from None
-        self.chars += len(self.used[file])
-        return self.used[file]
-
-    def calendar(self, name: str) -> Calendar | dict[str, str]:
-        if name not in self.calendars:
-            if not re.fullmatch(r"[A-Za-z]{2,3}(-[A-Za-z0-9]{1,3})?|[A-Z]{2}-.+", name):
-                raise ValueError(
-                    f"{name!r} is neither a country's code, such as CN, nor a file in "
-                    f"calendars/; {suggest(name, self.calendars)}"
-                )
-            return {"country": name}
-        if not (found := self.calendars[name]):
-            raise ValueError(f"the calendar {name} has a mistake; fix that first")
-        document, calendar = found
-        self.used[document.file] = document.text
-        return calendar
-
-
-def prompt_path(name: object) -> str:
-    file = PurePosixPath("prompts", str(name).strip().removeprefix("./").removeprefix("prompts/"))
-    if file.is_absolute() or ".." in file.parts:
-        raise ValueError("a prompt's file must be inside prompts/")
-    return str(file)
 
 
 def require_workspace(settings: Settings) -> None:
@@ -85,30 +26,61 @@ def require_workspace(settings: Settings) -> None:
         )
 
 
-def load_jobs(settings: Settings, *, parts: bool = False) -> tuple[list[JobFile], list[Problem]]:
-    """Every job that loads, and what is wrong with the rest. `parts` adds those not `whole`."""
+def load_jobs(
+    settings: Settings, *, parts: bool = False, shared_vars: Mapping[str, Any] | None = None
+) -> tuple[list[JobFile], list[Problem]]:
+    """Every job that loads, and what is wrong with the rest. `parts` adds those not `whole`.
+
+    `shared_vars` take the place of those in matins.yaml.
+    """
     require_workspace(settings)
     problems: list[Problem] = []
     calendars = _calendars(_documents(settings, "calendars", problems), problems)
-    files = []
     documents = _documents(settings, "jobs", problems)
+    try:
+        shared_vars = read_vars(settings) if shared_vars is None else shared_vars
+    except InvalidWorkspace as error:
+        shared_vars = {}
+        if any(document and "vars" in document.text for document in documents.values()):
+            problems += error.problems
+    files = []
     for name, document in documents.items():
         if document:
-            job, faults = document.read(Job, context=(includer := Includer(settings, calendars)))
+            file, faults = read_job_file(name, document, Includer(settings, calendars), shared_vars)
             problems += faults
-            if job:
-                files.append(JobFile(name, job, document, includer.used, whole=not faults))
-    jobs = {file.name: file.job for file in files}
-    for index, file in enumerate(files):
-        found = [*file.job.faults(), *chain_faults(file.name, jobs, documents)]
-        faults = [file.document.problem(*fault) for fault in found]
+            files += [file] if file else []
+    between_files = _problems_between(files, list(documents))
+    for index, (file, faults) in enumerate(zip(files, between_files, strict=True)):
         problems += faults
         files[index] = replace(file, whole=file.whole and not faults)
     problems.sort(key=lambda problem: problem.file)
     return [file for file in files if file.whole or parts], problems
 
 
-def read_job(settings: Settings, name: str, text: str, held: Mapping[str, str]) -> JobFile:
+def _problems_between(files: Sequence[JobFile], names: Sequence[str]) -> Iterator[list[Problem]]:
+    """For each of the files. `names` includes those that did not load."""
+    chains = Chains(
+        {name: job for file in files for name, job in file.jobs.items()},
+        {file.name: file.instances for file in files if file.instances},
+        set(names) - {file.name for file in files},
+    )
+    owners = {name: f"jobs/{name}.yaml" for name in names}
+    for file in files:
+        problems = file.problems(lambda name, _: chains.faults(name))
+        for name in file.instances:
+            if (other := owners.setdefault(name, file.document.file)) != file.document.file:
+                why = f"{other} has a job named {name} too; rename or remove one of them"
+                problems.append(file.document.problem(("instances",), why))
+        yield problems
+
+
+def read_job(
+    settings: Settings,
+    name: str,
+    text: str,
+    held: Mapping[str, str],
+    shared_vars: Mapping[str, Any],
+) -> JobFile:
     """A job that is in no file. It includes what is `held`, or else what is on disk."""
     document = Document(settings.root / f"jobs/{name}.yaml", settings, text)
     documents = _documents(settings, "calendars", []) | {
@@ -117,11 +89,15 @@ def read_job(settings: Settings, name: str, text: str, held: Mapping[str, str]) 
         if file.startswith("calendars/")
     }
     includer = Includer(settings, _calendars(documents, []), held)
-    job, problems = document.read(Job, context=includer)
-    problems += (document.problem(*fault) for fault in (job.faults() if job else ()))
-    if problems or not job:
+    file, problems = read_job_file(name, document, includer, shared_vars)
+    if problems or not file:
         raise InvalidWorkspace(*problems)
-    return JobFile(name, job, document, includer.used)
+    return file
+
+
+def file_of(files: Sequence[JobFile], name: str) -> JobFile | None:
+    """That of a job, or of an instance."""
+    return next((file for file in files if name == file.name or name in file.jobs), None)
 
 
 def path_of(settings: Settings, name: str) -> Path:

@@ -1,17 +1,19 @@
 """Lanes: queues that share no slots, no skill hosts and no backlog."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from matins.definitions.documents import Section
+from matins.definitions.templates import check_template
 from matins.settings import MIB, Bytes
 
 TRIGGER_QUEUE = "triggers"
 
 
-def _check_name(name: str) -> str:
+def check_lane_name(name: str) -> str:
     # It also names a Deployment.
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?", name):
         raise ValueError("a lane's name has up to 30 lower-case letters, digits and hyphens")
@@ -20,7 +22,19 @@ def _check_name(name: str) -> str:
     return name
 
 
-LaneName = Annotated[str, AfterValidator(_check_name)]
+LaneName = Annotated[str, AfterValidator(check_lane_name)]
+
+
+def is_routed(lane: str) -> bool:
+    """Whether a job's or a step's `lane` is a template, to be rendered for each run."""
+    return "{" in lane
+
+
+def lane_using(names: Collection[str]) -> AfterValidator:
+    def check(lane: str) -> str:
+        return check_template(lane, names) if is_routed(lane) else check_lane_name(lane)
+
+    return AfterValidator(check)
 
 
 class Lane(Section):

@@ -6,7 +6,7 @@ from matins.definitions.catalogue import Catalogue, SkillSpec
 from matins.definitions.config import CONFIG_FILE, Config, model_from_environment
 from matins.definitions.documents import Faults
 from matins.definitions.job import WRITE_BACK_FACTS, Job, WriteBack
-from matins.definitions.lanes import TRIGGER_QUEUE
+from matins.definitions.lanes import TRIGGER_QUEUE, is_routed
 from matins.definitions.prices import price_of, why_unpriced
 from matins.definitions.steps import Agent, Asking, External, Polling, StepSpec
 from matins.definitions.yaml_tree import Location
@@ -88,11 +88,9 @@ def _argument_faults(at: Location, skill: SkillSpec, given: list[str]) -> Faults
 def config_faults(job: Job, config: Config) -> Faults:
     yield from _model_faults(job, config)
     yield from _channel_faults(job, config)
-    if job.lane not in config.lanes:
-        yield (
-            ("lane",),
-            f"{CONFIG_FILE} has no lane {job.lane!r}; {suggest(job.lane, config.lanes)}",
-        )
+    for at, lane in job.placed_lanes():
+        if not (is_routed(lane) or lane in config.lanes):
+            yield at, f"{CONFIG_FILE} has no lane {lane!r}; {suggest(lane, config.lanes)}"
     for index, trigger in enumerate(job.triggers):
         if trigger.queue and (name := trigger.queue.name) in (*config.lanes, TRIGGER_QUEUE):
             why = f"Matins uses the queue {name!r} itself; choose another name"

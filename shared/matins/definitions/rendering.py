@@ -1,5 +1,6 @@
 """Sandboxed Jinja, with no limit on its time. `templates` decides where it may run."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -35,7 +36,19 @@ def _as_text(value: Any) -> Any:
     return value
 
 
+def _shard(value: Any, among: Any) -> Any:
+    """One of a list, or of 0 to N - 1. By rendezvous hashing, so a new choice takes only its
+    own share of the values, and no other value moves.
+    """
+    choices = range(among) if isinstance(among, int) else among
+    if isinstance(choices, str) or not choices:
+        raise ValueError("`shard` takes a list or a count, as in shard(4)")
+    text = str(_as_text(value))
+    return max(choices, key=lambda choice: hashlib.sha256(f"{choice} {text}".encode()).digest())
+
+
 environment = _Environment(undefined=jinja2.StrictUndefined, finalize=_as_text)
+environment.filters["shard"] = _shard
 _compile = lru_cache(maxsize=1024)(environment.from_string)
 
 

@@ -14,7 +14,7 @@ from matins.findings import SEVERITIES, Severity
 
 _MESSAGE_NAMES = (
     *("job", "owner", "run", "key", "trace_id", "event", "verdict", "reason", "recovered"),
-    *("outcome", "headline", "details", "writes", "scope", "findings"),
+    *("outcome", "headline", "details", "writes", "scope", "findings", "instance", "vars"),
 )
 _RULE_NAMES = (*END_NAMES, "item", "index")
 

@@ -26,6 +26,7 @@ from matins.definitions.fields import (
     Schema,
     Template,
 )
+from matins.definitions.lanes import lane_using
 from matins.definitions.templates import expression_using, using
 from matins.definitions.triggers import Webhook
 from matins.durations import parse_duration
@@ -243,6 +244,7 @@ class StepSpec(Section):
     condition: Expression | None = Field(default=None, alias="if")
     for_each: Annotated[ForEach, short_for("items", ForEach)] | None = None
     sees: Annotated[list[Expression], one_or_more(str)] | None = None
+    lane: Annotated[str, lane_using(STEP_NAMES)] | None = None
     timeout: PositiveDuration | None = None
     retries: int | None = Field(default=None, ge=0, le=1000)
     limits: StepLimits = StepLimits()
@@ -296,9 +298,9 @@ class StepSpec(Section):
 
     @property
     def needs_own_run(self) -> bool:
-        """A run is what time, tries and spending are counted on."""
+        """A run is what has a lane, and what time, tries and spending are counted on."""
         limits = (self.limits.tokens, self.limits.cost, self.limits.writes)
-        return any(each is not None for each in (self.time_limit, self.retries, *limits))
+        return any(each is not None for each in (self.lane, self.time_limit, self.retries, *limits))
 
     @property
     def skills(self) -> list[str]:

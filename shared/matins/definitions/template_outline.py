@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -19,6 +20,7 @@ _CHEAP_NODES = (
     *(nodes.And, nodes.Or),
 )
 _CHEAP_CALLS = {"default", "length", "lower", "upper", "trim", "defined", "undefined", "none"}
+_GUARDS = {"default", "d", "defined", "undefined"}
 _OTHER_LANGUAGES = re.compile(r"\$\{|\{\{-?\s*([.$]|(range|end|if|with|else|define|include)\b)")
 _MOST_EFFORT = 100_000
 RAW_ADVICE = "to keep shell or Go syntax as text, put it between {% raw %} and {% endraw %}"
@@ -34,6 +36,8 @@ class TemplateMistake(ValueError):
 class Outline:
     names: dict[str, int]  # Those that it needs to be given, and the line where each is first used.
     keys: dict[str, set[str]]  # Each KEY that it reads as `name.KEY` or `name["KEY"]`.
+    optional: set[tuple[str, str]]  # Each name and KEY that has a `default`, or is tested for.
+    whole: set[str]  # The names that it also uses in some other way.
     weight: float  # How many cheap parts it has. Infinite if its cost is up to the data.
 
 
@@ -45,7 +49,7 @@ class _Reader(SandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(optimized=False)
         never_constant = jinja2.pass_context(lambda *_: None)
-        self.filters = dict.fromkeys(self.filters, never_constant)
+        self.filters = dict.fromkeys(rendering.environment.filters, never_constant)
         self.tests = dict.fromkeys(self.tests, never_constant)
 
 
@@ -68,8 +72,16 @@ def outline(source: str) -> Outline:
         raise TemplateMistake("not a valid template: it is nested too deeply", source) from None
     lines = {node.name: node.lineno for node in reversed(parts) if isinstance(node, nodes.Name)}
     names = {name: lines.get(name, 1) for name in needed}
-    keys = {name: found for name, found in _keys(parts).items() if name in needed}
-    return Outline(names, keys, len(parts) if all(map(_is_cheap, parts)) else math.inf)
+    lookups = {node: (name, key) for node, name, key in _lookups(parts) if name.name in needed}
+    keys = defaultdict(set)
+    for name, key in lookups.values():
+        keys[name.name].add(key)
+    guards = (n for n in parts if isinstance(n, nodes.Filter | nodes.Test) and n.name in _GUARDS)
+    optional = {(found[0].name, found[1]) for n in guards if (found := lookups.get(id(n.node)))}
+    by_key = {id(name) for name, _ in lookups.values()}
+    whole = {n.name for n in parts if isinstance(n, nodes.Name) and id(n) not in by_key}
+    weight = len(parts) if all(map(_is_cheap, parts)) else math.inf
+    return Outline(names, dict(keys), optional, whole & needed, weight)
 
 
 def is_lone_expression(source: str) -> bool:
@@ -95,16 +107,15 @@ def _effort(parts: list[nodes.Node]) -> int:
     return branches * len({node.name for node in parts if isinstance(node, nodes.Name)})
 
 
-def _keys(parts: list[nodes.Node]) -> dict[str, set[str]]:
+def _lookups(parts: list[nodes.Node]) -> Iterator[tuple[int, nodes.Name, str]]:
+    """Each `name.KEY`, with the id of its node."""
     methods = {id(node.node) for node in parts if isinstance(node, nodes.Call)}
-    found = defaultdict(set)
     for node in parts:
         match node:
-            case nodes.Getattr(node=nodes.Name(name=name), attr=key) if id(node) not in methods:
-                found[name].add(key)
-            case nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=str(key))):
-                found[name].add(key)
-    return found
+            case nodes.Getattr(node=nodes.Name() as name, attr=key) if id(node) not in methods:
+                yield id(node), name, key
+            case nodes.Getitem(node=nodes.Name() as name, arg=nodes.Const(value=str(key))):
+                yield id(node), name, key
 
 
 def _is_cheap(node: nodes.Node) -> bool:

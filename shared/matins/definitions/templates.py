@@ -14,7 +14,8 @@ from matins.errors import OverLimit, TemplateError, suggest
 T = TypeVar("T")
 
 # The names that a template may use grow as the run does. These are there from the start.
-FIRING_NAMES = ("job", "owner", "input", "event", "slot", "now", "business_date")
+APPLY_NAMES = ("job", "instance", "vars")
+FIRING_NAMES = (*APPLY_NAMES, "owner", "input", "event", "slot", "now", "business_date")
 # Most templates only fill in a few values, which is not worth a trip to another process.
 _LIGHT = 100
 

@@ -1,6 +1,7 @@
 """A job's `triggers`, as its file gives them."""
 
 import hashlib
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import to_jsonable_python
 
 from matins.definitions.documents import (
     Duration,
@@ -44,7 +46,8 @@ from matins.errors import MatinsError
 
 _CLOCKS = ("cron", "every", "at")
 _SOURCES = ("webhook", "queue", "file", "table", "job")
-ONLY_WITH = {"dialect": ("cron",), "jitter": _CLOCKS, "grace": _CLOCKS, "days": ("cron", "every")}
+ONLY_WITH = {"dialect": ("cron",), "days": ("cron", "every")}
+ONLY_WITH |= dict.fromkeys(("jitter", "grace", "input"), _CLOCKS)
 
 
 def _check_variable(name: str) -> str:
@@ -73,6 +76,7 @@ Moment = Annotated[
     PlainValidator(parse_time, json_schema_input_type=str),
     PlainSerializer(datetime.isoformat),
 ]
+Format = Literal["json", "debezium"]
 Ending = Literal["acted", "no-op", "blocked", "failed"]
 
 
@@ -113,8 +117,20 @@ class Webhook(Source):
         return f"On a {self.scheme} webhook" + ", unsigned" * self.unsigned
 
 
+class WebhookTrigger(Webhook):
+    format: Format = "json"
+
+    def __str__(self) -> str:
+        return super().__str__() + _in_words(self.format)
+
+
+def _in_words(format: Format) -> str:
+    return ", as changes from Debezium" if format == "debezium" else ""
+
+
 class Queue(Polled):
     name: Text = Field(max_length=200)
+    format: Format = "json"
     url_env: Variable | None = None
     every: PositiveDuration = timedelta(milliseconds=250)
 
@@ -123,7 +139,7 @@ class Queue(Polled):
         return f"queue {self.name}" + (f" at {self.url_env}" if self.url_env else "")
 
     def __str__(self) -> str:
-        return f"On each message in the {self.identity}"
+        return f"On each message in the {self.identity}{_in_words(self.format)}"
 
 
 class File(Polled):
@@ -189,6 +205,8 @@ class Schedule:
     offset: timedelta
     grace: timedelta
     condition: str | None
+    input: Any = None
+    variant: str = ""  # Tells its runs from those of a clock with another input.
 
     def first_slot(self, now: datetime) -> datetime | None:
         """A one-shot that is applied a little late still fires."""
@@ -203,8 +221,9 @@ class Trigger(Section):
     jitter: Duration | None = None
     grace: PositiveDuration | None = None
     days: Literal["all", "working"] = "all"
+    input: Annotated[Any, AfterValidator(to_jsonable_python)] = None
 
-    webhook: Webhook | None = None
+    webhook: WebhookTrigger | None = None
     queue: Annotated[Queue, short_for("name", Queue)] | None = None
     file: Annotated[File, short_for("path", File)] | None = None
     table: Table | None = None
@@ -227,6 +246,19 @@ class Trigger(Section):
         blank = isinstance(data, dict) and data.get("webhook", {}) is None
         return data | {"webhook": {}} if blank else data
 
+    @model_validator(mode="before")
+    @classmethod
+    def _format_beside_its_source(cls, data: Any) -> Any:
+        """So that it also goes with `queue: NAME`."""
+        kinds = {"queue", "webhook"} & {*data} if isinstance(data, dict) else ()
+        if len(kinds) != 1 or "format" not in data:
+            return data
+        (kind,), rest = kinds, {key: value for key, value in data.items() if key != "format"}
+        source = {"name": data[kind]} if isinstance(data[kind], str) else data[kind] or {}
+        return (
+            rest | {kind: source | {"format": data["format"]}} if isinstance(source, dict) else data
+        )
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         kinds = [kind for kind in (*_CLOCKS, *_SOURCES) if getattr(self, kind) is not None]
@@ -244,7 +276,14 @@ class Trigger(Section):
         """None for a clock."""
         return self.webhook or self.queue or self.file or self.table or self.job
 
-    def schedule(self, job: str, zone: ZoneInfo, calendar: Calendar) -> Schedule:
+    @property
+    def format(self) -> Format:
+        return source.format if (source := self.webhook or self.queue) else "json"
+
+    def schedule(
+        self, job: str, zone: ZoneInfo, calendar: Calendar, *, among_inputs: bool = False
+    ) -> Schedule:
+        """`among_inputs` is for a job whose clocks do not all have the same input."""
         clock: Clock
         if self.every:
             name, clock = f"every {format_duration(self.every)}", Every(self.every)
@@ -262,4 +301,9 @@ class Trigger(Section):
         # The same fraction on every beat and every day, so a job's start time is predictable.
         fraction = int.from_bytes(hashlib.sha256(job.encode()).digest()[:4]) / 2**32
         grace = self.grace or min(clock.period, timedelta(hours=1))
-        return Schedule(name, clock, jitter * fraction, grace, self.condition)
+        variant = ""
+        if among_inputs and self.input is not None:
+            digest = hashlib.sha256(json.dumps(self.input, sort_keys=True).encode()).hexdigest()
+            variant = f" with input {digest[:8]}"
+        offset = jitter * fraction
+        return Schedule(name + variant, clock, offset, grace, self.condition, self.input, variant)

@@ -15,7 +15,7 @@ from matins.db.system.outbox import SKILL_CHANNEL, Delivery
 from matins.definitions.channels import Channel
 from matins.definitions.config import CONFIG_FILE
 from matins.errors import describe
-from matins.notify import sending
+from matins.notify import groups, sending
 from matins.notify.channels import KINDS
 from matins.notify.channels.base import SendError
 from matins.notify.holding import let_through, post_digest
@@ -94,7 +94,10 @@ class OutboxDispatcher:
                     post_digest(tx, self._app, name, channel)
             while not self._stopping.is_set():
                 with db.transaction() as tx:
+                    # Once all that is due has been taken in, so that none just misses its group.
                     if (delivery := outbox.next_due(tx, name)) is None:
+                        groups.post_groups(tx, self._app, name)
+                    if (delivery := delivery or outbox.next_due(tx, name)) is None:
                         return
                     claimed = self._claim(tx, delivery, channel)
                 if claimed:
@@ -105,18 +108,21 @@ class OutboxDispatcher:
     def _claim(self, tx: Transaction, due: Delivery, channel: Channel | None) -> Delivery | None:
         if channel is None:
             return outbox.update(tx, due, tries=due.tries + 1, wait=_SKILL_PATIENCE)
-        if not KINDS[channel.type].takes(due.body):
-            outbox.drop(tx, due)
-            return None
-        zone = self._app.config().zone
-        delivery = due if due.counted_at else let_through(tx, due, channel, zone)
-        if delivery is None:
+        if (delivery := due if due.counted_at else self._let_through(tx, due, channel)) is None:
             return None
         if wait := _book_send(tx, channel):
             outbox.update(tx, delivery, wait=wait)
             return None
         # It stays pending, and so is sent again if this process dies before the answer is recorded.
         return outbox.update(tx, delivery, tries=delivery.tries + 1, wait=channel.timeout * 2)
+
+    def _let_through(self, tx: Transaction, due: Delivery, channel: Channel) -> Delivery | None:
+        if (delivery := groups.take_in(tx, due)) is None:
+            return None
+        if not KINDS[channel.type].takes(delivery.body):
+            outbox.drop(tx, delivery)
+            return None
+        return let_through(tx, delivery, channel, self._app.config().zone)
 
     def _send(self, delivery: Delivery, channel: Channel | None) -> None:
         db = self._app.db

@@ -61,7 +61,8 @@ def wake_delayed(app: AppContext) -> None:
 def republish_lost(app: AppContext) -> None:
     for lane in lock_queue.unclaimed_lanes(app.db, _IN_TRANSIT):
         if lane not in (known := lanes.names(app.db)):
-            log.warning("lane gone", lane=lane, moved=lanes.rehouse(app.db, lane, known))
+            if moved := lanes.rehouse(app.db, lane, known):
+                log.warning("lane gone", lane=lane, moved=moved)
         elif lost := lock_queue.take_lost(app.db, lane, app.broker.depth(lane), _IN_TRANSIT, BATCH):
             log.warning("messages lost", lane=lane, republished=len(lost))
             app.broker.publish(lost)

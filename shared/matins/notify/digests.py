@@ -20,6 +20,7 @@ _MOST_LINES = 40
 _LINE_CHARS = 200
 _MOST_BODIES = 200
 _IN_BRIEF = ("event", "job", "scope", "run", "verdict", "reason", "recovered", "headline")
+_OF_A_GROUP = ("instance_of", "cause", "instances")
 
 
 def has_other_news(body: Mapping[str, Any]) -> bool:
@@ -56,8 +57,13 @@ def digest(sql: Sql, versions: Versions, held: Sequence[Delivery]) -> Message | 
         job=jobs.pop() if len(jobs) == 1 and not others else None,
         findings=lists,
         files=tuple(files.values())[-MOST_FILES:],
-        held=tuple({key: body.get(key) for key in _IN_BRIEF} for body in bodies[-_MOST_BODIES:]),
+        held=tuple(_brief(body) for body in bodies[-_MOST_BODIES:]),
     )
+
+
+def _brief(body: Mapping[str, Any]) -> dict[str, Any]:
+    keys = _IN_BRIEF + _OF_A_GROUP * bool(body.get("instances"))
+    return {key: body.get(key) for key in keys}
 
 
 def _without_findings(sql: Sql, versions: Versions, held: Delivery) -> str:

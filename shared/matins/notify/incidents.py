@@ -45,7 +45,14 @@ def _of_message(message_id: str, body: Body) -> Iterator[Change]:
     event, reason, job = body["event"], body["reason"], f"matins/{body['job']}"
     # A failure is the whole job's, and a block is its scope's.
     in_scope = "/".join(filter(None, (job, "run", body.get("scope"))))
-    if body["recovered"]:
+    if group := body.get("instances"):  # One incident, for as long as any of them is in trouble.
+        if group["raised"] or not group["open"]:
+            action: Verb = "trigger" if group["open"] else "resolve"
+            severity = "warning" if event == "message" and reason != "paused" else "error"
+            yield Change(
+                action, f"matins/{body['instance_of']}/{body['cause']}", body, None, severity
+            )
+    elif body["recovered"]:
         keys = [f"{job}/run", in_scope] if event == "verdict" else [f"{job}/overdue"]
         yield from (Change("resolve", key, body) for key in keys)
     elif event == "failed" or (

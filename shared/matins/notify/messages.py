@@ -14,6 +14,7 @@ from matins.definitions.rendering import environment
 from matins.definitions.reporting import Notify
 from matins.definitions.templates import render
 from matins.errors import TemplateError
+from matins.notify.causes import cause_of
 from matins.notify.findings import wording
 from matins.notify.findings.wording import NO_FINDINGS, Lists
 from matins.notify.text import defuse
@@ -68,6 +69,9 @@ class Message:
     findings_only: bool = False  # It has no other news.
     files: tuple[dict[str, Any], ...] = ()
     held: tuple[dict[str, Any], ...] = ()  # The messages that a digest stands for.
+    instance_of: str | None = None
+    cause: str | None = None  # Those of a job's instances that share it are sent as one.
+    instances: dict[str, Any] | None = None  # In that one: who is `raised`, `recovered`, `open`.
 
     def about(self, run: Run) -> Self:
         message = replace(self, job=run.job, scope=run.scope or None)
@@ -88,24 +92,32 @@ class Message:
             return f"recovered, {word}" if self.verdict else "recovered"
         return f"{word} ({self.reason})" if self.reason else word
 
-    def markdown(self, template: str | None = None) -> str:
-        """Only the template's own text can mention anyone or embed anything."""
+    def markdown(self, version: Version | None = None) -> str:
+        """By that job's template. Only its own text can mention anyone or embed anything."""
         names = {k: defuse(v) if isinstance(v, str) else v for k, v in vars(self).items()}
         names |= {"outcome": self.outcome, "details": names["details"] or ""}
         names["writes"] = [*map(defuse, self.writes)]
         names["findings"] = wording.markdown(self.findings, vars(self))
         try:
-            if template and (text := render("notify.template", template, names).strip()):
-                return text
+            if version and (template := version.job.notify.template):
+                given = {
+                    k: defuse(v) if isinstance(v, str) else v for k, v in version.job.vars.items()
+                }
+                own = {"vars": given, "instance": version.instance}
+                if text := render("notify.template", template, names | own).strip():
+                    return text
         except TemplateError as error:  # A broken template must not lose the message.
             return f"{self.markdown()}\n\n{defuse(str(error))}"
         return _TEMPLATE.render(names)
 
     def letter(
-        self, once: tuple[object, ...] = (), template: str | None = None, urgency: str | None = None
+        self,
+        once: tuple[object, ...] = (),
+        version: Version | None = None,
+        urgency: str | None = None,
     ) -> outbox.Letter:
         message_id = uuid.uuid5(_NAMESPACE, repr(once)) if once else uuid.uuid4()
-        text = redact(self.markdown(template))
+        text = redact(self.markdown(version))
         return outbox.Letter(
             str(message_id), self.job, self.run, redact_data(vars(self)), text, urgency
         )
@@ -129,11 +141,16 @@ def post(
     once: tuple[object, ...] = (),
     to: list[str] | None = None,
     wait: timedelta = timedelta(),
+    alone: bool = False,
 ) -> None:
     """Queue a message for a job's routine channels, its problem channels, both, or just `to`.
 
-    Messages with the same `once` are the same message, and it is sent once.
+    Messages with the same `once` are the same message, and it is sent once. An instance's problem
+    is told together with those of the others, unless it has to go `alone`.
     """
+    if version and version.instance_of and problem:
+        cause = None if alone else cause_of(vars(message), version)
+        message = replace(message, cause=cause)
     notify = version.job.notify if version else Notify()
     channels = to or channels_for(notify, news=news, problem=problem)
     outbox.add(sql, letter_for(message, version, problem=problem, once=once), channels, wait=wait)
@@ -145,14 +162,17 @@ def letter_for(
     *,
     problem: bool = False,
     once: tuple[object, ...] = (),
+    templated: bool = True,
 ) -> outbox.Letter:
-    message = replace(message, owner=version.job.owner if version else None)
+    if version:
+        message = replace(message, owner=version.job.owner, instance_of=version.instance_of)
     # A job's template is for what its runs report. Matins's own alerts keep their wording.
     from_a_run = message.event in ("verdict", "failed", "finding") or (
         message.event == "message" and message.run and not message.reason
     )
-    template = version.job.notify.template if version and from_a_run else None
-    return message.letter(once, template, _urgency(message, problem, once))
+    return message.letter(
+        once, version if from_a_run and templated else None, _urgency(message, problem, once)
+    )
 
 
 def _urgency(message: Message, problem: bool, once: tuple[object, ...]) -> str | None:

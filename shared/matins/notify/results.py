@@ -30,6 +30,11 @@ def announce_result(tx: Transaction, version: Version | None, run: Run, outcome:
         run,
         partial(decide, outcome=outcome, notify=notify, changes=changes, on_the_clock=on_the_clock),
     )
+    has_news = bool(changes.news) or (
+        decision.news and (outcome.verdict == "acted" or notify.when == "always")
+    )
+    if version and version.instance_of and decision.problem:  # Its group tells of the rest.
+        decision = replace(decision, news=decision.news and has_news)
     told = channels_for(notify, news=decision.news, problem=decision.problem)
     message = _result(run, outcome, decision, changes)
     waiting = [] if outcome.verdict == "no-op" else outbox.stop_waiting(tx, run.id)
@@ -40,7 +45,7 @@ def announce_result(tx: Transaction, version: Version | None, run: Run, outcome:
         outbox.reword(tx, report.message, letter_for(with_findings, version))
     elif told:
         whole = replace(message, writes=writes_in_brief(tx, run)).with_files_of(tx, run)
-        post(tx, whole, version, news=decision.news, problem=decision.problem)
+        post(tx, whole, version, news=decision.news, problem=decision.problem, alone=has_news)
     if version:
         tracking.tell_escalations(tx, version, changes, run, besides=told)
     failures = decision.status.permanent_failures

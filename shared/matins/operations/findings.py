@@ -4,9 +4,10 @@ from datetime import datetime
 from typing import Any
 
 from matins.app_context import AppContext
-from matins.db.database import Sql
-from matins.db.registry import findings, job_status, jobs, mutes
+from matins.db.database import Sql, Transaction
+from matins.db.registry import findings, job_status, mutes, selection
 from matins.db.registry.findings import Finding
+from matins.db.registry.selection import EVERY, Selector
 from matins.db.system import audit
 from matins.errors import MatinsError, NotFound, Outdated
 from matins.notify.findings import life, tracking
@@ -16,11 +17,10 @@ Report = dict[str, Any]
 
 
 def list_findings(
-    app: AppContext, job: str | None = None, *, resolved_too: bool = False, limit: int = 1000
+    app: AppContext, selector: Selector = EVERY, *, resolved_too: bool = False, limit: int = 1000
 ) -> list[Report]:
-    if job:
-        jobs.require_known(app.db, job)
-    found = findings.listed(app.db, job, resolved_too=resolved_too, limit=limit)
+    jobs = selection.names(app.db, selector)
+    found = findings.listed(app.db, jobs, resolved_too=resolved_too, limit=limit)
     return [each.as_json() for each in found]
 
 
@@ -44,12 +44,12 @@ def acknowledge(app: AppContext, id: str, *, resolve: bool = False, by: str) -> 
     return finding.as_json()
 
 
-def mute(app: AppContext, target: str, duration: str, *, by: str) -> Report:
-    """`target` is a job's name, or else a finding's id."""
+def mute(app: AppContext, target: Selector, duration: str, *, by: str) -> Report:
+    """Where its `job` is no job's name, that is taken for a finding's id."""
     return _set_mute(app, target, end_of(app.db.now(), "--for", duration), by)
 
 
-def unmute(app: AppContext, target: str, *, by: str) -> Report:
+def unmute(app: AppContext, target: Selector, *, by: str) -> Report:
     """What was held goes out as one digest."""
     return _set_mute(app, target, None, by)
 
@@ -64,27 +64,36 @@ def find(sql: Sql, prefix: str) -> Finding:
     raise MatinsError(f"more than one finding starts with {prefix!r}. Give more of the id.")
 
 
-def _set_mute(app: AppContext, target: str, until: datetime | None, by: str) -> Report:
+def _set_mute(app: AppContext, target: Selector, until: datetime | None, by: str) -> Report:
     finding = None
     try:
-        jobs.require_known(app.db, target)
+        jobs = [each.name for each in selection.applied(app.db, target)]
     except NotFound as error:
-        if not findings.starting_with(app.db, target):
-            raise NotFound(f"no finding's id starts with {target!r}, and {error}") from None
-        finding = find(app.db, target)
-    job, id, subject = (
-        (finding.job, finding.id, finding.subject) if finding else (target, None, None)
-    )
+        if target.tags or target.job is None:
+            raise
+        if not findings.starting_with(app.db, target.job):
+            raise NotFound(f"no finding's id starts with {target.job!r}, and {error}") from None
+        finding = find(app.db, target.job)
+        jobs = [finding.job]
     with app.db.transaction() as tx:
-        if finding:
-            findings.lock(tx, job, finding.scope)
-        else:
-            job_status.lock(tx, job)
-        changed = mutes.set_until(tx, job, id, until)
-        if changed:
-            end = f"until {until:%Y-%m-%d %H:%M:%S} UTC" if until else None
-            note = " ".join(filter(None, (subject, end))) or None
-            audit.add(tx, by, "mute" if until else "unmute", job, note=note)
+        changes = [_mute_one(tx, job, finding, until, by) for job in jobs]
         # A finding stays muted for as long as its job is.
-        until = mutes.until(tx, job, [id] if id else [])
-    return {"changed": changed, "job": job, "finding": id, "subject": subject, "muted_until": until}
+        until = mutes.until(tx, jobs[0], [finding.id] if finding else [])
+    about = {"finding": finding and finding.id, "subject": finding and finding.subject}
+    job = finding.job if finding else target.job
+    return {"changed": any(changes), "job": job, **about, "muted_until": until, "jobs": jobs}
+
+
+def _mute_one(
+    tx: Transaction, job: str, finding: Finding | None, until: datetime | None, by: str
+) -> bool:
+    if finding:
+        findings.lock(tx, job, finding.scope)
+    else:
+        job_status.lock(tx, job)
+    id, subject = (finding.id, finding.subject) if finding else (None, None)
+    if changed := mutes.set_until(tx, job, id, until):
+        end = f"until {until:%Y-%m-%d %H:%M:%S} UTC" if until else None
+        note = " ".join(filter(None, (subject, end))) or None
+        audit.add(tx, by, "mute" if until else "unmute", job, note=note)
+    return changed

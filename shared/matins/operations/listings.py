@@ -6,7 +6,8 @@ from matins.app_context import AppContext
 from matins.db.execution import events, files, logs, lookups, runs, steps, writes
 from matins.db.execution.lookups import Search
 from matins.db.execution.runs import Run
-from matins.db.registry import jobs, summaries
+from matins.db.registry import selection, summaries
+from matins.db.registry.selection import EVERY, Selector
 from matins.db.system import audit, outbox
 from matins.db.workflow import items, questions, stages
 from matins.errors import MatinsError, suggest
@@ -62,22 +63,18 @@ def brief(app: AppContext, run: Run) -> Report:
 
 
 def list_runs(
-    app: AppContext, job: str | None, limit: int, search: Search | None = None
+    app: AppContext, selector: Selector, limit: int, search: Search | None = None
 ) -> list[Report]:
-    search = search or Search()
-    if job:
-        jobs.require_known(app.db, job)
+    search, jobs = search or Search(), selection.names(app.db, selector)
     if search.outcome and search.outcome not in (known := (*get_args(Verdict), *get_args(State))):
         raise MatinsError(f"unknown verdict {search.outcome!r}; {suggest(search.outcome, known)}")
-    return briefs(app, lookups.newest(app.db, job, limit, search))
+    return briefs(app, lookups.newest(app.db, jobs, limit, search))
 
 
 def list_actions(
-    app: AppContext, job: str | None, limit: int, before: int | None = None
+    app: AppContext, selector: Selector, limit: int, before: int | None = None
 ) -> list[audit.Action]:
-    if job:
-        jobs.require_known(app.db, job)
-    return audit.newest(app.db, job, limit, before)
+    return audit.newest(app.db, selection.names(app.db, selector), limit, before)
 
 
 def show_run(app: AppContext, run_id: str) -> Report:
@@ -120,8 +117,9 @@ def _stages(app: AppContext, run: Run) -> list[Report]:
     ]
 
 
-def list_jobs(app: AppContext, only: str | None = None) -> list[Report]:
-    listed = []
+def list_jobs(app: AppContext, selector: Selector = EVERY) -> list[Report]:
+    """Those that can run: a job's instances stand in its place."""
+    listed, only = [], selection.names(app.db, selector)
     for job in summaries.of_all_jobs(app.db, _VERDICTS_SAMPLED, only):
         facts = dict(vars(job))
         ratio, trend = no_op_ratio(facts.pop("recent_verdicts"))

@@ -8,6 +8,7 @@ from matins.coordination.client import redis_client
 from matins.db.execution import lanes
 from matins.db.registry import switches
 from matins.db.system import heartbeats, measures
+from matins.definitions.lanes import is_routed
 from matins.errors import BrokerUnavailable
 
 
@@ -31,17 +32,20 @@ def show_fleet(app: AppContext) -> dict[str, Any]:
     }
 
 
+def unserved_lanes(alive: list[heartbeats.Process], jobs: list[dict[str, Any]]) -> list[str]:
+    needed = {job["lane"] for job in jobs if job["enabled"] and not is_routed(job["lane"])}
+    return sorted(needed - {lane for process in alive for lane in process.lanes})
+
+
 def absences(
     app: AppContext, alive: list[heartbeats.Process], jobs: list[dict[str, Any]]
 ) -> list[str]:
     """What these jobs need and is not there, each in a sentence."""
-    served = {lane for process in alive for lane in process.lanes}
     missing = []
     if not any(process.role == "worker" for process in alive):
         missing.append("No worker is alive, so nothing runs.")
     else:
-        unserved = sorted({job["lane"] for job in jobs} - served)
-        missing += (f"No worker serves the lane {lane}." for lane in unserved)
+        missing += (f"No worker serves the lane {lane}." for lane in unserved_lanes(alive, jobs))
     needs_beat = any(job["next_slot"] or job["sources"] for job in jobs)
     if needs_beat and not any(process.role == "beat" for process in alive):
         missing.append("No beat is alive, so no clock fires and nothing is polled.")

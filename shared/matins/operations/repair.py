@@ -7,7 +7,8 @@ from matins.app_context import AppContext
 from matins.db.database import Transaction
 from matins.db.execution import lookups, runs, writes
 from matins.db.execution.runs import Run
-from matins.db.registry import handled, jobs
+from matins.db.registry import handled, selection
+from matins.db.registry.selection import EVERY, Selector
 from matins.db.system import audit
 from matins.db.workflow import stages
 from matins.definitions.graph import Graph
@@ -16,6 +17,7 @@ from matins.outcome import PARTIAL, SUCCESSES, Outcome
 from matins.runs import states
 from matins.runs.admission import fire
 from matins.runs.firing import Firing
+from matins.runs.routing import lane_of
 from matins.runs.transitions import changing, move
 
 
@@ -41,7 +43,7 @@ def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run
         )
         runs.renew_allowances(tx, run.id, version.job.limits.attempts, version.job.limits.time)
         if afresh:
-            runs.start_afresh(tx, run.id, version)
+            runs.start_afresh(tx, run.id, version, lane_of(tx, version, run))
             handled.discard(tx, run)
         elif run.reason == PARTIAL:
             _reopen_short_stages(tx, run, version.job.graph)
@@ -80,8 +82,8 @@ def _admit_again(app: AppContext, failed: Run, event: dict[str, Any], by: str) -
 
 def retry_many(
     app: AppContext,
+    selector: Selector = EVERY,
     *,
-    job: str | None = None,
     reason: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
@@ -89,10 +91,8 @@ def retry_many(
     by: str,
 ) -> tuple[list[Run], list[str]]:
     """The runs that were reopened, and why any others were not."""
-    if job:
-        jobs.require_known(app.db, job)
     reopened, refusals = [], []
-    for run in lookups.stopped(app.db, job, reason, since, until):
+    for run in lookups.stopped(app.db, selection.names(app.db, selector), reason, since, until):
         try:
             reopened.append(retry(app, run.id, afresh=afresh, by=by))
         except DatabaseUnavailable:

@@ -2,6 +2,7 @@
 
 import secrets
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from matins.db.execution.runs import NewRun, Ready, Run
 from matins.db.registry import switches
 from matins.db.registry.jobs import Version
 from matins.db.system import audit
+from matins.definitions.lanes import is_routed
 from matins.definitions.templates import holds, render
 from matins.errors import BacklogFull, CalendarError, MatinsError, TemplateError
 from matins.notify.endings import announce_ending
@@ -24,7 +26,11 @@ from matins.redaction import redact, redact_data
 from matins.runs.chaining import chain_ending
 from matins.runs.firing import MAX_KEY_CHARS, Fault, Firing
 from matins.runs.names import firing_names
+from matins.runs.replacing import make_way_for
+from matins.runs.routing import lane_of
+from matins.runs.spans import trace_ending
 from matins.settings import Settings
+from matins.tracing.spans import read_traceparent
 
 if TYPE_CHECKING:
     from matins.broker import Broker
@@ -36,6 +42,7 @@ log = structlog.get_logger()
 class Admission:
     run: Run
     new: bool
+    ready: Sequence[Ready] = ()
 
     def announce(self, broker: "Broker") -> Run:
         """Call this after the commit."""
@@ -50,8 +57,7 @@ class Admission:
             state=run.state,
             reason=run.reason,
         )
-        if self.new and run.holds_lock:
-            broker.publish([Ready(run.id, run.lane)])
+        broker.publish(self.ready)
         return run
 
 
@@ -73,7 +79,8 @@ def admit(tx: Transaction, app: AppContext, version: Version, firing: Firing) ->
     if run_id := seen_events.lock(tx, version.name, firing.natural_key):
         return Admission(runs.count_firing(tx, run_id), new=False)
     admission = _admit_by_key(tx, app, version, firing)
-    seen_events.add(tx, version.name, firing.natural_key, admission.run.id)
+    if admission.run.reason != "disabled":  # It can then be sent again, once the job is enabled.
+        seen_events.add(tx, version.name, firing.natural_key, admission.run.id)
     return admission
 
 
@@ -84,24 +91,46 @@ def is_filtered(version: Version, firing: Firing) -> bool:
 
 
 def require_room(sql: Sql, app: AppContext, version: Version, runs: int = 1) -> None:
-    app.backlogs.require_room(sql, version, app.settings.max_backlog, runs)
+    app.backlogs.require_room(sql, version.name, version.job.lane, app.settings.max_backlog, runs)
 
 
 def _admit_by_key(tx: Transaction, app: AppContext, version: Version, firing: Firing) -> Admission:
     new = _draft(version, firing, tx.clock())
+    if new.lock_name is not None:
+        try:
+            new = replace(new, lane=lane_of(tx, version, new))
+        except TemplateError as error:
+            new = _failed(replace(new, lock_name=None), firing, Fault("template_error", str(error)))
     if new.state != "skipped":
         new = _place(tx, new, firing, version, app)
     run = runs.insert(tx, new)
     if run is None and (firing.missed_slots or 0) > 1:
         # Someone fired the outage's first slot by hand. The rest still need their record.
         run = runs.insert(tx, replace(new, key=f"missed after {new.key}"))
-    fresh = run is not None
-    run = run or runs.count_firing(tx, str(runs.holding_key(tx, new.job, new.key)))
-    if fresh and run.state == "failed":
+    if run is None:
+        holder = str(runs.holding_key(tx, new.job, new.key))
+        return Admission(runs.count_firing(tx, holder), new=False)
+    if run.state == "failed":
         outcome = Outcome.failed(str(run.reason), str(run.headline))
         announce_ending(tx, app, run, outcome)
         chain_ending(tx, run, outcome)
-    return Admission(run, new=fresh)
+        trace_ending(tx, app, run, outcome)
+    ready = [Ready(run.id, run.lane)] if run.holds_lock else []
+    is_live = _is_on_time(firing) and (firing.trigger == "clock" or not firing.slot)
+    if version.job.overlap == "replace" and is_live and run.state == "queued" and not ready:
+        ready = make_way_for(tx, app, version, run)
+    return Admission(run, new=True, ready=ready)
+
+
+def _is_on_time(firing: Firing) -> bool:
+    """Only such a firing is subject to `overlap`. Any other joins the line."""
+    return firing.trigger in REPEATABLE_TRIGGERS and not (firing.catches_up or firing.not_before)
+
+
+def _gives_way(firing: Firing, holder: lock_queue.Holder) -> bool:
+    """A backfill can take hours, and two clocks can share a slot. Neither costs a live slot."""
+    same_slot = firing.trigger == "clock" and holder.slot == firing.slot
+    return _is_on_time(firing) and holder.trigger != "backfill" and not same_slot
 
 
 def _place(
@@ -118,12 +147,10 @@ def _place(
         return new
     lock_queue.guard(tx, new.job, new.lock_name)
     holder = lock_queue.holder(tx, new.job, new.lock_name)
-    gives_way = repeatable and not (firing.catches_up or firing.not_before)
-    # A backfill can take hours, and must not cost the job its live slots.
-    if gives_way and holder and holder.trigger != "backfill" and version.job.overlap == "skip":
+    if holder and version.job.overlap == "skip" and _gives_way(firing, holder):
         return _skipped(new, "overlap", f"Run {holder.id[:8]} had not finished.")
     try:
-        require_room(tx, app, version)
+        app.backlogs.require_room(tx, new.job, new.lane, app.settings.max_backlog)
     except BacklogFull as error:
         if not repeatable and not runs.holding_key(tx, new.job, new.key):
             raise
@@ -150,7 +177,7 @@ def check_firing(firing: Firing, settings: Settings) -> None:
 
 
 def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
-    job = version.job
+    job, caller = version.job, read_traceparent(firing.traceparent)
     new = NewRun(
         id=str(uuid.uuid4()),
         job=version.name,
@@ -160,9 +187,10 @@ def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
         slot=firing.slot,
         input=redact_data(firing.input),
         event=redact_data(firing.event),
-        lane=job.lane,
+        lane="default" if is_routed(job.lane) else job.lane,
         priority=job.priority,
-        trace_id=secrets.token_hex(16),
+        trace_id=caller.trace_id if caller else secrets.token_hex(16),
+        traceparent=str(caller) if caller else None,
         missed_slots=firing.missed_slots,
         window_start=firing.window_start,
         created_at=now,
@@ -170,6 +198,8 @@ def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
         max_attempts=job.limits.attempts,
         time_left=job.limits.time,
     )
+    if not job.enabled:
+        return _skipped(new, "disabled", "The job has `enabled: false`.")
     if count := firing.missed_slots:
         slots = "1 slot" if count == 1 else f"{count} slots"
         return _skipped(new, "missed", f"{slots} passed with no beat to fire in time.")
@@ -180,7 +210,11 @@ def _draft(version: Version, firing: Firing, now: datetime) -> NewRun:
         fault = Fault("template_error", str(error))
     except CalendarError as error:
         fault = Fault("calendar", f"It has no business date, because {error}")
-    # Under a key of its own, so that the real one is free once the cause is fixed.
+    return _failed(new, firing, fault)
+
+
+def _failed(new: NewRun, firing: Firing, fault: Fault) -> NewRun:
+    """Under a key of its own, so that the real one is free once the cause is fixed."""
     key = f"failed {firing.natural_key}" if firing.event or firing.slot else firing.id
     return replace(
         new, key=key, state="failed", reason=fault.reason, headline=redact(fault.headline)

@@ -4,6 +4,7 @@ from typing import Any
 
 from matins.definitions.triggers import Trigger
 from matins.payloads import check_payload, parse_json
+from matins.runs import debezium
 from matins.runs.firing import Fault, Firing, event_id
 from matins.settings import Settings
 
@@ -22,18 +23,39 @@ def event_firing(
     return _firing(trigger, id, input, type, facts)
 
 
-def message_firing(
+def message_firings(
     trigger: Trigger, settings: Settings, id: str, body: bytes, type: str | None
-) -> Firing:
-    """For JSON from outside. Where the sender has named no type, its `type` key does."""
+) -> list[Firing]:
+    """For JSON from outside. Where the sender has named no type, its `type` key does.
+
+    It is one event, except from Debezium, whose message can hold several or none.
+    """
+    if trigger.format == "debezium" and body.strip() in debezium.TOMBSTONES:
+        return []
     try:
         input = parse_json(body, max_bytes=settings.max_input_bytes)
     except ValueError as error:
         kept = {"text": body[:_KEPT_OF_A_BAD_ONE].decode(errors="replace")}
-        return _firing(trigger, id, kept, type, {}, f"The event cannot be read as JSON: {error}.")
+        return [_firing(trigger, id, kept, type, {}, f"The event cannot be read as JSON: {error}.")]
+    if trigger.format == "debezium":
+        batch = input if isinstance(input, list) else [input]
+        found = (_change(trigger, settings, f"{id} {n}", each) for n, each in enumerate(batch))
+        return [firing for firing in found if firing]
     if type is None and isinstance(input, dict):
         type = input.get("type")
-    return event_firing(trigger, settings, id, input, type=type)
+    return [event_firing(trigger, settings, id, input, type=type)]
+
+
+def _change(trigger: Trigger, settings: Settings, id: str, value: Any) -> Firing | None:
+    """`id` is for a value that is no change, and so has none of its own."""
+    try:
+        check_payload(value, max_bytes=settings.max_input_bytes, max_depth=settings.max_depth)
+        change = debezium.read_change(value)
+    except ValueError as error:
+        return _firing(trigger, id, {}, None, {}, f"The event is no change from Debezium: {error}.")
+    if change is None:
+        return None
+    return _firing(trigger, change.id, change.envelope, change.type, {"table": change.table})
 
 
 def _firing(

@@ -14,6 +14,7 @@ from matins.db.workflow import items, questions, stages
 from matins.notify.endings import announce_unknown_writes
 from matins.outcome import Outcome
 from matins.runs import states
+from matins.runs.spans import trace_ending
 from matins.runs.write_back import write_back
 
 
@@ -90,3 +91,4 @@ def cancel_children(
         questions.withdraw(tx, ids)
         for child in children:
             announce_unknown_writes(tx, app, child)
+            trace_ending(tx, app, child, Outcome(state="cancelled", reason="parent", headline=why))

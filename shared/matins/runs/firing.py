@@ -41,13 +41,15 @@ class Firing:
     catches_up: bool = False
     # For a job that has never succeeded.
     window_start: datetime | None = None
+    variant: str = ""  # Its schedule's.
+    traceparent: str | None = None  # As it came, valid or not.
 
     @property
     def natural_key(self) -> str:
         if self.event:
             return str(self.event["id"])
         if self.slot and self.slot != self.not_before:
-            return self.slot.astimezone(UTC).isoformat()
+            return self.slot.astimezone(UTC).isoformat() + self.variant
         return self.id
 
 
@@ -55,7 +57,14 @@ def slot_firing(schedule: Schedule, slot: datetime, trigger: str = "clock") -> F
     clock, fault = schedule.clock, None
     if isinstance(clock, OnWorkingDays) and (why := clock.doubt(slot)):
         fault = Fault("calendar", f"Not run, because {why}")
-    return Firing(trigger=trigger, slot=slot, condition=schedule.condition, fault=fault)
+    return Firing(
+        trigger=trigger,
+        slot=slot,
+        input={} if schedule.input is None else schedule.input,
+        variant=schedule.variant,
+        condition=schedule.condition,
+        fault=fault,
+    )
 
 
 def event_id(text: str) -> str:

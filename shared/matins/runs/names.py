@@ -11,8 +11,7 @@ _WINDOW_WITHOUT_A_CLOCK = timedelta(days=1)
 
 def firing_names(version: Version, run: NewRun) -> dict[str, Any]:
     zone = version.job.zone
-    return {
-        "job": version.name,
+    return version.constants | {
         "owner": version.job.owner,
         "input": run.input,
         # Never undefined, so that a job can also be fired by hand.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from matins.app_context import AppContext
 from matins.db.database import Transaction
-from matins.db.execution import leases, lock_queue, runs, spend
+from matins.db.execution import daily_spend, leases, lock_queue, runs, spend
 from matins.db.execution.runs import Ready, Run
 from matins.db.registry import handled
 from matins.notify.endings import announce_ending, announce_unknown_writes, announce_wait_or_doubt
@@ -13,6 +13,7 @@ from matins.outcome import Outcome
 from matins.runs import family, states
 from matins.runs.chaining import chain_ending
 from matins.runs.memory import commit_memory
+from matins.runs.spans import trace_claim, trace_ending
 from matins.runs.statements import with_all_statements
 
 
@@ -47,6 +48,8 @@ def release(
         woken = outcome.state == "waiting" and held.wake_pending
         move(tx, app, held, "release", Outcome.later(None) if woken else outcome, actor=run.worker)
     ready = family.hand_on(tx, held)
+    trace_claim(tx, app, run, outcome, lost=expired)
+    daily_spend.book(tx, held)
     spend.book(tx, held)
     return ready
 
@@ -74,6 +77,8 @@ def move(
     if ends and (version := app.versions.readable(tx, run.job, run.version)):
         outcome = with_all_statements(tx, version.job, run, outcome)
     states.change(tx, run, event, outcome, actor)
+    if outcome.final:
+        trace_ending(tx, app, run, outcome)
     if run.parent_id:
         announce_wait_or_doubt(tx, app, run, outcome)
         family.after_child_moves(tx, app, run, run.parent_id, outcome)

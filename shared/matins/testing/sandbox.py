@@ -14,6 +14,7 @@ from matins.app_context import AppContext
 from matins.db.clock import set_clock
 from matins.db.execution import files, steps
 from matins.db.execution.steps import Step
+from matins.db.registry.selection import Selector
 from matins.db.system import outbox
 from matins.db.workflow import externals, items, stages
 from matins.definitions.config import NEVER_OPENS, Config, Model, Price, Routes
@@ -78,8 +79,12 @@ class Sandbox:
         *,
         mcp: Mapping[str, Any] | None = None,
         skills: Mapping[str, Any] | None = None,
+        vars: Mapping[str, Any] | None = None,
     ) -> None:
-        """`mcp` and `skills` are written as in matins.yaml, for a job that needs them."""
+        """`mcp` and `skills` are written as in matins.yaml, for a job that needs them.
+        `vars` take the place of the ones there, which are all that is read of that file.
+        """
+        self._vars = vars
         self._sources = Config.model_validate({"mcp": mcp, "skills": skills})
         self._base = load_settings().replace(
             workspace=Path(workspace).resolve(), console_url="http://console.invalid"
@@ -89,11 +94,15 @@ class Sandbox:
         mask_unconfigured_logs()
         with ExitStack() as stack:
             self._model = stack.enter_context(ScriptedModel())
-            # matins.yaml is left unread: a test must need no secret, and reach no real service.
-            jobs = check_workspace(self._base, instead_of_config=self._sources).sound_jobs()
+            # A test must need no secret, and reach no real service.
+            jobs = check_workspace(
+                self._base, instead_of_config=self._sources, shared_vars=self._vars
+            ).sound_jobs()
             free = Price(input=0, output=0)
             scripted = Model(name="scripted", base_url=self._model.url, price=free)
-            models = {name: scripted for file in jobs for name in file.job.models}
+            models = {
+                name: scripted for f in jobs for job in f.jobs.values() for name in job.models
+            }
             config = Config(
                 models=models,
                 mcp=self._sources.mcp,
@@ -162,7 +171,7 @@ class Sandbox:
 
     def findings(self, job: str | None = None, *, all: bool = False) -> list[dict[str, Any]]:
         """As `matins findings --json` lists them."""
-        return list_findings(self._app, job, resolved_too=all)
+        return list_findings(self._app, Selector(job or None), resolved_too=all)
 
     def ack(self, finding: Mapping[str, Any], *, resolve: bool = False, by: str = "tester") -> None:
         acknowledge(self._app, finding["id"], resolve=resolve, by=by)

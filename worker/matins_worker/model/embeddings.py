@@ -10,6 +10,8 @@ from matins_worker.model.budget import Budget
 from matins_worker.model.caps import LEAST_REPLY
 from matins_worker.model.errors import ModelError
 from matins_worker.model.replies import estimate_tokens
+from matins_worker.model.wrappers.traced import attributes_of
+from matins_worker.spans import call_span
 
 # Qwen takes no more in one request.
 _BATCH = 10
@@ -33,6 +35,15 @@ def embed(
 
 
 def _embed_batch(claim: Claim, model: Model, texts: list[str]) -> tuple[list[list[float]], int]:
+    with call_span(claim, "embeddings", model.name, attributes_of(model)) as (span, traceparent):
+        vectors, tokens = _post(claim, model, texts, traceparent)
+        span.attributes["gen_ai.usage.input_tokens"] = tokens
+    return vectors, tokens
+
+
+def _post(
+    claim: Claim, model: Model, texts: list[str], traceparent: str | None
+) -> tuple[list[list[float]], int]:
     try:
         reply = endpoint.post(
             model,
@@ -41,6 +52,7 @@ def _embed_batch(claim: Claim, model: Model, texts: list[str]) -> tuple[list[lis
             timeout=claim.allow(model.timeout.total_seconds()),
             max_bytes=claim.app.settings.max_result_bytes,
             trace_id=claim.run.trace_id,
+            traceparent=traceparent,
         )
         items = sorted(reply["data"], key=lambda item: item.get("index") or 0)
         vectors = [[float(number) for number in item["embedding"]] for item in items]

@@ -50,6 +50,7 @@ def post(
     timeout: float,
     max_bytes: int,
     trace_id: str,
+    traceparent: str | None = None,
     assemble: Callable[[Iterable[Any]], Any] = list,
 ) -> Any:
     """The answer's JSON, or what `assemble` makes of its stream.
@@ -67,7 +68,8 @@ def post(
             options={
                 "timeout": max(timeout, 0.001),
                 "params": params,
-                "headers": headers | {"X-Trace-Id": trace_id},
+                "headers": headers
+                | {"X-Trace-Id": trace_id, "traceparent": traceparent or openai.omit},
             },
         )
         if response.headers.get("content-type", "").startswith("text/event-stream"):

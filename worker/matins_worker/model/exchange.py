@@ -52,6 +52,7 @@ class Exchange:
                 timeout=timeout,
                 max_bytes=max_bytes * (_STREAM_ALLOWANCE if self.quirks.stream else 1),
                 trace_id=trace_id,
+                traceparent=self.request.traceparent,
                 assemble=api.assemble,
             )
             check_payload(answer, max_bytes=max_bytes, max_depth=settings.max_depth)

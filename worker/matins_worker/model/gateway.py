@@ -21,6 +21,7 @@ from matins_worker.model.wrappers.context_window import ContextWindow
 from matins_worker.model.wrappers.fallback import Fallback
 from matins_worker.model.wrappers.rate_limit import RateLimit
 from matins_worker.model.wrappers.retry import Retry
+from matins_worker.model.wrappers.traced import Traced
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Gateway:
         """From the inside out."""
         app, run = self.claim.app, self.claim.run
         model: Model = Provider(config, app.settings, run.job, run.trace_id)
+        model = Traced(model, config, self.claim)
         model = Budgeted(model, config, self.budget, self.claim, self.journal)
         model = RateLimit(model, config, self.limiter, self._pause)
         model = ContextWindow(model, config)

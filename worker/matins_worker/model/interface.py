@@ -22,6 +22,7 @@ class Request:
     max_tokens: int | None = None
     timeout: float = math.inf
     window: int | None = None
+    traceparent: str | None = None
 
 
 class Model(Protocol):

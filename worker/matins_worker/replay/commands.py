@@ -12,7 +12,7 @@ from matins.db.execution import lookups
 from matins.db.execution.runs import Run
 from matins.db.registry import findings
 from matins.db.registry.jobs import require_known
-from matins.definitions.job_files import JobFile
+from matins.definitions.job_file import JobFile
 from matins.errors import MatinsError, TemplateError
 from matins.redaction import redact_data
 from matins.runs.admission import check_firing

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from matins.app_context import AppContext
-from matins.db.execution import leases, runs
+from matins.db.execution import lanes, leases, runs
 from matins.db.execution.leases import Claimed
 from matins.db.execution.runs import NewRun, Run
 from matins.db.execution.steps import NewStep
@@ -17,7 +17,9 @@ from matins.db.registry.jobs import Version
 from matins.db.workflow import items
 from matins.definitions.config import NEVER_OPENS, Config, DailyLimits, load_config
 from matins.definitions.job import Job
-from matins.definitions.job_files import JobFile
+from matins.definitions.job_file import JobFile
+from matins.definitions.job_files import file_of
+from matins.definitions.lanes import is_routed
 from matins.definitions.templates import render
 from matins.embedded.scratch import Urls, scratch, server_folder, servers
 from matins.errors import MatinsError, suggest
@@ -42,10 +44,13 @@ _NO_LIMIT = 10**15
 
 
 def job_on_disk(settings: Settings, name: str) -> JobFile:
-    files = {file.name: file for file in check_workspace(settings).sound_jobs()}
-    if name not in files:
-        raise MatinsError(f"there is no file for the job {name!r} in jobs/; {suggest(name, files)}")
-    return files[name]
+    files = check_workspace(settings).sound_jobs()
+    if not (file := file_of(files, name)):
+        hint = suggest(name, (each for file in files for each in file.jobs))
+        raise MatinsError(f"there is no file for the job {name!r} in jobs/; {hint}")
+    if name not in file.jobs:
+        raise jobs.name_one_of(name, file.instances)
+    return file.only(name)
 
 
 class Runner(Worker):
@@ -117,7 +122,7 @@ class Runner(Worker):
             slot=case.slot,
             input=case.input,
             event=case.event,
-            lane=job.lane,
+            lane="default" if is_routed(job.lane) else job.lane,
             trace_id=secrets.token_hex(16),
             missed_slots=None,
             window_start=None,
@@ -198,7 +203,13 @@ def scratch_runner(
         base = settings.replace(console_url=settings.console_url or "http://console.invalid")
         app = stack.enter_context(AppContext(stack.enter_context(scratch(urls, base)), config))
         with app.db.transaction() as tx:
-            number = jobs.add_version(tx, file.name, file.document.text, file.includes, job, "")
+            lanes.replace(tx, config.lanes)
+            if file.instance_of:
+                number = jobs.add_instances(tx, file.instance_of, 0, {file.name: job}, "")[
+                    file.name
+                ]
+            else:
+                number = jobs.add_version(tx, replace(file, job=job), "")
         version = app.versions.get(app.db, file.name, number)
         runner = stack.enter_context(closing(Runner(app, version)))
         runner.start()

@@ -1,12 +1,13 @@
 """`reuse`: repeat the last run's reads, and if nothing has changed, end as that run did."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from matins.db.database import Sql
-from matins.db.execution import events, files, runs, writes
+from matins.db.execution import daily_spend, events, files, runs, writes
 from matins.db.execution.steps import NewStep, Step
 from matins.db.registry import handled, reusable
 from matins.db.registry.reusable import Asked
@@ -69,11 +70,20 @@ class Reuser:
                 "written": [[s.name, s.arguments, s.key] for s in found_written],
                 "ending": {name: getattr(ending, name) for name in _ENDING},
                 "statements": outcome.stored_statements or [],
+                "spent": self._spent(),
             }
         )
         root, label = self.ctx.root, self.ctx.label
         self.ctx.journal.defer(lambda sql: reusable.finish(sql, root, label, record))
         return outcome
+
+    def _spent(self) -> dict[str, Counter[str]]:
+        """By model. It is what each reuse saves."""
+        spent: dict[str, Any] = defaultdict(Counter)
+        for step in self.ctx.journal.evidence(self.ctx.scope):
+            if step.kind == "model":
+                spent[step.name].update(tokens=step.tokens, cost=step.cost)
+        return spent
 
     def _basis(self) -> dict[str, str]:
         names, specs = self.ctx.names, {name: vars(spec) for name, spec in self.skills.items()}
@@ -131,10 +141,11 @@ class Reuser:
         return None
 
     def _end_as(self, run_id: str, record: dict[str, Any]) -> Outcome:
-        journal, own = self.ctx.journal, self.ctx.run.id
+        journal, own, job = self.ctx.journal, self.ctx.run.id, self.ctx.run.job
         note = f"Nothing has changed since run {run_id[:8]}, so the model was not asked."
         journal.defer(lambda sql: runs.set_reused(sql, own, run_id))
         journal.defer(lambda sql: events.add(sql, own, "reused", None, note))
+        journal.defer(partial(daily_spend.book_saving, job=job, by_model=record.get("spent", {})))
         journal.has_reused = True
         as_of = min(step.started_at for step in journal.evidence(self.ctx.scope) if is_repeat(step))
         stated = map(Statement.from_json, record["statements"])

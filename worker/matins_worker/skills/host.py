@@ -9,7 +9,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -151,7 +151,7 @@ class Host:
         self,
         skill: SkillSpec,
         arguments: dict[str, Any],
-        context: dict[str, str],
+        context: Mapping[str, str | None],
         timeout: float,
         *,
         since: float | None = None,

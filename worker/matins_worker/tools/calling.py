@@ -24,6 +24,7 @@ from matins_worker.journal import Journal
 from matins_worker.skills.host import Host, HostError, Tenant
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import MCP, Reply
+from matins_worker.spans import call_span
 from matins_worker.tools.new_items import NewItems
 
 log = structlog.get_logger()
@@ -102,24 +103,36 @@ class SkillCaller:
         reconcile: bool = False,
     ) -> Reply:
         run = self.claim.run
-        context = {
+        context: dict[str, str | None] = {
             "idempotency_key": call_id,
             "run_id": run.root_id,
             "job": run.job,
             "trace_id": run.trace_id,
         }
         items = self.new_items(call_id)
-        with structlog.contextvars.bound_contextvars(skill=skill.name):
+        about = {"gen_ai.tool.name": skill.name, "gen_ai.tool.type": "function"}
+        about |= {"gen_ai.tool.call.id": call_id}
+        about |= {"matins.call": "read_back" if reconcile else skill.kind}
+        with (
+            structlog.contextvars.bound_contextvars(skill=skill.name),
+            call_span(self.claim, "execute_tool", skill.name, about) as (span, traceparent),
+        ):
             log.info("reading back" if reconcile else "calling skill")
             reply = host.call(
                 skill,
                 arguments,
-                context,
+                context | {"traceparent": traceparent},
                 timeout,
                 since=since,
                 reconcile=reconcile,
                 unhandled=items.unhandled,
             )
+            span.error = None if reply.succeeded else "skill_error"
+            span.content = {"gen_ai.tool.call.arguments": arguments}
+            span.content |= {
+                "gen_ai.tool.call.result": reply.value,
+                "matins.error": reply.message or None,
+            }
         if lines := host.logged:
             self.journal.defer(lambda sql: logs.add(sql, run.id, skill.name, lines))
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.

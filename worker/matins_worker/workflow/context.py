@@ -18,6 +18,7 @@ from matins.findings import THE_JOB
 from matins.outcome import Outcome
 from matins.payloads import format_bytes
 from matins.settings import Settings
+from matins.tracing.spans import claim_span_id
 from matins_worker.claim import Stop
 from matins_worker.journal import Journal
 from matins_worker.model.interface import Models, Request
@@ -43,6 +44,7 @@ class StepContext:
     turn_limit: int
     is_last_try: bool
     seconds_left: Callable[[], float]
+    traceparent: str | None
     stage: Stage | None = None  # The sole step of an `agent:` job has none.
 
     @property
@@ -80,12 +82,15 @@ class StepContext:
     def compute(self, field: str, expression: str, **more: Any) -> Any:
         return self.evaluate(field, braced(expression), **more)
 
-    def for_items(self, field: str, expression: str, items: Sequence[Any]) -> list[Any]:
-        """What it comes to for each of them."""
+    def for_items(
+        self, field: str, source: str, items: Sequence[Any], *, as_text: bool = False
+    ) -> list[Any]:
+        """What an expression, or else a template, comes to for each of them."""
+        template = source if as_text else braced(source)
         found, room = [], int(self.settings.max_result_bytes)
         for n, item in enumerate(items):
             self.journal.stop_unless_free()  # Each is bounded, but there are thousands.
-            found.append(self.compute(field, expression, item=item, index=n, total=len(items)))
+            found.append(self.evaluate(field, template, item=item, index=n, total=len(items)))
             if (room := room - len(str(found[-1]))) < 0:
                 limit = format_bytes(self.settings.max_result_bytes)
                 refuse(f"`{field}` of all the items is over the limit of {limit}.")
@@ -133,6 +138,7 @@ def sole_context(
         turn_limit=step.limits.turns or claim.version.job.limits.turns,
         is_last_try=this_try >= last_try,
         seconds_left=partial(claim.allow, math.inf),
+        traceparent=claim.app.tracer.traceparent(claim.run, claim_span_id(claim.run)),
     )
 
 

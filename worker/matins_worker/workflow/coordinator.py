@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from matins.db.database import Transaction
-from matins.db.execution import runs, writes
+from matins.db.execution import lanes, runs, writes
 from matins.db.workflow import items, stages
 from matins.db.workflow.items import NewItem
 from matins.db.workflow.stages import Stage
@@ -139,6 +139,8 @@ class Coordinator:
             return perform(ctx)
         else:
             planned = [NewItem()]
+        if step.lane and not by_hand:
+            planned = fan_out.routed(ctx, step.lane, planned, self._claim.query(lanes.applied))
 
         def spread(tx: Transaction) -> Stage:
             items.add(tx, self._run.id, stage.id, planned)

@@ -1,6 +1,6 @@
 """A `for_each`: the items that its list becomes, and the outcome that they add up to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -14,6 +14,7 @@ from matins.definitions.steps import ForEach, StepSpec
 from matins.errors import suggest
 from matins.outcome import PARTIAL, SUCCESSES, Outcome
 from matins.payloads import format_bytes
+from matins.runs.routing import known_lane
 from matins_worker.workflow.context import StepContext, refuse
 
 _FAILURES_LISTED = 20
@@ -39,6 +40,18 @@ def plan_items(ctx: StepContext, spec: ForEach) -> list[NewItem]:
     return [
         NewItem(value, name, [numbers[need] for need in needs[name]])
         for value, name in zip(values, names, strict=True)
+    ]
+
+
+def routed(
+    ctx: StepContext, lane: str, planned: list[NewItem], applied: Collection[str]
+) -> list[NewItem]:
+    """Raises TemplateError before any item has started."""
+    values, field = [item.value for item in planned], ctx.field("lane")
+    names = ctx.for_items("lane", lane, values, as_text=True)
+    return [
+        replace(item, lane=known_lane(field, name, applied))
+        for item, name in zip(planned, names, strict=True)
     ]
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from matins.db.database import Sql
 from matins.db.execution import lanes
-from matins.db.registry.jobs import Version
 from matins.errors import BacklogFull
 
 _TRUSTED_SECONDS = 1
@@ -25,8 +24,7 @@ class Backlogs:
     def __init__(self) -> None:
         self._counts: dict[str, _Count] = {}
 
-    def require_room(self, sql: Sql, version: Version, job_limit: int, runs: int = 1) -> None:
-        job, lane = version.name, version.job.lane
+    def require_room(self, sql: Sql, job: str, lane: str, job_limit: int, runs: int = 1) -> None:
         known = self._counts.get(lane)
         if known and time.monotonic() - known.at < _TRUSTED_SECONDS:
             known.room -= runs

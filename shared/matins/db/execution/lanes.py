@@ -41,8 +41,16 @@ def names(sql: Sql) -> list[str]:
     return list(dict.fromkeys([*BUILT_IN, *sql.values("SELECT name FROM lanes ORDER BY name")]))
 
 
+def applied(sql: Sql) -> list[str]:
+    """None in a sandbox, whose one worker takes every run."""
+    return sql.values("SELECT name FROM lanes")
+
+
 def rehouse(sql: Sql, gone: str, known: list[str]) -> int:
-    """Move a lane's queued runs to their jobs' present lanes, or else to `default`."""
+    """Move a lane's queued runs to their jobs' present lanes, or else to `default`.
+
+    One that a template or its step sent there stays: it may be work for one host only.
+    """
     return len(
         sql.values(
             """UPDATE runs SET lane = coalesce((
@@ -51,7 +59,11 @@ def rehouse(sql: Sql, gone: str, known: list[str]) -> int:
                    WHERE j.name = runs.job AND spec ->> 'lane' = ANY(:known)), 'default')
                WHERE id IN (
                    SELECT id FROM runs WHERE state = 'queued' AND published_at IS NOT NULL
-                   AND lane = :gone FOR NO KEY UPDATE SKIP LOCKED)
+                   AND lane = :gone AND EXISTS (
+                       SELECT FROM job_versions WHERE job = runs.job AND version = runs.version
+                       AND coalesce(spec ->> 'lane', '') NOT LIKE '%{%')
+                   AND NOT EXISTS (SELECT FROM items WHERE run_id = runs.id AND lane IS NOT NULL)
+                   FOR NO KEY UPDATE SKIP LOCKED)
                RETURNING id""",
             gone=gone,
             known=known,

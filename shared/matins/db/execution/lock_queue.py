@@ -5,12 +5,12 @@ So a long queue costs no messages, no workers and no polling.
 """
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from matins.db.database import Sql, Transaction
-from matins.db.execution.runs import THE_RUN, TIED_TO_FAMILY, Ready
+from matins.db.execution.runs import COLUMNS, THE_RUN, TIED_TO_FAMILY, Ready, Run, in_state
 from matins.db.tables import runs
 
 
@@ -24,15 +24,45 @@ def guard(tx: Transaction, job: str, lock_name: str | None) -> None:
 class Holder:
     id: str
     trigger: str
+    slot: datetime | None
 
 
 def holder(tx: Transaction, job: str, lock_name: str) -> Holder | None:
     return tx.row(
         Holder,
-        """SELECT id, trigger FROM runs
+        """SELECT id, trigger, slot FROM runs
            WHERE job = :job AND lock_name = :name AND parent_id IS NULL AND has_turn""",
         job=job,
         name=lock_name,
+    )
+
+
+def lock_others(tx: Transaction, run: Run) -> list[Run]:
+    """The unfinished runs that hold its name or queue for it. No worker can then move them on."""
+    others = sa.select(*COLUMNS).where(
+        *(runs.c.job == run.job, runs.c.lock_name == run.lock_name, runs.c.id != run.id),
+        *(runs.c.parent_id.is_(None), runs.c.finished_at.is_(None)),
+        runs.c.holds_lock | in_state("queued"),
+    )
+    return tx.rows(Run, others.order_by(runs.c.created_at).with_for_update(key_share=True))
+
+
+def is_in_the_middle(tx: Transaction, run: Run) -> bool:
+    """Whether it has an unsettled write or outside work. If not, it can begin neither for now."""
+    children = tx.values(
+        """SELECT id FROM runs WHERE parent_id = :id AND finished_at IS NULL
+           ORDER BY id FOR NO KEY UPDATE""",
+        id=run.id,
+    )
+    return bool(
+        tx.value(
+            """SELECT EXISTS (SELECT FROM writes WHERE settled_at IS NULL
+                              AND run_id = ANY(CAST(:family AS uuid[])))
+                   OR EXISTS (SELECT FROM stages
+                              WHERE run_id = :id AND kind = 'external' AND state = 'running')""",
+            id=run.id,
+            family=[run.id, *children],
+        )
     )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from operator import ge, le, lt
 
 import sqlalchemy as sa
 
@@ -10,6 +11,8 @@ from matins.db.execution.recent import ENDINGS
 from matins.db.execution.runs import COLUMNS, Run, in_state
 from matins.db.expressions import const
 from matins.db.tables import runs, seen_events
+
+Query = sa.Select[*tuple[object, ...]]
 
 _RUNS = sa.select(*COLUMNS)
 _LISTED = runs.c.pruned_at.is_(None) & runs.c.parent_id.is_(None)
@@ -20,35 +23,52 @@ class Search:
     outcome: str | None = None  # A verdict or a state.
     key: str | None = None
     trace_id: str | None = None
+    # These three are of the time that it `sorts_by`.
     before: datetime | None = None
+    since: datetime | None = None
+    until: datetime | None = None
 
     @property
     def sorts_by(self) -> str:
         return "finished_at" if self.outcome in ENDINGS else "created_at"
 
 
-def newest(sql: Sql, job: str | None, limit: int, search: Search | None = None) -> list[Run]:
-    """Each condition is in the form that has an index."""
+def newest(sql: Sql, jobs: list[str] | None, limit: int, search: Search | None = None) -> list[Run]:
+    """Each job gets a look of its own, so that the cost does not depend on the others' history."""
     search = search or Search()
-    time, query = runs.c[search.sorts_by], _RUNS
+    if jobs is None:
+        return sql.rows(Run, _newest(_RUNS, None, search).limit(limit))
+    job = sa.func.unnest(sa.literal(jobs, sa.ARRAY(sa.Text))).table_valued("name").render_derived()
+    order = (runs.c[search.sorts_by].label("time"), runs.c.slot)
+    each = _newest(sa.select(runs.c.id, *order), job.c.name, search).limit(limit).lateral()
+    ids = sa.select(each.c.id).join_from(job, each, sa.true())
+    ids = ids.order_by(each.c.time.desc(), each.c.slot.desc()).limit(limit)
+    found = _RUNS.where(runs.c.id == sa.any_(sa.func.array(ids.correlate(None).scalar_subquery())))
+    return sql.rows(Run, found.order_by(runs.c[search.sorts_by].desc(), runs.c.slot.desc()))
+
+
+def _newest(query: Query, job: sa.ColumnElement[str] | None, search: Search) -> Query:
+    """Each condition is in the form that has an index."""
+    time = runs.c[search.sorts_by]
     for name in ("key", "trace_id"):
         if wanted := getattr(search, name):
             query = query.where(runs.c[name] == wanted, _LISTED)
-    if search.before:
-        query = query.where(time < search.before)
+    for moment, compare in ((search.before, lt), (search.since, ge), (search.until, le)):
+        if moment:
+            query = query.where(compare(time, moment))
     if search.outcome not in ENDINGS:
         query = _in_any_state(query.where(_LISTED), job, search.outcome)
-    elif job:
-        query = query.where(runs.c.job + const(" ") + runs.c.ending == f"{job} {search.outcome}")
+    elif job is not None:
+        ending = runs.c.job + const(" ") + runs.c.ending
+        query = query.where(ending == job.concat(f" {search.outcome}"))
     else:
         query = query.where(runs.c.ending == search.outcome)
-    return sql.rows(Run, query.order_by(time.desc(), runs.c.slot.desc()).limit(limit))
+    return query.order_by(time.desc(), runs.c.slot.desc())
 
 
-def _in_any_state(
-    query: sa.Select[*tuple[object, ...]], job: str | None, state: str | None
-) -> sa.Select[*tuple[object, ...]]:
-    if job:  # A range and an order that only `runs_by_job` can give, or it may search all jobs.
+def _in_any_state(query: Query, job: sa.ColumnElement[str] | None, state: str | None) -> Query:
+    # A range and an order that only `runs_by_job` can give, or it may search all jobs.
+    if job is not None:
         query = query.where(runs.c.job.between(job, job)).order_by(runs.c.job.desc())
     if state:
         query = query.where(runs.c.state == state)
@@ -56,7 +76,11 @@ def _in_any_state(
 
 
 def stopped(
-    sql: Sql, job: str | None, reason: str | None, since: datetime | None, until: datetime | None
+    sql: Sql,
+    jobs: list[str] | None,
+    reason: str | None,
+    since: datetime | None,
+    until: datetime | None,
 ) -> list[Run]:
     """Failed and blocked runs, oldest first. Any other only where the reason asks for it."""
     from_an_event = sa.exists().where(seen_events.c.run_id == runs.c.id)
@@ -67,7 +91,7 @@ def stopped(
         runs.c.state.in_(states) | (runs.c.verdict == "blocked"),
         runs.c.finished_at >= since if since else runs.c.finished_at.is_not(None),
         runs.c.finished_at <= until if until else sa.true(),
-        runs.c.job == job if job else sa.true(),
+        runs.c.job.in_(jobs) if jobs else sa.true(),
         runs.c.reason == reason if reason else sa.true(),
     )
     return sql.rows(Run, query.order_by(runs.c.created_at))
@@ -79,10 +103,11 @@ def slots_since(sql: Sql, job: str, slot: datetime) -> list[Run]:
     return sql.rows(Run, query.order_by(runs.c.created_at.desc()).limit(100))
 
 
-def slots_that_ran(sql: Sql, job: str, start: datetime, end: datetime) -> set[datetime]:
-    """Or that are about to."""
-    found = sql.values(
-        """SELECT slot FROM runs WHERE job = :job AND slot >= :start AND slot < :end
+def slots_that_ran(sql: Sql, job: str, start: datetime, end: datetime) -> set[tuple[datetime, str]]:
+    """Or that are about to. Each with its run's key."""
+    found = sql.rows(
+        lambda slot, key: (slot, key),
+        """SELECT slot, key FROM runs WHERE job = :job AND slot >= :start AND slot < :end
            AND state <> 'skipped' AND lock_name IS NOT NULL""",
         job=job,
         start=start,

@@ -59,6 +59,7 @@ class NewRun:
     headline: str | None = None
     lock_name: str | None = None
     holds_lock: bool = False
+    traceparent: str | None = None  # As its caller gave it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +100,7 @@ class Run(NewRun):
     open_findings: list[dict[str, Any]] | None
     statements: list[dict[str, Any]] | None
     reused: str | None
+    replaces: int
 
     @property
     def scope(self) -> str:
@@ -159,7 +161,7 @@ def _insert() -> sa.Executable:
     ).returning(*COLUMNS)
 
 
-_KEPT_WHEN_REVIVED = ("id", "job", "key", "trace_id")
+_KEPT_WHEN_REVIVED = ("id", "job", "key")
 _INSERT = _insert()
 
 
@@ -188,6 +190,10 @@ _GET_AND_LOCK = _GET.with_for_update(key_share=True)
 
 def get(sql: Sql, run_id: str, *, lock: bool = False) -> Run:
     return sql.one(Run, _GET_AND_LOCK if lock else _GET, run_id=run_id)
+
+
+def get_many(sql: Sql, run_ids: list[str]) -> list[Run]:
+    return sql.rows(Run, sa.select(*COLUMNS).where(runs.c.id.in_(run_ids)))
 
 
 def find(sql: Sql, prefix: str) -> Run:
@@ -277,14 +283,14 @@ def renew_allowances(tx: Transaction, run_id: str, attempts: int, time: timedelt
     tx.execute(_update(run_id, retry=runs.c.retry + 1, attempt_open=False, **more))
 
 
-def start_afresh(tx: Transaction, run_id: str, version: Version) -> None:
+def start_afresh(tx: Transaction, run_id: str, version: Version, lane: str) -> None:
     """Steps of earlier retries stay on the record, but the run no longer resumes from them."""
     tx.execute(
         _update(
             run_id,
             first_retry=runs.c.retry,
             version=version.number,
-            lane=version.job.lane,
+            lane=lane,
             priority=version.job.priority,
             catalogue=None,
             spent_tokens=0,
@@ -301,6 +307,10 @@ def set_output(tx: Transaction, run_id: str, output: Any) -> None:
 
 def set_reused(sql: Sql, run_id: str, reused: str | None) -> None:
     sql.execute(_update(run_id, reused=reused))
+
+
+def set_replaces(tx: Transaction, run_id: str, count: int) -> None:
+    tx.execute(_update(run_id, replaces=count))
 
 
 def set_pinned(tx: Transaction, run_id: str, pinned: bool) -> None:

@@ -144,6 +144,16 @@ def of_run(sql: Sql, run_id: str) -> list[Step]:
     return in_call_order(sql.rows(Step, _OF_RUN, id=run_id))
 
 
+def count_and_last(sql: Sql, run_id: str) -> tuple[int, str | None]:
+    """How many steps a run and its children have recorded, and the name of the latest."""
+    return sql.one(
+        lambda count, name: (count, name),
+        """SELECT count(*), (array_agg(name ORDER BY finished_at DESC))[1] AS name FROM steps
+           WHERE run_id IN (SELECT id FROM runs WHERE id = :id OR parent_id = :id)""",
+        id=run_id,
+    )
+
+
 def set_result(sql: Sql, run_id: str, position: str, result: Any) -> None:
     step = sa.update(steps).where(steps.c.run_id == run_id, steps.c.position == position)
     sql.execute(step.values(result=result))

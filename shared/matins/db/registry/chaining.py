@@ -1,6 +1,6 @@
 """Which jobs follow which, and the endings that are on their way from one to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,25 +17,29 @@ class ChainedEvent:
     input: Any
 
 
-def subscribe(tx: Transaction, job: str, upstreams: Sequence[Upstream]) -> None:
-    tx.execute("DELETE FROM subscriptions WHERE job = :job", job=job)
-    for upstream in upstreams:
-        tx.execute(
-            """INSERT INTO subscriptions (job, name, upstream, step, verdicts)
-               VALUES (:job, :identity, :name, :step, :verdict)""",
-            job=job,
-            identity=upstream.identity,
-            **vars(upstream),
-        )
+def subscribe(tx: Transaction, upstreams: Mapping[str, Sequence[Upstream]]) -> None:
+    """For each of these jobs, in place of what it followed before."""
+    rows = [
+        {"job": job, "name": u.identity, "upstream": u.name, "step": u.step, "verdicts": u.verdict}
+        for job, followed in upstreams.items()
+        for u in followed
+    ]
+    tx.execute("DELETE FROM subscriptions WHERE job = ANY(:jobs)", jobs=list(upstreams))
+    tx.execute(
+        """INSERT INTO subscriptions (job, name, upstream, step, verdicts)
+           SELECT * FROM json_to_recordset(:rows)
+               AS _ (job text, name text, upstream text, step text, verdicts text[])""",
+        rows=as_json(rows),
+    )
 
 
 def add(sql: Sql, event: dict[str, Any], input: Any) -> None:
-    """One for each job that follows this ending."""
+    """One for each job that follows this ending, or those of all the instances of its job."""
     sql.execute(
         """INSERT INTO relays (job, name, event, input)
            SELECT job, name, :event, :input FROM subscriptions
-           WHERE upstream = :job AND step IS NOT DISTINCT FROM :step
-           AND :type = ANY(verdicts)""",
+           WHERE upstream IN (:job, (SELECT instance_of FROM jobs WHERE name = :job))
+           AND step IS NOT DISTINCT FROM :step AND :type = ANY(verdicts)""",
         **event,
         event=as_json(event),
         input=as_json(input),

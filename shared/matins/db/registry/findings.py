@@ -109,10 +109,10 @@ def starting_with(sql: Sql, prefix: str) -> list[Finding]:
     return sql.rows(Finding, _FINDINGS.where(id_starts_with(_c.id, prefix)).limit(2))
 
 
-def listed(sql: Sql, job: str | None, *, resolved_too: bool, limit: int) -> list[Finding]:
+def listed(sql: Sql, jobs: list[str] | None, *, resolved_too: bool, limit: int) -> list[Finding]:
     """The most severe first. Those of a job that was removed are about to be dropped."""
     query = _FINDINGS if resolved_too else _FINDINGS.where(_UNRESOLVED, _IS_APPLIED)
-    return sql.rows(Finding, (query.where(_c.job == job) if job else query).limit(limit))
+    return sql.rows(Finding, (query.where(_c.job.in_(jobs)) if jobs else query).limit(limit))
 
 
 def counts(sql: Sql) -> list[tuple[str, str, str, int]]:

@@ -93,11 +93,11 @@ def note_skills(sql: Sql, run: Run, skills: dict[str, str], changes: Any) -> Non
     sql.execute(sa.update(runs).filter_by(id=run.id).values(skill_changes=changes))
 
 
-def check_soon(sql: Sql, job: str) -> None:
+def check_soon(sql: Sql, jobs: list[str]) -> None:
     sql.execute(
-        """INSERT INTO standings (job) VALUES (:job)
+        """INSERT INTO standings (job) SELECT unnest(CAST(:jobs AS text[])) ORDER BY 1
            ON CONFLICT (job) DO UPDATE SET check_at = now()""",
-        job=job,
+        jobs=jobs,
     )
 
 
@@ -105,7 +105,7 @@ def watch_afresh(sql: Sql, job: str) -> None:
     """After a pause or a halt, the slots that went by are nobody's fault."""
     sql.execute(
         """UPDATE standings SET watched_from = now(), check_at = now(), permanent_failures = 0
-           WHERE :job IN (job, '*')""",
+           WHERE job = :job OR :job = '*'""",
         job=job,
     )
 
@@ -174,7 +174,7 @@ def needing_attention(
         Review,
         """SELECT job, owner, review_by, review_by - current_date AS days_left
            FROM jobs JOIN standings ON job = name
-           WHERE removed_at IS NULL
+           WHERE removed_at IS NULL AND enabled AND NOT has_instances
            AND NOT EXISTS (SELECT FROM switches s WHERE s.job = name AND s.kind = 'pause')
            AND (review_by <= current_date + CAST(:notice AS int)
                     AND review_by IS DISTINCT FROM review_announced

@@ -1,6 +1,6 @@
 """The next slot of each clock trigger."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -17,31 +17,37 @@ class Due:
     now: datetime
 
 
-def replace(tx: Transaction, job: str, schedules: Sequence[Schedule]) -> None:
+def replace(tx: Transaction, of_jobs: Mapping[str, Sequence[Schedule]]) -> None:
     """A slot that is already due keeps its place, so none is lost to an edit."""
-    tx.execute(
-        "DELETE FROM schedules WHERE job = :job AND name <> ALL(:names)",
-        job=job,
-        names=[schedule.name for schedule in schedules],
-    )
     # No beat may fire a slot between our look at the time and our update.
-    tx.execute("SELECT FROM schedules WHERE job = :job FOR UPDATE", job=job)
+    tx.execute("SELECT FROM schedules WHERE job = ANY(:jobs) FOR UPDATE", jobs=list(of_jobs))
     now = tx.clock()
-    for schedule in schedules:
-        tx.execute(
-            """INSERT INTO schedules (job, name, next_slot, due_at)
-               VALUES (:job, :name, :first, CAST(:first AS timestamptz) + :offset)
-               ON CONFLICT (job, name) DO UPDATE SET (next_slot, due_at, error) = (
-                   SELECT slot, slot + :offset, NULL FROM (
-                       SELECT CASE WHEN schedules.next_slot <= :now THEN schedules.next_slot
-                                   ELSE :next END AS slot) kept)""",
-            job=job,
-            name=schedule.name,
-            now=now,
-            first=schedule.first_slot(now),
-            next=schedule.clock.next(now),
-            offset=schedule.offset,
-        )
+    # A file may have one clock twice.
+    wanted = {(job, each.name): each for job, schedules in of_jobs.items() for each in schedules}
+    tx.execute(
+        """WITH wanted AS (
+               SELECT * FROM unnest(
+                   CAST(:job AS text[]), CAST(:name AS text[]), CAST(:first AS timestamptz[]),
+                   CAST(:next AS timestamptz[]), CAST(:delay AS interval[]))
+                   AS _ (job, name, first, next, delay)),
+           gone AS (
+               DELETE FROM schedules WHERE job = ANY(:jobs)
+               AND (job, name) NOT IN (SELECT job, name FROM wanted))
+           INSERT INTO schedules (job, name, next_slot, due_at)
+           SELECT job, name, slot, slot + delay
+           FROM wanted LEFT JOIN schedules old USING (job, name), LATERAL (
+               SELECT CASE WHEN old.created_at IS NULL THEN first
+                           WHEN old.next_slot <= :now THEN old.next_slot ELSE next END AS slot) kept
+           ON CONFLICT (job, name) DO UPDATE
+           SET next_slot = excluded.next_slot, due_at = excluded.due_at, error = NULL""",
+        jobs=list(of_jobs),
+        now=now,
+        job=[job for job, _ in wanted],
+        name=[name for _, name in wanted],
+        first=[each.first_slot(now) for each in wanted.values()],
+        next=[each.clock.next(now) for each in wanted.values()],
+        delay=[each.offset for each in wanted.values()],
+    )
 
 
 def due(sql: Sql, limit: int) -> list[Due]:

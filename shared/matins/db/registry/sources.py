@@ -29,17 +29,22 @@ class Change:
     error: str | None
 
 
-def replace(tx: Transaction, job: str, patience: Mapping[str, timedelta]) -> None:
-    """A source that the job already had keeps its place."""
+def replace(tx: Transaction, patience: Mapping[str, Mapping[str, timedelta]]) -> None:
+    """By job, and by source. A source that its job already had keeps its place."""
     tx.execute(
-        """WITH gone AS (DELETE FROM sources WHERE job = :job AND name <> ALL(:names))
-           INSERT INTO sources (job, name, patience)
-           SELECT :job, * FROM unnest(CAST(:names AS text[]), CAST(:patience AS interval[]))
+        """WITH wanted AS (
+               SELECT * FROM unnest(CAST(:job AS text[]), CAST(:name AS text[]),
+                                    CAST(:patience AS interval[])) AS _ (job, name, patience)),
+           gone AS (
+               DELETE FROM sources WHERE job = ANY(:jobs)
+               AND (job, name) NOT IN (SELECT job, name FROM wanted))
+           INSERT INTO sources (job, name, patience) SELECT * FROM wanted
            ON CONFLICT (job, name) DO UPDATE
            SET patience = excluded.patience, holder = NULL, due_at = now()""",
-        job=job,
-        names=list(patience),
-        patience=list(patience.values()),
+        jobs=list(patience),
+        job=[job for job, sources in patience.items() for _ in sources],
+        name=[name for sources in patience.values() for name in sources],
+        patience=[each for sources in patience.values() for each in sources.values()],
     )
 
 

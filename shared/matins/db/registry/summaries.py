@@ -15,6 +15,10 @@ class Summary:
     owner: str
     review_by: date | None
     lane: str
+    description: str | None
+    tags: list[str]
+    enabled: bool
+    instance_of: str | None
     schedules: list[str]
     next_slot: datetime | None
     problem: str | None
@@ -32,10 +36,11 @@ class Summary:
     cost_24h: float
 
 
-def of_all_jobs(sql: Sql, verdicts: int, only: str | None) -> list[Summary]:
+def of_all_jobs(sql: Sql, verdicts: int, only: list[str] | None) -> list[Summary]:
     return sql.rows(
         Summary,
         """SELECT j.name, j.version, j.owner, j.review_by, clocks.*, last.*, spent.*,
+                   j.description, j.tags, j.enabled, j.instance_of,
                    coalesce(v.spec ->> 'lane', 'default') AS lane,
                    least((SELECT overdue_since FROM standings WHERE job = j.name),
                          (SELECT min(polled_at + patience) FROM sources
@@ -73,7 +78,8 @@ def of_all_jobs(sql: Sql, verdicts: int, only: str | None) -> list[Summary]:
                       UNION ALL SELECT state, verdict, created_at, finished_at FROM runs
                       WHERE job = j.name AND state = 'waiting' AND parent_id IS NULL) either
                 ORDER BY coalesce(finished_at, created_at) DESC LIMIT 1) last ON true
-            WHERE j.removed_at IS NULL AND j.name = coalesce(:only, j.name)
+            WHERE j.removed_at IS NULL AND NOT j.has_instances
+            AND (CAST(:only AS text[]) IS NULL OR j.name = ANY(:only))
             ORDER BY j.name""",
         verdicts=list(get_args(Verdict)),
         most=verdicts,

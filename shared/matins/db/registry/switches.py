@@ -85,3 +85,15 @@ def end_pause(sql: Sql, job: str) -> bool:
             job=job,
         )
     )
+
+
+def inherit(sql: Sql, job: str, instances: list[str]) -> None:
+    """A job that is halted or paused must not begin to run through a new instance."""
+    sql.execute(
+        """INSERT INTO switches (kind, job, actor, note, until)
+           SELECT kind, name, actor, note, until
+           FROM switches, unnest(CAST(:instances AS text[])) AS name
+           WHERE job = :job ON CONFLICT DO NOTHING""",
+        job=job,
+        instances=instances,
+    )

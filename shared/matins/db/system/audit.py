@@ -37,13 +37,15 @@ def add(
     )
 
 
-def newest(sql: Sql, job: str | None, limit: int, before: int | None = None) -> list[Action]:
+def newest(sql: Sql, jobs: list[str] | None, limit: int, before: int | None = None) -> list[Action]:
     return sql.rows(
         Action,
         """SELECT id, at, actor, action, job, run_id, note FROM audit
-           WHERE (CAST(:job AS text) IS NULL OR job IN (:job, '*'))
+           WHERE (CAST(:jobs AS text[]) IS NULL OR job = ANY(:jobs) OR job = '*'
+                  OR action IN ('apply', 'edit', 'rollback')
+                  AND job IN (SELECT instance_of FROM jobs WHERE name = ANY(:jobs)))
            AND (CAST(:before AS numeric) IS NULL OR id < :before) ORDER BY id DESC LIMIT :limit""",
-        job=job,
+        jobs=jobs,
         limit=limit,
         before=before,
     )

@@ -58,6 +58,10 @@ _STATEMENTS = (
     ),
     # The daily cap counts today's messages, however short the retention.
     _delete(tables.outbox, "finished_at < now() - greatest(:age, interval '2 days')"),
+    _delete(
+        tables.alert_groups,
+        "greatest(told_at, due_at) < now() - greatest(:age, interval '30 days')",
+    ),
     _delete(tables.spend, "minute < now() - interval '2 days'"),
     _delete(tables.sends, "at < now() - interval '1 hour'"),
     _delete(tables.processes, "alive_until < now() - interval '1 hour'"),

@@ -127,6 +127,6 @@ def silences(sql: Sql) -> list[tuple[str, float, bool]]:
                       applied_at))::float8 AS seconds,
                   EXISTS (SELECT FROM standings WHERE job = j.name AND overdue_since IS NOT NULL)
                   OR EXISTS (SELECT FROM sources WHERE job = j.name AND overdue) AS overdue
-           FROM jobs j WHERE removed_at IS NULL ORDER BY name""",
+           FROM jobs j WHERE removed_at IS NULL AND enabled AND NOT has_instances ORDER BY name""",
         executed=list(_EXECUTED),
     )

@@ -23,7 +23,7 @@ from matins.db.tables import outbox
 # What a write-back skill's name follows. No channel's name can have a colon in it.
 SKILL_CHANNEL = "skill:"
 
-# `held` waits for a digest, and `digested` has since gone out in one.
+# `held` waits for a digest, and `digested` goes out in one, or in its group's message.
 State = Literal["pending", "sent", "failed", "held", "digested"]
 HeldBy = Literal["cap", "mute", "quiet_hours"]
 
@@ -125,7 +125,8 @@ def drop(sql: Sql, delivery: Delivery) -> None:
 
 def due_channels(sql: Sql) -> list[str]:
     return sql.values(
-        "SELECT DISTINCT channel FROM outbox WHERE state IN ('pending', 'held') AND due_at <= now()"
+        """SELECT channel FROM outbox WHERE state IN ('pending', 'held') AND due_at <= now()
+           UNION SELECT channel FROM alert_groups WHERE due_at <= now()"""
     )
 
 

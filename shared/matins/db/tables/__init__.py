@@ -5,6 +5,7 @@ A few are stored under an older name, which is the one that plain SQL has to use
 
 from matins.db.tables.execution import (
     aliases,
+    daily_spend,
     files,
     handling,
     lanes,
@@ -34,6 +35,7 @@ from matins.db.tables.registry import (
     switches,
 )
 from matins.db.tables.system import (
+    alert_groups,
     audit,
     counted,
     counters,
@@ -47,11 +49,13 @@ from matins.db.tables.system import (
 from matins.db.tables.workflow import externals, items, questions, stages
 
 __all__ = [
+    "alert_groups",
     "aliases",
     "audit",
     "chained_events",
     "counted",
     "counters",
+    "daily_spend",
     "externals",
     "files",
     "findings",

@@ -92,6 +92,9 @@ runs = table(
     optional("open_findings", OptionalJson),
     optional("statements", OptionalJson),
     optional("reused", Id),
+    optional("traceparent", Text),
+    required("replaces", Integer),
+    required("counted_for", ARRAY(Text)),
 )
 
 run_events = table(
@@ -157,6 +160,19 @@ spend = table(
     primary("job", Text),
     primary("minute", Time),
     required("tokens", BigInteger),
+    required("cost", Double),
+)
+
+daily_spend = table(
+    "daily_spend",
+    primary("day", Date),
+    primary("job", Text),
+    primary("model", Text),
+    primary("saved", Boolean),
+    required("runs", BigInteger),
+    required("input_tokens", BigInteger),
+    required("cached_tokens", BigInteger),
+    required("output_tokens", BigInteger),
     required("cost", Double),
 )
 

@@ -14,6 +14,11 @@ jobs = table(
     optional("owner", Text),
     optional("review_by", Date),
     optional("secrets", ARRAY(Text)),
+    required("has_instances", Boolean),
+    optional("instance_of", Text),
+    required("tags", ARRAY(Text)),
+    optional("description", Text),
+    required("enabled", Boolean),
 )
 
 job_versions = table(
@@ -27,6 +32,10 @@ job_versions = table(
     optional("actor", Text),
     optional("restores", Integer),
     required("edited", Boolean),
+    required("shared_vars", JSON),
+    required("has_instances", Boolean),
+    optional("instance_of", Text),
+    optional("made_from", Integer),
 )
 
 schedules = table(

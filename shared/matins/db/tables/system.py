@@ -25,6 +25,19 @@ outbox = table(
     optional("held_by", Text),
 )
 
+alert_groups = table(
+    "alert_groups",
+    primary("channel", Text),
+    primary("job", Text),
+    primary("cause", Text),
+    required("open", ARRAY(Text)),
+    required("raised", JSON),
+    required("recovered", JSON),
+    optional("raised_at", Time),
+    optional("told_at", Time),
+    optional("due_at", Time),
+)
+
 sends = table(
     "sends",
     required("endpoint", Text),

@@ -47,6 +47,7 @@ items = table(
     required("blockers", Integer),
     required("state", Text),
     required("fatal", Boolean),
+    optional("lane", Text),
 )
 
 questions = table(

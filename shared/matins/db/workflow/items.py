@@ -36,6 +36,7 @@ class NewItem:
     value: Any = None
     name: str | None = None
     needs: Sequence[int] = ()
+    lane: str | None = None  # Or else its parent's.
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,12 @@ def add(tx: Transaction, run_id: str, stage_id: str, items: Sequence[NewItem]) -
             unblocks[need].append(number)
     tx.execute(
         """WITH parent AS (UPDATE runs SET has_children = true WHERE id = :run_id)
-           INSERT INTO items (stage_id, number, name, value, needs, unblocks, blockers)
+           INSERT INTO items (stage_id, number, name, value, needs, unblocks, blockers, lane)
            SELECT :stage_id, place - 1, name, value::json, needs::int[], unblocks::int[],
-                  cardinality(needs::int[])
+                  cardinality(needs::int[]), lane
            FROM unnest(CAST(:names AS text[]), CAST(:values AS text[]), CAST(:needs AS text[]),
-                       CAST(:unblocks AS text[]))
-               WITH ORDINALITY AS item (name, value, needs, unblocks, place)
+                       CAST(:unblocks AS text[]), CAST(:lanes AS text[]))
+               WITH ORDINALITY AS item (name, value, needs, unblocks, lane, place)
            ON CONFLICT (stage_id, number) DO NOTHING""",
         run_id=run_id,
         stage_id=stage_id,
@@ -99,6 +100,7 @@ def add(tx: Transaction, run_id: str, stage_id: str, items: Sequence[NewItem]) -
         values=[json.dumps(item.value) for item in items],
         needs=[_array(item.needs) for item in items],
         unblocks=list(map(_array, unblocks)),
+        lanes=[item.lane for item in items],
     )
 
 
@@ -119,12 +121,13 @@ def start_next(tx: Transaction, parent_id: str, stage_id: str) -> None:
                         - (SELECT count(*) FROM runs WHERE parent_id = :parent
                            AND finished_at IS NULL AND :stage = (
                                SELECT stage_id FROM items WHERE run_id = runs.id)))))
-                RETURNING run_id, number)
+                RETURNING run_id, number, lane)
             INSERT INTO runs (id, parent_id, job, version, key, trigger, input, lane, trace_id,
-                              priority, state, lock_name, has_turn, max_attempts, time_left,
-                              created_at)
-            SELECT c.run_id, p.id, job, version, c.run_id, trigger, '{}', lane, trace_id,
-                   priority, 'queued', lock_name, true, s.attempts, s.time_limit, clock_timestamp()
+                              traceparent, priority, state, lock_name, has_turn, max_attempts,
+                              time_left, created_at)
+            SELECT c.run_id, p.id, job, version, c.run_id, trigger, '{}', coalesce(c.lane, p.lane),
+                   trace_id, traceparent, priority, 'queued', lock_name, true, s.attempts,
+                   s.time_limit, clock_timestamp()
             FROM chosen c, runs p, stages s WHERE p.id = :parent AND s.id = :stage
             ORDER BY number
             ON CONFLICT (id) DO UPDATE SET state = 'queued', verdict = NULL, reason = NULL,
@@ -161,6 +164,15 @@ def of_child(sql: Sql, run_id: str) -> Item:
                 FROM stages own WHERE id = i.stage_id) AS revision
            FROM items i WHERE run_id = :id""",
         id=run_id,
+    )
+
+
+def place_of(sql: Sql, child_id: str) -> tuple[str, int]:
+    """Its step, and its number among that step's items."""
+    return sql.one(
+        lambda step, number: (step, number),
+        "SELECT step, number FROM items JOIN stages ON id = stage_id WHERE items.run_id = :id",
+        id=child_id,
     )
 
 

@@ -1,30 +1,19 @@
 """Stores a workspace's job files: all of them, or none."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
-from typing import Literal
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from matins.app_context import AppContext
 from matins.db.database import Transaction
 from matins.db.execution import lanes
-from matins.db.registry import chaining, job_status, jobs, schedules, skills, sources
+from matins.db.registry import jobs, skills
+from matins.db.registry.jobs import Stored
 from matins.db.system import audit
 from matins.definitions.catalogue import Catalogue
-from matins.definitions.job import Job
-from matins.definitions.job_files import JobFile
+from matins.definitions.job_file import JobFile
 from matins.definitions.lanes import Lane
-from matins.definitions.triggers import Polled
 from matins.errors import MatinsError
-
-_LEASES_UNPOLLED = 4
-
-
-@dataclass(frozen=True)
-class Change:
-    job: str
-    version: int
-    change: Literal["created", "updated", "unchanged", "removed", "restored", "edited", "kept"]
+from matins.operations.revisions.storing import Change, Kind, set_triggers, store
 
 
 def apply_jobs(
@@ -40,54 +29,96 @@ def apply_jobs(
 
     Except in the jobs to `overwrite`, a rollback or an edit is `kept` until the file changes.
     """
-    changes = []
+    changes: dict[str, Change] = {}
     with app.db.transaction() as tx:
         tx.serialize("apply")
         stored = jobs.stored(tx)
-        for file in files:
-            old = stored.pop(file.name, None)
-            if old and not old.removed:
-                # Files that have caught up with a rollback or an edit make a version of their own.
-                if old.matches(file) and old.from_file:
-                    changes.append(Change(file.name, old.version, "unchanged"))
-                    continue
-                if not (old.matches(file) or file.name in overwrite) and _stands(tx, old, file):
-                    changes.append(Change(file.name, old.version, "kept"))
-                    continue
-            version = jobs.add_version(
-                tx, file.name, file.document.text, file.includes, file.job, by
+        live = {name: each for name, each in stored.items() if not each.removed}
+        left = {f.name: why for f in files if (why := _why_left(tx, live, f, overwrite))}
+        for old in live.values():
+            if kind := left.get(old.instance_of or old.name):
+                changes[old.name] = Change(old.name, old.version, kind, old.instance_of)
+        new = [file for file in files if file.name not in left]
+        for name in {name for f in new for name in (f.name, *f.instances)} & changes.keys():
+            raise MatinsError(
+                f"{name} is also an instance of {changes[name].instance_of}, as that job was "
+                "edited or rolled back. Rename one of them, or use --overwrite."
             )
-            set_triggers(tx, app, file.name, file.job)
-            changes.append(Change(file.name, version, "updated" if old else "created"))
-        for old in stored.values():
-            if not old.removed:
-                if old.edited and old.name not in overwrite:
-                    raise MatinsError(
-                        f"{old.actor} edited {old.name} in the console, and its file is gone. To "
-                        f"remove the job with that edit, run `matins apply --overwrite {old.name}`."
-                    )
-                jobs.remove(tx, old.name)
-                set_triggers(tx, app, old.name, None)
-                changes.append(Change(old.name, old.version, "removed"))
-        for change in changes:
-            if change.change not in ("unchanged", "kept"):
-                job_status.check_soon(tx, change.job)
-                audit.add(tx, by, "apply", change.job, note=f"{change.change} v{change.version}")
+        _require_no_lost_edit(live, {file.name for file in files}, overwrite)
+
+        for file in new:
+            version, instances = store(tx, app, file, by)
+            own = Change(file.name, version, "updated" if file.name in stored else "created")
+            changes |= {each.job: each for each in (own, *instances)}
+            audit.add(
+                tx, by, "apply", file.name, note=f"{own.change} v{version}{_tally(instances)}"
+            )
+        changes |= {each.job: each for each in _remove(tx, app, live, changes, by)}
         if catalogue:
             skills.replace(tx, catalogue)
         if lane_settings:
             lanes.replace(tx, lane_settings)
-    return changes
+    order = {file.name: index for index, file in enumerate(files)}
+    return sorted(
+        changes.values(),
+        key=lambda c: (
+            order.get(of := c.instance_of or c.job, len(order)),
+            of,
+            bool(c.instance_of),
+        ),
+    )
 
 
-def _stands(tx: Transaction, current: jobs.Stored, file: JobFile) -> bool:
+def _why_left(
+    tx: Transaction, live: Mapping[str, Stored], file: JobFile, overwrite: Collection[str]
+) -> Kind | None:
+    """None if the file is to be stored."""
+    if not (old := live.get(file.name)) or old.instance_of:
+        return None
+    # Files that have caught up with a rollback or an edit make a version of their own.
+    if old.has_text_of(file):
+        return "unchanged" if old.from_file and old.matches(file) else None
+    return "kept" if file.name not in overwrite and _stands(tx, old, file) else None
+
+
+def _require_no_lost_edit(
+    live: Mapping[str, Stored], files: Collection[str], overwrite: Collection[str]
+) -> None:
+    for name, old in live.items():
+        if old.edited and name not in files and name not in overwrite:
+            raise MatinsError(
+                f"{old.actor} edited {name} in the console, and its file is gone. To "
+                f"remove the job with that edit, run `matins apply --overwrite {name}`."
+            )
+
+
+def _remove(
+    tx: Transaction, app: AppContext, live: Mapping[str, Stored], kept: Collection[str], by: str
+) -> Iterator[Change]:
+    gone = [old for name, old in live.items() if name not in kept]
+    jobs.remove(tx, [old.name for old in gone])
+    set_triggers(tx, app, {old.name: None for old in gone})
+    for old in gone:
+        if not old.instance_of:
+            audit.add(tx, by, "apply", old.name, note=f"removed v{old.version}")
+        yield Change(old.name, old.version, "removed", old.instance_of)
+
+
+def _tally(instances: Sequence[Change]) -> str:
+    counts = Counter(each.change for each in instances)
+    return "; instances: " * bool(counts) + ", ".join(f"{n:,} {kind}" for kind, n in counts.items())
+
+
+def _stands(tx: Transaction, current: Stored, file: JobFile) -> bool:
     """Whether the file has nothing to add to a rollback or an edit. Raises if it would undo one."""
     if current.from_file:
         return False
     history = jobs.history(tx, file.name)
     applied = max(each.version for each in history if each.from_file)
     # An earlier edit may have been exported.
-    if any(each.matches(file) for each in history[applied - 1 :] if each.from_file or each.edited):
+    if any(
+        each.has_text_of(file) for each in history[applied - 1 :] if each.from_file or each.edited
+    ):
         return True
     if current.edited:
         raise MatinsError(
@@ -96,13 +127,3 @@ def _stands(tx: Transaction, current: jobs.Stored, file: JobFile) -> bool:
             f"then run `matins apply --overwrite {file.name}`."
         )
     return False
-
-
-def set_triggers(tx: Transaction, app: AppContext, name: str, job: Job | None) -> None:
-    triggers = job.triggers if job else []
-    slack = timedelta(seconds=app.settings.lease_seconds * _LEASES_UNPOLLED)
-    slack = job.deadline if job and job.deadline else slack
-    polled = [trigger.source for trigger in triggers if isinstance(trigger.source, Polled)]
-    schedules.replace(tx, name, job.schedules(name) if job else [])
-    sources.replace(tx, name, {source.identity: source.every + slack for source in polled})
-    chaining.subscribe(tx, name, [trigger.job for trigger in triggers if trigger.job])

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from matins.definitions.includes import prompt_path
 from matins.definitions.job import SOLE_STEP
-from matins.definitions.job_files import prompt_path
 from matins.definitions.steps import KINDS, ONLY_WITH, Kind
 from matins.definitions.triggers import ONLY_WITH as TRIGGER_KEYS
 from matins.errors import MatinsError, NotFound, suggest

@@ -4,12 +4,13 @@ from pydantic import BaseModel, ConfigDict
 
 from matins.app_context import AppContext
 from matins.db.database import Sql
-from matins.db.registry import job_status, jobs, skills
+from matins.db.registry import jobs, skills
 from matins.db.system import audit
-from matins.definitions.job_files import JobFile, read_job
+from matins.definitions.job_file import JobFile
+from matins.definitions.job_files import read_job
 from matins.definitions.references import config_faults, skill_faults
 from matins.errors import InvalidWorkspace, MatinsError, Outdated, Problem
-from matins.operations.revisions.apply import Change, set_triggers
+from matins.operations.revisions.storing import Change, store
 from matins.operations.revisions.versions import faults_among, in_use, numbered
 from matins.payloads import check_size
 from matins.redaction import MASK, redact
@@ -44,10 +45,7 @@ def save(app: AppContext, job: str, draft: Draft, *, by: str) -> Change:
         file = _checked(app, tx, current, draft)
         if current.matches(file):
             return Change(job, current.version, "unchanged")
-        text = file.document.text
-        version = jobs.add_version(tx, job, text, file.includes, file.job, by, edited=True)
-        set_triggers(tx, app, job, file.job)
-        job_status.check_soon(tx, job)
+        version, _ = store(tx, app, file, by, edited=True)
         audit.add(tx, by, "edit", job, note=f"v{version}")
     return Change(job, version, "edited")
 
@@ -58,18 +56,18 @@ def _checked(app: AppContext, sql: Sql, current: jobs.Stored, draft: Draft) -> J
     texts = current.files | {f"jobs/{current.name}.yaml": draft.source} | draft.includes
     source, *rest = (_as_read(app, path, text, current.files[path]) for path, text in texts.items())
     held = dict(zip(current.includes, rest, strict=True))
-    file = read_job(app.settings, current.name, source, held)
+    file = read_job(app.settings, current.name, source, held, app.config().vars)
 
-    at_fault = file.document.problem
-    problems = [at_fault(*fault) for fault in config_faults(file.job, app.config())]
+    at_fault, config = file.document.problem, app.config()
+    problems = file.problems(lambda _, job: config_faults(job, config))
     for at, fault in skill_faults(file.job, skills.catalogue(sql)):
         stale = " (A new skill is known here after `matins apply`.)" * ("unknown skill" in fault)
         problems.append(at_fault(at, fault + stale))
-    for name, at, fault in faults_among(app, sql, file.name, file.job):
+    for name, at, fault in faults_among(app, sql, file):
         own = name == file.name
         problems.append(at_fault(at, fault) if own else Problem(f"jobs/{name}.yaml", None, fault))
     if problems:
-        raise InvalidWorkspace(*problems)
+        raise InvalidWorkspace(*dict.fromkeys(problems))
     return file
 
 

@@ -17,7 +17,7 @@ def export_jobs(app: AppContext, names: Sequence[str], *, force: bool = False) -
     """The paths that it changed. Unless by `force`, it replaces only text that a version has."""
     settings, db = app.settings, app.db
     require_workspace(settings)
-    applied = [each for each in jobs.stored(db).values() if not each.removed]
+    applied = [each for each in jobs.stored(db).values() if not (each.removed or each.instance_of)]
     chosen = [in_use(db, name) for name in names] or [s for s in applied if not s.from_file]
     drafts: dict[Path, str] = {}
     for stored in chosen:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from matins import SkillError
+from matins import Context, SkillError
 from matins.skills import Skill, SkillFunction
 from matins_worker.skills.everyday.loading import described
 from matins_worker.skills.hosted.results import ScriptFailed
@@ -34,7 +34,7 @@ def skills(
     refusal: str | None,
 ) -> list[SkillFunction[..., Any]]:
     @described(description)
-    def command(**values: str) -> dict[str, Any]:
+    def command(ctx: Context, **values: str) -> dict[str, Any]:
         if refusal:
             raise SkillError(refusal)
         # In one pass, so that a value is never read as a placeholder. Other braces are kept.
@@ -43,7 +43,7 @@ def skills(
         )
         path = _find(program)
         try:
-            return run_script(path, arguments, path.parent, Path.cwd())
+            return run_script(path, arguments, path.parent, Path.cwd(), ctx.traceparent)
         except ScriptFailed as failure:
             if read_only:  # Its status is the answer, as with `systemctl is-active`.
                 return failure.result
@@ -51,7 +51,8 @@ def skills(
 
     command.__name__ = f"run_{name}"
     offered = [_parameter(*each) for each in parameters.items()]
-    vars(command)["__signature__"] = inspect.Signature(offered)
+    ctx = inspect.Parameter("ctx", inspect.Parameter.KEYWORD_ONLY, annotation=Context)
+    vars(command)["__signature__"] = inspect.Signature([ctx, *offered])
     return [Skill(command, "read" if read_only else "write", timeout).as_function()]
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from matins import SkillError, skill
+from matins import Context, SkillError, skill
 from matins.skills import SkillFunction
 from matins_worker.skills.hosted.scripts import is_run_from_outside, run_script
 
@@ -48,6 +48,7 @@ def folder_skills(manifest: Path) -> tuple[SkillFunction[..., Any], SkillFunctio
 
     @skill.write(timeout="2m")
     def run(
+        ctx: Context,
         script: Annotated[str, Field(max_length=1000)],
         args: tuple[str, ...] = (),
         cwd: Literal["skill", "workspace"] | None = None,
@@ -66,6 +67,8 @@ def folder_skills(manifest: Path) -> tuple[SkillFunction[..., Any], SkillFunctio
             instructions = manifest.read_text("utf-8-sig", errors="replace")
             outside = is_run_from_outside(str(path.relative_to(folder)), instructions)
             cwd = "workspace" if outside else "skill"
-        return run_script(path, args, folder, workspace if cwd == "workspace" else folder)
+        return run_script(
+            path, args, folder, workspace if cwd == "workspace" else folder, ctx.traceparent
+        )
 
     return read, run

@@ -47,8 +47,9 @@ class Server:
                 return self._wait(self._list(self._client))
         return self._wait(self._list(self._connect()))
 
-    def call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
-        return self._wait((self._client or self._connect()).call_tool(tool, arguments))
+    def call(self, tool: str, arguments: dict[str, Any], ctx: Context) -> CallToolResult:
+        meta: Any = {"traceparent": ctx.traceparent} if ctx.traceparent else None
+        return self._wait((self._client or self._connect()).call_tool(tool, arguments, meta=meta))
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -144,13 +145,13 @@ class McpTool:
     def call(self, arguments: dict[str, Any], ctx: Context, reconcile: bool) -> Any:
         self._validate(arguments)
         try:
-            result = self._server.call(self._tool.name, arguments)
+            result = self._server.call(self._tool.name, arguments, ctx)
         except Exception:
             # Even "invalid params" can come from inside a handler that has already acted.
             if self.kind == "write":
                 raise
             self._server.tools()
-            result = self._server.call(self._tool.name, arguments)
+            result = self._server.call(self._tool.name, arguments, ctx)
         texts, data = [*map(_as_text, result.content)], result.structured_content
         if result.is_error:
             text = "\n".join(texts) or json.dumps(data, ensure_ascii=False)

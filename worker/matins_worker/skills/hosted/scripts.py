@@ -38,12 +38,15 @@ def is_run_from_outside(script: str, instructions: str) -> bool:
     return bool(re.search(rf"[\w}}>]/{re.escape(script)}\b", commands))
 
 
-def run_script(path: Path, arguments: Sequence[str], folder: Path, cwd: Path) -> dict[str, Any]:
+def run_script(
+    path: Path, arguments: Sequence[str], folder: Path, cwd: Path, traceparent: str | None
+) -> dict[str, Any]:
     environment = os.environ | {
         # For `python` in a shell script, and for `from scripts import helper`.
         "PATH": _before(Path(sys.executable).parent, "PATH"),
         "PYTHONPATH": _before(folder, "PYTHONPATH"),
         "PYTHONDONTWRITEBYTECODE": "1",
+        **({"TRACEPARENT": traceparent} if traceparent else {}),
     }
     command = _command(path, folder, environment["PATH"])
     try:
