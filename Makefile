@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-lanes bench-reuse lint format install clean
+.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-reuse lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -43,7 +43,7 @@ chaos: $(INSTALLED)
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.chaos.soak $(ARGS)
 
-# The chart, the Compose file and the alert rules. It downloads their tools once.
+# The chart, the Compose file, the alert rules and traces. It downloads their tools once.
 check-deploy: $(INSTALLED)
 	$(BIN)/pytest tests/deploy $(ARGS)
 
@@ -58,6 +58,9 @@ bench-fan-out: $(INSTALLED)
 bench-functions: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python benchmarks/functions.py
+
+bench-instances: $(INSTALLED)
+	$(BIN)/python benchmarks/instances.py
 
 bench-lanes: $(INSTALLED)
 	$(BIN)/python benchmarks/lanes.py

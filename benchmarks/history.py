@@ -56,13 +56,20 @@ FILL_SPEND = """
     INSERT INTO spend (job, minute, tokens, cost)
     SELECT job, date_trunc('minute', created_at), sum(tokens), 0 FROM runs
     WHERE created_at > now() - interval '2d' GROUP BY 1, 2"""
+FILL_DAYS = """
+    INSERT INTO daily_spend
+    SELECT coalesce(day, 'infinity'), job, model, false, count(*), sum(tokens), 0, 0, 0
+    FROM (SELECT *, created_at::date AS day FROM runs WHERE started_at IS NOT NULL) begun,
+         unnest(ARRAY['', 'small']) AS model
+    GROUP BY GROUPING SETS ((day, job, model), (job, model))"""
 
 
 def fill(db: Database, size: int, jobs: list[str]) -> None:
     db.execute(FILL, size=size, jobs=jobs, others=len(jobs) - 1)
     db.execute(FILL_JOURNALS)
     db.execute(FILL_SPEND)
-    db.execute("VACUUM ANALYZE runs, steps, run_events, audit, spend")
+    db.execute(FILL_DAYS)
+    db.execute("VACUUM ANALYZE runs, steps, run_events, audit, spend, daily_spend")
 
 
 def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
@@ -88,6 +95,8 @@ def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
         "fleet": "/fleet",
         "audit log of a job": "/audit?job=job0",
         "metrics": "/metrics",
+        "spend by job, model and day": "/api/spend?by=job,model,day&since=30d",
+        "runs of a job, some days ago": "/api/runs?job=job2&since=9d&until=8d",
     }
 
     def get(path: str) -> None:
@@ -99,7 +108,8 @@ def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
         subprocess.run(program, env=env, check=True, capture_output=True)
 
     return {name: partial(get, path) for name, path in paths.items()} | {
-        f"matins {line}": partial(command, *line.split()) for line in ("runs", "runs job0", "jobs")
+        f"matins {line}": partial(command, *line.split())
+        for line in ("runs", "runs job0", "jobs", "spend")
     }
 
 

@@ -128,6 +128,16 @@ def world(monkeypatch):
 
 
 @pytest.fixture
+def traces(monkeypatch):
+    from tests.support.otlp import Receiver
+
+    with Receiver() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.address)
+        monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
+        yield receiver
+
+
+@pytest.fixture
 def room(site):
     """A webhook that is the workspace's default channel, `ops`."""
     with Room() as room:

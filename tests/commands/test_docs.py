@@ -4,12 +4,16 @@ import json
 import re
 
 import pytest
+from fastapi.testclient import TestClient
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
 from matins.definitions.config import load_config
 from matins.settings import Settings
 from matins.testing import call, finish
+from matins_console.app import create_app
+from tests.support.changes import change
+from tests.support.hooks import SECRET, standard
 from tests.support.providers.openai import OpenAI
 from tests.support.site import REPOSITORY, command, examples
 
@@ -149,6 +153,44 @@ def test_the_manuals_findings_and_reuse_pass_check(workspace):
     schema = Draft202012Validator(json.loads(command("matins", "schema").stdout))
     for file in (*workspace.glob("jobs/example*"), *RECIPES.glob("*/jobs/*")):
         assert list(schema.iter_errors(YAML(typ="safe").load(file))) == []
+
+
+def test_the_manuals_instances_are_the_same_from_its_sheet(site, monkeypatch):
+    config, job = examples("docs/many-jobs.md", "yaml")
+    monkeypatch.setenv("STAGE", "production")
+    site.write("matins.yaml", config)
+    site.write("jobs/exports.yaml", job)
+    site.write("customers.csv", *examples("docs/many-jobs.md", "csv"))
+    site.apply()
+
+    site.write("jobs/exports.yaml", job.partition("instances:")[0] + "instances: customers.csv")
+
+    assert [each.change for each in site.apply()] == ["updated", "unchanged", "unchanged"]
+    site.run([finish("no-op")], "exports.acme")
+    assert (
+        "of acme at https://staging.example.com that is over 90%" in site.model.requests[0].prompt
+    )
+    for line in examples("docs/many-jobs.md", "sh")[0].splitlines():
+        site.command(*line.partition("#")[0].replace("--wait", "").split())
+    for line in examples("docs/spend.md", "sh")[0].splitlines():
+        site.command(*line.partition("#")[0].split())
+    schema = Draft202012Validator(site.json("schema"))
+    assert list(schema.iter_errors(YAML(typ="safe").load(job))) == []
+
+
+def test_the_manuals_change_data_capture_tells_of_a_refund(site, room, monkeypatch):
+    monkeypatch.setenv("DEBEZIUM_SECRET", SECRET)
+    site.write("jobs/refunds.yaml", *examples("docs/change-data-capture.md", "yaml"))
+    site.apply()
+    paid, refunded = ({"id": 7, "state": state, "total": "9.50"} for state in ("paid", "refunded"))
+    events = [change("c"), change("u") | {"before": paid, "after": refunded}, change("d")]
+
+    with TestClient(create_app(site.app)) as client:
+        client.post("/hooks/refunds", **standard(events))
+
+    assert [site.work(run).reason for run in site.runs()] == ["filtered", None, "filtered"]
+    site.deliver()
+    assert room.said("headline") == ["Order 7 was refunded, for 9.50."]
 
 
 def test_the_manual_shows_each_recipe_as_it_is():

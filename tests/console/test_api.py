@@ -189,3 +189,42 @@ def test_metrics_count_each_run_once_and_show_what_is_stuck(site, sign_in):
     assert now["queue_age_seconds", "default"] >= 60 > now["job_silence_seconds", "job"]
     assert (now["breaker_open", "skill:look"], now["outbox_backlog", "nobody"]) == (1, 1)
     assert (now["processes", "beat"], now["redis_up",]) == (0, 1)
+
+
+def test_jobs_are_selected_by_tag_and_with_their_instances(site, sign_in):
+    site.job(instances=["a", "b"], tags=["billing", "{{ instance }}"], triggers=[{"every": "1d"}])
+    site.job("other")
+    client = sign_in("admin")
+
+    def jobs(response, key="job"):
+        return sorted(each[key] for each in response.json())
+
+    assert jobs(client.post("/api/jobs/job/run")) == ["job.a", "job.b"]
+    assert client.post("/api/jobs/job.a/run").json()["job"] == "job.a"
+    assert jobs(client.post("/api/tags/billing/run?tag=b")) == ["job.b"]
+    assert "name one of them" in client.post("/api/jobs/job/run?one=true").json()["error"]
+    assert jobs(client.get("/api/runs?tag=a&since=1h")) == ["job.a"] * 2
+    assert client.get("/api/runs?job=job&until=1h").json() == []
+    assert client.post("/api/tags/a/pause", json={"for": "1h"}).json()["jobs"] == ["job.a"]
+    assert jobs(client.get("/api/jobs?job=job"), "paused") == [False, True]
+    days = {"start": "2026-01-01", "end": "2026-01-01"}
+    assert jobs(client.post("/api/jobs/job/backfill", json=days)) == ["job.a", "job.b"]
+    assert client.post("/api/tags/none/halt").status_code == 404
+    assert "/hooks/JOB.INSTANCE" in client.post("/hooks/job").json()["error"]
+
+
+def test_spend_is_the_same_in_the_command_the_api_and_the_metrics(site, sign_in):
+    price = {"input": 1, "output": 2}
+    site.config(models={"default": {"name": "small", "base_url": site.model.url, "price": price}})
+    site.job(tags=["billing"])
+    run, client = site.run([finish("no-op")]), sign_in("viewer")
+
+    rows = client.get("/api/spend?by=tag,model,day&since=30d").json()
+
+    assert rows == site.json("spend", "--by", "tag,model,day", "--since", "30d")
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    samples = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+    for name, field in (("input_tokens",) * 2, ("output_tokens",) * 2, ("model_cost", "cost")):
+        expected = pytest.approx(getattr(run, field))
+        assert samples[f"matins_{name}_total", "job", "small"] == rows[0][field] == expected
+    assert (run.cost > 0, samples["matins_job_tag", "job", "billing"]) == (True, 1)

@@ -1,6 +1,7 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import date
 
 import psycopg
 import pytest
@@ -10,7 +11,7 @@ from alembic.script import ScriptDirectory
 from matins.app_context import AppContext
 from matins.db import schema
 from matins.db.database import Database
-from matins.db.execution import lookups, spend
+from matins.db.execution import daily_spend, lookups, spend
 from matins.db.registry import jobs
 from matins.errors import MatinsError
 from matins.operations.listings import list_jobs
@@ -152,3 +153,38 @@ def test_the_secrets_of_jobs_applied_before_the_upgrade_are_known(empty, monkeyp
         schema.migrate(empty)
 
         assert sorted(jobs.secret_variables(db)) == ["HOOK", "SHOP"]
+
+
+def test_spend_from_before_the_upgrade_is_counted_even_if_its_run_was_pruned(empty, monkeypatch):
+    with monkeypatch.context() as patch:
+        upgrade = command.upgrade
+        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
+        schema.migrate(empty)
+    with closing(Database(empty)) as db:
+        db.execute(
+            """DO $$ BEGIN
+               INSERT INTO jobs (name, version) VALUES ('old', 1);
+               INSERT INTO job_versions VALUES ('old', 1, '', '{}');
+               INSERT INTO runs (id, job, version, key, trigger, input, lane, trace_id, state,
+                                 max_attempts, time_left, tokens, cost, started_at, finished_at,
+                                 pruned_at)
+               SELECT gen_random_uuid(), 'old', 1, key, 'clock', '{}', '', '', 'failed', 5, '1h',
+                      200, 1, at, at, CASE key WHEN 'pruned' THEN now() END
+               FROM (VALUES ('pruned', timestamptz '2026-01-01 23:00Z'),
+                            ('kept', '2026-01-02 01:00Z')) _ (key, at);
+               INSERT INTO steps (run_id, position, kind, name, status, tokens, cost, attempt,
+                                  round, worker, started_at, finished_at)
+               SELECT id, n, 'model', 'small', 'ok', 100, 0.5, 1, 0, '', started_at, finished_at
+               FROM runs, generate_series(1, 2) n WHERE key = 'kept'; END $$"""
+        )
+        schema.migrate(empty)
+
+        days = daily_spend.Days(date.min, date.max)
+        by_day = daily_spend.totals(db, ["day", "model"], days)
+        (in_all,) = daily_spend.totals(db, [], None)
+
+    assert [(str(r["day"]), r["model"], r["runs"], r["input_tokens"]) for r in by_day] == [
+        ("2026-01-01", "unknown", 1, 200),
+        ("2026-01-02", "small", 1, 200),
+    ]
+    assert (in_all["runs"], in_all["input_tokens"], in_all["cost"]) == (2, 400, 2)

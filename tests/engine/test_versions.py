@@ -39,7 +39,12 @@ def test_a_rollback_stands_until_the_file_changes_or_is_forced(site):
     for text in ("One.", "Two.", "Three."):
         prompt(site, text)
 
-    assert site.json("rollback", "job") == {"job": "job", "version": 4, "change": "restored"}
+    assert site.json("rollback", "job") == {
+        "job": "job",
+        "version": 4,
+        "change": "restored",
+        "instance_of": None,
+    }
     site.json("rollback", "job")
     assert "stays rolled back" in site.command("matins", "apply").stderr
 

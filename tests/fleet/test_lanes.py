@@ -1,7 +1,7 @@
 """Lanes on real workers."""
 
 from tests.support.floods import assert_a_full_lane_holds_up_no_other_lane_or_worker
-from tests.support.flows import look
+from tests.support.flows import children, look
 
 
 def test_a_full_lane_holds_up_no_other_lane_or_worker(site, start):
@@ -28,3 +28,18 @@ def test_celery_shows_the_run_that_got_the_slot_and_can_stop_and_start_a_lane(si
     assert (site.wait(high).state, site.get(low).state) == ("done", "queued")
     control.add_consumer("default", destination=[name], reply=True, timeout=30)
     assert site.wait(low).state == "done"
+
+
+def test_each_hosts_item_runs_on_that_hosts_worker(site, start):
+    hosts = ["web-1", "web-2"]
+    site.config(lanes=dict.fromkeys(hosts))
+    site.job(lane="web-1", steps=[look("all", for_each=str(hosts), lane="{{ item }}")])
+    site.command("matins", "apply")
+    workers = [start(workers=1, options=[f"--queues={host}"])[0] for host in hosts]
+
+    run = site.wait(site.fire(), "done")
+
+    made_by = [
+        site.json("show", child["id"])["steps"][0]["worker"] for child in children(site, run)
+    ]
+    assert made_by == [worker.hostname() for worker in workers]

@@ -8,6 +8,7 @@ import pytest
 
 from matins_beat import poll
 from matins_beat.polling import Poller
+from tests.support.changes import change, sent_again, with_schema
 from tests.support.waiting import wait_for
 
 
@@ -73,6 +74,19 @@ class QueueTests:
         with reading(site):
             wait_for(lambda: {"2"} <= {json.dumps(run.input) for run in site.runs()})
             assert sorted(inputs(site, 3)) == [1, 1, 2]
+
+    def test_debeziums_changes_fire_once_and_its_tombstones_never(self, site, queue):
+        site.job(
+            triggers=[{"queue": {"name": queue.name, "url_env": "QUEUE_URL"}, "format": "debezium"}]
+        )
+        deleted, last = change("d"), change(row=2)
+        for event in (with_schema(deleted), None, sent_again(deleted), b"default", last):
+            queue.send(event if isinstance(event, bytes) else json.dumps(event).encode())
+
+        with reading(site):
+            assert inputs(site, 2) == [deleted, last]
+
+        assert [(r.event["type"], r.firings) for r in site.runs()] == [("delete", 2), ("insert", 1)]
 
     def test_a_full_backlog_leaves_messages_in_the_queue(self, site, queue):
         site.app.settings = site.settings.replace(max_backlog=1)

@@ -17,7 +17,7 @@ from matins.definitions.yaml_tree import Location
 from matins.errors import InvalidWorkspace, Problem
 
 _MOST_NAMED = 3
-_MOST_PROBLEMS = 20
+_MOST_PROBLEMS = 5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """The JSON Schemas in job files. One `pattern` can take hours, so they are used within limits."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from matins.bounded.calls import bounded
@@ -21,8 +22,13 @@ def faults_against(schema: dict[str, Any], value: Any) -> str:
 
 
 def check_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    _check_once(json.dumps(schema))
+    return schema
+
+
+@lru_cache(maxsize=64)  # Each of a job's instances has the same ones.
+def _check_once(schema: str) -> None:
     try:
-        bounded(validation.check, schema, queue=check_schema)
+        bounded(validation.check, json.loads(schema), queue=check_schema)
     except OverLimit as error:
         raise ValueError(f"cannot check this schema: {error}") from None
-    return schema

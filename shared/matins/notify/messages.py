@@ -92,20 +92,15 @@ class Message:
             return f"recovered, {word}" if self.verdict else "recovered"
         return f"{word} ({self.reason})" if self.reason else word
 
-    def markdown(self, version: Version | None = None) -> str:
-        """By that job's template. Only its own text can mention anyone or embed anything."""
+    def markdown(self, template: str | None = None, **more: Any) -> str:
+        """Only the template's own text can mention anyone or embed anything."""
         names = {k: defuse(v) if isinstance(v, str) else v for k, v in vars(self).items()}
         names |= {"outcome": self.outcome, "details": names["details"] or ""}
         names["writes"] = [*map(defuse, self.writes)]
         names["findings"] = wording.markdown(self.findings, vars(self))
         try:
-            if version and (template := version.job.notify.template):
-                given = {
-                    k: defuse(v) if isinstance(v, str) else v for k, v in version.job.vars.items()
-                }
-                own = {"vars": given, "instance": version.instance}
-                if text := render("notify.template", template, names | own).strip():
-                    return text
+            if template and (text := render("notify.template", template, names | more).strip()):
+                return text
         except TemplateError as error:  # A broken template must not lose the message.
             return f"{self.markdown()}\n\n{defuse(str(error))}"
         return _TEMPLATE.render(names)
@@ -113,11 +108,12 @@ class Message:
     def letter(
         self,
         once: tuple[object, ...] = (),
-        version: Version | None = None,
+        template: str | None = None,
         urgency: str | None = None,
+        **more: Any,
     ) -> outbox.Letter:
         message_id = uuid.uuid5(_NAMESPACE, repr(once)) if once else uuid.uuid4()
-        text = redact(self.markdown(version))
+        text = redact(self.markdown(template, **more))
         return outbox.Letter(
             str(message_id), self.job, self.run, redact_data(vars(self)), text, urgency
         )
@@ -170,9 +166,12 @@ def letter_for(
     from_a_run = message.event in ("verdict", "failed", "finding") or (
         message.event == "message" and message.run and not message.reason
     )
-    return message.letter(
-        once, version if from_a_run and templated else None, _urgency(message, problem, once)
-    )
+    urgency = _urgency(message, problem, once)
+    if not (version and from_a_run and templated):
+        return message.letter(once, None, urgency)
+    values = {k: defuse(v) if isinstance(v, str) else v for k, v in version.job.vars.items()}
+    template = version.job.notify.template
+    return message.letter(once, template, urgency, vars=values, instance=version.instance)
 
 
 def _urgency(message: Message, problem: bool, once: tuple[object, ...]) -> str | None:

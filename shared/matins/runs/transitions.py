@@ -37,6 +37,7 @@ def release(
     """
     if (held := leases.end(tx, run, expired=expired)) is None:
         raise leases.LeaseLost
+    trace_claim(tx, app, run, outcome, lost=expired)
     # A run that was cancelled meanwhile stays cancelled; it only frees its lock name now.
     if held.state != "running":
         announce_unknown_writes(tx, app, held)
@@ -48,7 +49,6 @@ def release(
         woken = outcome.state == "waiting" and held.wake_pending
         move(tx, app, held, "release", Outcome.later(None) if woken else outcome, actor=run.worker)
     ready = family.hand_on(tx, held)
-    trace_claim(tx, app, run, outcome, lost=expired)
     daily_spend.book(tx, held)
     spend.book(tx, held)
     return ready
