@@ -10,13 +10,14 @@ from typing import Any
 from matins.definitions.variables import typed
 
 _DELIMITERS = ",;\t|"
-_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_TOTALS = ("total", "totals", "subtotal", "sum", "summe", "合计", "总计")
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(E[-+]0[0-9])?")
 _DECIMAL_COMMA = re.compile(r"-?(0,[0-9]+|[1-9][0-9]*,([0-9]{1,2}|[0-9]{4,}))")
 # Each of these is what a spreadsheet makes of a number or a date, and has two readings.
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 _FORMATTED = re.compile(
     r"""-?[1-9][0-9]{0,2}([,'\s][0-9]{3})+([.,][0-9]+)? | -?[0-9.]+,[0-9]+
-        | [0-9][.,0-9]*E[-+][0-9]+ | [0-9]{1,2}([/.-])[0-9]{1,2}\3([0-9]{2}){1,2}(\ [0-9:]+)?""",
+        | [0-9][.,0-9]*E\+[1-9][0-9]+ | [0-9]{1,2}([/.-])[0-9]{1,2}\3([0-9]{2}){1,2}(\ [0-9:]+)?""",
     re.VERBOSE,
 )
 
@@ -45,6 +46,8 @@ def read_rows(text: str, defaults: Mapping[str, Any], known: Collection[str]) ->
             raise SheetMistake(f"a value is under no heading; {fix}", line)
         if not (name := named.pop("name", "")):
             raise SheetMistake("this row has no `name`; give it one, or delete the row", line)
+        if name.lower() in _TOTALS:
+            raise SheetMistake(f"{name} looks like a row of sums; delete it, or rename it", line)
         values = {}
         for column, cell in named.items():
             try:
