@@ -23,9 +23,18 @@ def declare(names: Collection[str]) -> None:
     """These are credentials from now on. Masking is for every job, so a user's name or a plain
     word is left out of that: one job could otherwise corrupt another's text.
     """
-    unlocking = (name for name in names if not _ACCOUNT.search(name))
-    conceal_variables(name for name in unlocking if not _WORD.fullmatch(os.environ.get(name, "")))
+    conceal_variables(secret_values(names))
     _declared.update(names)
+
+
+def secret_values(names: Iterable[str]) -> dict[str, str]:
+    """Of those that are set, and are neither an account's name nor a plain word."""
+    values = {name: os.environ.get(name, "").strip() for name in names if not _ACCOUNT.search(name)}
+    return {name: value for name, value in values.items() if value and not _WORD.fullmatch(value)}
+
+
+def is_credential_name(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name)) or name in listed_variables()
 
 
 def credentials(besides: Iterable[str] = ()) -> frozenset[str]:

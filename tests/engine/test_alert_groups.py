@@ -184,3 +184,75 @@ def test_a_muted_instance_stays_out_of_its_group_and_a_muted_job_holds_it(site, 
     (digest,) = room.messages
     assert [each["job"] for each in digest["held"]] == ["job.c000", "job"]
     assert digest["held"][1]["instances"]["raised"] == ["job.c001", "job.c002"]
+
+
+def test_a_new_fingerprint_is_news_even_in_a_recovery(site, room, clock, fleet):
+    fleet(2, notify={"when": "change", "fingerprint": "{{ headline }}"})
+    run_each(site, DOWN, [0, 1])
+    clock.advance("20s")
+
+    run_each(site, [finish("no-op", "Disk is 99% full.")], [1])
+
+    assert room.messages[-1]["headline"] == "Disk is 99% full."
+
+
+def test_the_writes_of_its_runs_are_listed(site, room, clock, fleet):
+    fleet(2)
+
+    for n in range(2):
+        run_each(site, [call("ask", text=f"refund {n}"), finish("blocked", "No access.")], [n])
+    clock.advance("20s")
+
+    assert room.said("writes") == [
+        ['`job.c000`: `ask(text="refund 0")`', '`job.c001`: `ask(text="refund 1")`']
+    ]
+
+
+def still_open(room):
+    last = {key: action for action, key in pager(room) if key.startswith("matins/")}
+    return {key for key, action in last.items() if action == "trigger"}
+
+
+def test_an_incident_of_its_own_is_resolved_though_it_has_since_joined_a_group(
+    site, room, clock, fleet
+):
+    fleet(2)
+    found = [{"subject": "db", "severity": "critical", "summary": "x"}]
+    for _ in range(2):
+        run_each(site, [call("look"), finish("blocked", "No access.", findings=found)], [0])
+        clock.advance("20s")
+    assert len(still_open(room)) == 2
+
+    run_each(site, [call("look"), finish("no-op", "Fine.", findings=[])], [0])
+    clock.advance("2h")
+
+    assert still_open(room) == set()
+
+
+def test_muting_one_member_does_not_let_the_recovery_overtake_the_alert(site, room, clock, fleet):
+    fleet(2)
+    run_each(site, DOWN, [0])
+    site.json("mute", "job.c000", "--for", "2h")
+    clock.advance("20s")
+
+    run_each(site, DOWN, [1])
+    run_each(site, FINE, [0, 1])
+    clock.advance("3h")
+
+    assert (pager(room)[0][0], still_open(room)) == ("trigger", set())
+
+
+@pytest.mark.parametrize("rest", [{"c001": {}}, {"c000": {"on": False}, "c001": {}}])
+@pytest.mark.parametrize("failing", [[0], [0, 1]])
+def test_one_that_is_removed_or_disabled_keeps_no_incident_open(site, room, clock, rest, failing):
+    job = partial(site.job, vars={"on": True}, enabled="{{ vars.on }}")
+    job(instances=["c000", "c001"])
+    run_each(site, DOWN, failing)
+    clock.advance("20s")
+
+    job(instances=rest)
+    run_each(site, FINE, [1])
+    clock.advance("2h")
+
+    assert [action for action, _ in pager(room)] == ["trigger", "resolve"]
+    assert site.db.values("SELECT job FROM alert_groups") == []

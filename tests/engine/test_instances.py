@@ -158,8 +158,6 @@ def test_only_the_jobs_that_use_a_shared_var_get_a_version_when_it_changes(site)
     site.run([])
     assert texts(site) == ["staging", "production"]
     assert '-stage: "staging"\n+stage: "production"' in site.json("versions", "job", "1")["diff"]
-    site.json("rollback", "job")
-    assert applied(site.apply())["job"] == ("updated", 4)
 
 
 def test_an_edit_a_rollback_and_an_export_are_of_the_whole_file(site):
@@ -301,7 +299,7 @@ def test_clocks_with_different_inputs_each_run_for_a_slot_that_they_share(site, 
 
 
 def test_a_single_clock_keeps_its_slot_as_the_key_whatever_its_input(site):
-    site.job(triggers=[{"every": "1h", "input": [1]}], steps=QUIET)
+    site.job(triggers=[{"every": "1h", "input": [1], "jitter": 0}], steps=QUIET)
     site.db.execute("UPDATE schedules SET next_slot = next_slot - interval '1h', due_at = now()")
 
     fire_due(site.app)
@@ -343,3 +341,76 @@ def test_an_agent_function_and_a_messages_template_see_the_vars(site, room):
 
     site.deliver()
     assert room.said("text") == ["a/1: a {'n': 1}"]
+
+
+@pytest.mark.parametrize("selection", [["job"], ["--tag", "billing"]])
+def test_a_halt_reaches_the_runs_of_an_instance_that_has_been_removed(site, selection):
+    site.job(instances=["a", "b"], tags=["billing"], steps=[write("say")])
+    run = site.fire("job.a")
+    site.job(instances=["b"], tags=["billing"], steps=[write("say")])
+
+    site.json("halt", *selection)
+
+    assert (site.work(run).reason, texts(site)) == ("halted", [])
+
+
+def test_one_that_comes_back_is_not_paused_if_its_job_was_resumed_meanwhile(site):
+    site.job(instances=["a", "b"])
+    site.json("pause", "job")
+    site.job(instances=["b"])
+
+    site.json("resume", "job")
+    site.job(instances=["a", "b"])
+
+    assert not any(switches(site).values())
+
+
+def test_an_edit_keeps_the_vars_that_were_applied_and_then_follows_them(site):
+    def now():
+        job = site.app.versions.current(site.db, "job").job
+        return job.vars["stage"], job.agent.goal
+
+    site.config(vars={"stage": "production"})
+    site.job(agent={"goal": "Check {{ vars.stage }}", "skills": []})
+    site.config(vars={"stage": "staging"})
+    draft = edits.draft_of(site.app, "job")
+    source = draft.source.replace("Check", "Inspect")
+
+    edits.save(site.app, "job", draft.model_copy(update={"source": source}), by="ann")
+    assert now() == ("production", "Inspect {{ vars.stage }}")
+
+    assert [applied(site.apply()) for _ in range(2)] == [{"job": ("kept", 3)}] * 2
+    assert now() == ("staging", "Inspect {{ vars.stage }}")
+
+
+def test_a_rollback_of_vars_stands_until_they_change_again(site):
+    site.config(vars={"n": 1})
+    site.job(agent={"goal": "{{ vars.n }}"})
+    site.config(vars={"n": 2})
+    site.apply()
+    site.json("rollback", "job")
+
+    assert applied(site.apply()) == {"job": ("kept", 3)}
+    site.config(vars={"n": 3})
+    assert applied(site.apply()) == {"job": ("updated", 4)}
+
+
+@pytest.mark.parametrize("before", [[{"input": "full"}, {}], [{"input": "deep"}]])
+def test_a_backfill_repeats_no_slot_after_the_clocks_inputs_have_changed(site, clock, before):
+    def backfilled(*inputs):
+        triggers = [{"cron": f"0 {3 + n} * * *"} | each for n, each in enumerate(inputs)]
+        site.job(triggers=triggers, steps=QUIET)
+        site.json("backfill", "job", "--from", "2027-02-27", "--to", "2027-02-28")
+        return sorted(run.slot.hour for run in site.runs())
+
+    backfilled(*before)
+
+    assert backfilled({"input": "deep"}, {}) == [3, 3, 4, 4]
+
+
+def test_a_run_of_a_job_that_is_now_disabled_is_not_retried(site):
+    site.job()
+    run = site.run([finish("blocked", "No access.")])
+    site.job(enabled=False)
+
+    assert "`enabled: false`" in error_of(site, "retry", run.id)

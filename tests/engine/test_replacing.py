@@ -4,7 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from matins.maintenance.absence import watch_for_absence
 from matins.testing import finish
+from matins_beat.clock import fire_due
 from tests.support.flows import look, texts, write
 
 STEPS = [look("look"), write("say", "{{ key }}")]
@@ -80,6 +82,7 @@ def test_one_with_children_takes_them_with_it(site):
         ({"input": "a"}, {"input": "b"}),
         ({"trigger": "webhook", "event": {"id": "e"}}, {}),
         ({"trigger": "backfill", "slot": SLOT}, {}),
+        ({"slot": SLOT}, {}),
     ],
 )
 def test_only_a_new_live_firing_replaces_and_never_an_event_or_a_backfill(site, first, second):
@@ -108,3 +111,44 @@ def test_three_in_a_row_are_reported_once_and_a_run_that_ends_starts_the_count_a
     assert (
         room.messages[0]["headline"] == "job has had 3 runs in a row replaced before they finished."
     )
+
+
+@pytest.mark.parametrize("triggers", [[{"every": "1m", "jitter": 0}], []])
+def test_a_job_that_no_worker_gets_to_is_overdue_and_stays_so(site, room, clock, triggers):
+    site.job(overlap="replace", triggers=triggers, steps=STEPS)
+
+    for _ in range(20):
+        clock.advance("1m")
+        fire_due(site.app) if triggers else site.fire()
+        watch_for_absence(site.app)
+    site.deliver()
+
+    assert [message["event"] for message in room.messages] == ["overdue"]
+
+
+def test_a_clock_replaces_its_own_runs_and_not_those_of_one_with_another_input(site, clock):
+    quick = {"every": "5m", "jitter": 0, "input": "quick"}
+    full = {"cron": "2 * * * *", "jitter": 0, "input": "full"}
+    site.job(overlap="replace", triggers=[quick, full], steps=STEPS)
+
+    for _ in range(11):
+        clock.advance("1m")
+        fire_due(site.app)
+
+    assert [(run.input, run.state) for run in site.runs()][-3:] == [
+        ("full", "queued"),
+        ("quick", "cancelled"),
+        ("quick", "queued"),
+    ]
+
+
+def test_the_slots_that_make_up_for_an_outage_are_not_replaced(site, clock):
+    site.job(
+        overlap="replace", missed="each", triggers=[{"every": "10m", "jitter": 0}], steps=STEPS
+    )
+
+    for wait in ("41m", "10m"):
+        clock.advance(wait)
+        fire_due(site.app)
+
+    assert [run.state for run in site.runs()] == [*["queued"] * 3, "cancelled", "queued"]

@@ -258,3 +258,33 @@ def test_a_var_that_nothing_uses_or_that_looks_like_a_template_is_warned_of(load
         "a var is no template, so its {{ }} stays as text",
         "nothing uses the var 'treshold'; is it misspelt?",
     ]
+
+
+@pytest.mark.parametrize("variable", ["ACME_CREDS", "DB_PASS", "SLACK_WEBHOOK", "ACME_SESAME"])
+@pytest.mark.parametrize("value", ["Zq8vN2pLr5", "4417123456789"])
+def test_a_shared_var_may_not_read_a_credential(load, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    job = "owner: a@example.com\nsecrets: [ACME_SESAME]\nagent: {goal: '{{ vars.x }}'}"
+
+    files, problems = load(job, **{"matins.yaml": f"vars:\n  x: ${{{variable}}}"})
+
+    assert (files, "`vars` are stored with the job" in "".join(problems)) == ([], True)
+    assert value not in "".join(problems)
+
+
+def test_text_that_only_looks_like_a_setting_is_left_as_it_is(load):
+    (file,), _ = load("""
+owner: a@example.com
+vars: {to: "{{ 7 * 7 }}"}
+memory: {initial: {format: "{{ instance }} is down"}}
+agent: {goal: Go, skills: [request_approval], pin: {request_approval: {to: "{{ vars.to }}"}}}
+""")
+
+    assert file.job.memory.initial == {"format": "{{ instance }} is down"}
+    assert file.job.agent.pin == {"request_approval": {"to": "{{ vars.to }}"}}
+
+
+def test_a_plus_sign_stays_unless_the_default_is_a_number(load):
+    values = from_sheet(load, "name,token,note,threshold\na,T,+4915112345678,+5")["job.a"]
+
+    assert (values["note"], values["threshold"]) == ("+4915112345678", 5)

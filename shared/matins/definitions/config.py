@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 import structlog
 from pydantic import AfterValidator, Field, JsonValue, ValidationError, model_validator
 
+from matins.credentials import is_credential_name
 from matins.definitions.addresses import HttpUrl, Secret, SecretUrl, check_url
 from matins.definitions.channels import Channel
 from matins.definitions.documents import Document, Faults, PositiveDuration, Section, Text
@@ -297,7 +298,7 @@ def _expand(text: str, at: Location) -> Any:
 
     def lookup(match: re.Match[str]) -> str:
         name, default = match.groups()
-        if at[:1] == ("vars",) and is_secret_name(name):
+        if at[:1] == ("vars",) and (is_secret_name(name) or is_credential_name(name)):
             raise ValueError(f"{name}: {NOT_FOR_SECRETS}")
         value = os.environ.get(name) or default
         if value is None:

@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from matins.credentials import secret_values
 from matins.definitions.chains import Chains
-from matins.definitions.config import read_vars
+from matins.definitions.config import CONFIG_FILE, read_vars
 from matins.definitions.documents import Document
 from matins.definitions.includes import Calendars, Includer
 from matins.definitions.job_file import JobFile, read_job_file
 from matins.definitions.timing.calendars import Calendar
+from matins.definitions.variables import NOT_FOR_SECRETS, holding_secrets
 from matins.errors import InvalidWorkspace, MatinsError, Problem
 from matins.settings import Settings
 
@@ -65,8 +67,13 @@ def _problems_between(files: Sequence[JobFile], names: Sequence[str]) -> Iterato
         set(names) - {file.name for file in files},
     )
     owners = {name: f"jobs/{name}.yaml" for name in names}
+    jobs = [job for file in files for job in file.jobs.values()]
+    secrets = secret_values({name for job in jobs for name in job.secret_variables})
     for file in files:
         problems = file.problems(lambda name, _: chains.faults(name))
+        for key, variable in holding_secrets(file.shared_vars, secrets):
+            why = f"vars.{key} has the value of {variable}: {NOT_FOR_SECRETS}"
+            problems.append(Problem(CONFIG_FILE, None, why))
         for name in file.instances:
             if (other := owners.setdefault(name, file.document.file)) != file.document.file:
                 why = f"{other} has a job named {name} too; rename or remove one of them"

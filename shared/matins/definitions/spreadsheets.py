@@ -112,7 +112,8 @@ def _value(cell: str, default: Any, *, decimal_comma: bool) -> Any:
             "2027-06-30 or, to keep it as text, give the job's `vars` a default for it in quotes"
         )
     value = typed(cell)
-    if isinstance(value, str) and _NUMBER.fullmatch(cell):
+    is_phone = cell.startswith("+") and default is None
+    if isinstance(value, str) and _NUMBER.fullmatch(cell) and not is_phone:
         value = float(cell)
     if isinstance(value, float) and value.is_integer():  # A sheet may show 90 as 90.00.
         value = int(value)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import translate
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationInfo
@@ -16,6 +15,7 @@ from matins.definitions.yaml_tree import Location
 from matins.errors import TemplateError, suggest
 from matins.redaction import looks_secret
 
+_SHORTEST_SECRET = 8
 NOT_FOR_SECRETS = (
     "it holds a secret, and `vars` are stored with the job. Give the name of the variable that has "
     "the secret, and list that in `secrets`"
@@ -23,21 +23,25 @@ NOT_FOR_SECRETS = (
 
 
 def _at(*places: str) -> re.Pattern[str]:
-    return re.compile("|".join(translate(f"{place}.*") for place in places))
+    """Matches these and all that is under them. A `*` stands for one key or index."""
+    return re.compile("|".join(re.escape(f"{p}.").replace(r"\*", "[^.]+") for p in places))
 
 
+_APPROVALS = ("agent.approval", "steps.*.approval", "steps.*.agent.approval")
 # These are no templates of a run. They get their values once, as the job is applied.
 _SETTINGS = _at(
     *("description", "tags", "enabled", "owner", "review_by", "timezone", "calendar", "triggers"),
     *("business_date", "overlap", "missed", "priority", "deadline", "limits", "secrets", "lane"),
     *("notify.to", "notify.problems_to", "notify.when", "notify.remind", "notify.escalate"),
-    *("agent.model", "steps.[0-9]*.agent.model", "steps.[0-9]*.ask.model", "steps.[0-9]*.lane"),
-    *("steps.[0-9]*.notify.to", "*approval.to", "*approval.approvers", "memory.initial"),
+    *("agent.model", "steps.*.agent.model", "steps.*.ask.model", "steps.*.lane"),
+    *("steps.*.notify.to", "memory.initial"),
+    *(f"{place}.{key}" for place in _APPROVALS for key in ("to", "approvers")),
 )
 # In any other setting, text with {{ in it may be meant as it stands.
-_ONLY_OF_VARS = _at("secrets", "triggers.?*.input")
-_OF_A_RUN = _at("triggers.?*.if", "steps.?*.with")
-_QUERY = _at("triggers.?*.table.query")
+_ONLY_OF_VARS = _at("secrets", "triggers.*.input")
+_ANY_TEXT = _at("memory.initial")
+_OF_A_RUN = _at("triggers.*.if")
+_QUERY = _at("triggers.*.table.query")
 
 
 def _check_value(value: Any, info: ValidationInfo) -> Any:
@@ -57,6 +61,17 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 Vars = dict[str, Annotated[Any, AfterValidator(_check_value)]]
+
+
+def holding_secrets(values: Mapping[str, Any], secrets: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each var that holds one of the `secrets`, with the name of that one's variable."""
+    return [
+        (key, variable)
+        for key, value in values.items()
+        for variable, secret in secrets.items()
+        if len(secret) >= _SHORTEST_SECRET
+        and any(secret in t for t in (*_texts(value), str(value)))
+    ]
 
 
 def typed(text: str) -> Any:
@@ -113,6 +128,8 @@ class Filler:
             raise ValueError(f"{field}: `vars` are not put into SQL; choose the rows with `if`")
         try:
             use = Use.of([check_template(text, APPLY_NAMES)])
+            if not self._names["instance"] and "instance" in names_used(text):
+                raise ValueError(f"{field}: it uses `instance`, and the job has no `instances`")
             for key in sorted(use.keys - use.optional - self._values.keys()):
                 raise ValueError(f"{field}: {unknown_var(key, self._values)}")
             value = evaluate(field, text, self._names)
@@ -136,4 +153,5 @@ class Filler:
             return False
         if place.endswith("lane."):  # One that uses more is rendered for each run.
             return bool(used) and used <= {*APPLY_NAMES}
-        return bool(used & {"vars", "instance"})
+        names = {"vars", "instance"}
+        return any(self._names[n] or not _ANY_TEXT.match(place) for n in used & names)

@@ -27,6 +27,12 @@ def topic_of(body: Mapping[str, Any]) -> str | None:
     return "notice" if body["event"] == "message" and body["reason"] else None
 
 
+def is_trouble(body: Mapping[str, Any]) -> bool:
+    """Whether a recovery is to follow."""
+    fell_short = body["verdict"] == "blocked" or body["reason"] == PARTIAL
+    return body["event"] in ("failed", "overdue") or (body["event"] == "verdict" and fell_short)
+
+
 def cause_of(body: Mapping[str, Any], version: Version) -> str | None:
     """It starts with its topic. A recovery has nothing more."""
     if (topic := topic_of(body)) is None or body["recovered"]:

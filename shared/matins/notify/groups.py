@@ -1,27 +1,28 @@
 """One message for many instances that have one trouble, and one when they have all recovered.
 
 Their own messages are taken in as they reach a channel. The group's message then goes out like any
-other, so mutes, quiet hours and the daily cap apply to it.
+other of its job, so order, mutes, quiet hours and the daily cap apply to it.
 """
 
-from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from matins.app_context import AppContext
 from matins.db.database import Transaction
-from matins.db.registry import jobs, mutes
+from matins.db.registry import mutes
+from matins.db.registry.selection import Selector, select
 from matins.db.system import alert_groups, held, outbox
 from matins.db.system.alert_groups import Group
 from matins.db.system.outbox import Delivery
-from matins.notify.causes import topic_of
-from matins.notify.findings.wording import NO_FINDINGS
+from matins.notify.causes import is_trouble, topic_of
+from matins.notify.group_wording import deserted, facts_of, summary
 from matins.notify.messages import Message, letter_for
 
 # The first message waits until no instance has joined for a while, but not for long.
 _LULL, _LONGEST_WAIT = timedelta(seconds=15), timedelta(minutes=2)
 _BETWEEN_MESSAGES = timedelta(hours=1)
-_MOST_NAMED = 20
+# In place of a cause: those whose trouble had a message of its own. So must their recovery.
+_ALONE = "alone"
 
 
 def take_in(tx: Transaction, delivery: Delivery) -> Delivery | None:
@@ -31,15 +32,17 @@ def take_in(tx: Transaction, delivery: Delivery) -> Delivery | None:
         return delivery
     if body["recovered"]:
         return _take_recovery(tx, delivery)
-    if not body["cause"] or mutes.until(tx, body["job"]):
+    has_group = body["cause"] and not mutes.until(tx, body["job"])
+    if not (has_group or is_trouble(body)):
         return delivery
-    group, now = (
-        alert_groups.get(tx, delivery.channel, body["instance_of"], body["cause"]),
-        tx.now(),
-    )
+    cause = body["cause"] if has_group else f"{topic_of(body)}/{_ALONE}"
+    group = alert_groups.get(tx, delivery.channel, body["instance_of"], cause)
     # A failure is the whole instance's, and a block is its scope's.
     member = _members(delivery)[-1 if body["event"] == "verdict" else 0]
-    _join(group, member, delivery.message, now)
+    if not has_group:
+        alert_groups.save(tx, replace(group, open=sorted({*group.open, member})))
+        return delivery
+    _join(group, member, delivery.message, tx.now())
     alert_groups.save(tx, group)
     held.mark_digested(tx, delivery.channel, [delivery.message])
     return None
@@ -65,21 +68,23 @@ def _take_recovery(tx: Transaction, delivery: Delivery) -> Delivery | None:
     body, members, now = delivery.body, _members(delivery), tx.now()
     groups = alert_groups.having(tx, delivery.channel, body["instance_of"], members)
     groups = [group for group in groups if group.cause.startswith(f"{topic_of(body)}/")]
+    told_alone = any(group.cause.endswith(_ALONE) for group in groups)
     for group in groups:
-        ended = [member for member in members if member in group.open]
+        ended = dict.fromkeys((m for m in members if m in group.open), delivery.message)
         group.open = [member for member in group.open if member not in ended]
+        if group.cause.endswith(_ALONE):
+            alert_groups.save(tx, group)
+            continue
         if len(groups) == 1 and not (group.open or group.raised or group.recovered):
-            # It is the last, and its own message can say so.
+            # It is the last, and its own message can say so, in its place among the group's.
             alert_groups.save(tx, replace(group, due_at=None))
-            facts = {
-                "cause": group.cause,
-                "instances": _facts(replace(group, recovered=dict.fromkeys(ended, ""))),
-            }
-            return outbox.update(tx, delivery, body=body | facts)
-        group.recovered |= dict.fromkeys(ended, delivery.message)
+            facts = {"cause": group.cause, "instances": facts_of(replace(group, recovered=ended))}
+            outbox.update(tx, delivery, body=body | facts, job=group.job)
+            return None
+        group.recovered |= ended
         group.due_at = (group.due_at or now + _BETWEEN_MESSAGES) if group.open else now
         alert_groups.save(tx, group)
-    if groups and body["cause"]:  # It has no other news.
+    if groups and body["cause"] and not told_alone:  # It has no other news.
         held.mark_digested(tx, delivery.channel, [delivery.message])
         return None
     return delivery
@@ -87,62 +92,15 @@ def _take_recovery(tx: Transaction, delivery: Delivery) -> Delivery | None:
 
 def post_groups(tx: Transaction, app: AppContext, channel: str) -> None:
     for group in alert_groups.due(tx, channel):
-        live = set(jobs.instances(tx, group.job))
+        live = {job.name for job in select(tx, Selector(group.job)) if job.can_run and job.enabled}
         group.open = [member for member in group.open if member.partition(" ")[0] in live]
-        ids = (*group.raised.values(), *group.recovered.values())
-        if first := next(filter(None, (outbox.get(tx, id, channel) for id in ids)), None):
-            message = _message(group, Message(**first.body))
-            own = message.job == first.job  # Only then does the job's template fit it.
-            letter = letter_for(
-                message, app.versions.readable(tx, str(first.job)), problem=True, templated=own
-            )
-            outbox.add(tx, letter, [channel])
+        ids = [*group.raised.values(), *group.recovered.values()]
+        if taken := [Message(**body) for body in outbox.bodies(tx, channel, ids)]:
+            message, version = summary(group, taken), app.versions.readable(tx, str(taken[0].job))
+            own = message.job == taken[0].job  # Only then does the job's template fit it.
+            letter = letter_for(message, version, problem=True, templated=own)
+            outbox.add(tx, replace(letter, job=group.job), [channel])
+        elif group.told_at and not group.open and not group.cause.startswith("notice"):
+            outbox.add(tx, deserted(group).letter(), [channel])
         told = replace(group, raised={}, recovered={}, raised_at=None, due_at=None)
         alert_groups.save(tx, replace(told, told_at=tx.now()))
-
-
-def _facts(group: Group) -> dict[str, object]:
-    return {"raised": [*group.raised], "recovered": [*group.recovered], "open": len(group.open)}
-
-
-def _message(group: Group, first: Message) -> Message:
-    message = replace(first, cause=group.cause, instances=_facts(group))
-    if [*group.raised] == group.open and len(group.open) == 1 and not group.recovered:
-        return message
-    message = replace(message, job=group.job, scope=None, key=None, findings=NO_FINDINGS)
-    message = replace(message, writes=(), files=())
-    parts = []
-    if group.raised:
-        what = {"failed": "failed", "overdue": "fell behind", "message": "had this notice"}
-        verb = what.get(first.event) or (
-            "got blocked" if first.verdict == "blocked" else "fell short"
-        )
-        headline = f"{_counted(group.raised)} of {group.job} {verb}: {first.headline}"
-        parts.append(
-            f"Instances: {_named(group, group.raised)}. The text above is that of {first.job}."
-        )
-        # Such as `matins resume JOB`, which then takes them all.
-        parts.append((first.details or "").replace(f" {first.job}`", f" {group.job}`"))
-    else:
-        rest = f", and {len(group.open):,} not yet." if group.open else ". None is left in trouble."
-        headline = f"{_counted(group.recovered)} of {group.job} recovered{rest}"
-        message = replace(message, run=None, trace_id=None, verdict=None, reason=None)
-    if group.recovered:
-        parts.append(f"Recovered: {_named(group, group.recovered)}.")
-    if group.open and set(group.open) != set(group.raised):
-        parts.append(
-            f"In this trouble now, {len(group.open):,} in all: {_named(group, group.open)}."
-        )
-    if group.open and group.raised:
-        parts.append("Any more with the same cause will be reported together, within an hour.")
-    return replace(message, headline=headline, details="\n\n".join(filter(None, parts)))
-
-
-def _counted(members: Collection[str]) -> str:
-    return "1 instance" if len(members) == 1 else f"{len(members):,} instances"
-
-
-def _named(group: Group, members: Collection[str]) -> str:
-    names = [member.removeprefix(f"{group.job}.") for member in sorted(members)]
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -31,7 +31,8 @@ def announce_result(tx: Transaction, version: Version | None, run: Run, outcome:
         partial(decide, outcome=outcome, notify=notify, changes=changes, on_the_clock=on_the_clock),
     )
     has_news = bool(changes.news) or (
-        decision.news and (outcome.verdict == "acted" or notify.when == "always")
+        decision.news
+        and (outcome.verdict == "acted" or notify.when == "always" or bool(notify.fingerprint))
     )
     if version and version.instance_of and decision.problem:  # Its group tells of the rest.
         decision = replace(decision, news=decision.news and has_news)

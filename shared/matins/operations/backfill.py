@@ -12,6 +12,7 @@ from matins.db.registry.jobs import Version
 from matins.db.registry.selection import Selector
 from matins.db.system import audit
 from matins.definitions.timing.clocks import TICK, read_time
+from matins.definitions.triggers import Schedule
 from matins.errors import MatinsError
 from matins.operations.controls import to_fire
 from matins.operations.times import end_of_day
@@ -56,11 +57,7 @@ def _plan(app: AppContext, version: Version, first: str, last: str) -> Backfill:
     end = min(end, app.db.now())
     ran = lookups.slots_that_ran(app.db, version.name, start, end)
     schedules = job.schedules(version.name)
-    # Clocks with different inputs each have a run for a slot, and its key says whose it is.
-    variants = [each.variant for each in schedules if each.variant]
-    done = {(slot, next((v for v in variants if key.endswith(v)), "")) for slot, key in ran}
-    if job.key:
-        done |= {(slot, variant) for slot, _ in ran for variant in variants}
+    done = {(slot, variant) for slot, key in ran for variant in _done_by(schedules, slot, key)}
     firings: dict[tuple[datetime, str], Firing] = {}
     for schedule in schedules:
         slots = ((slot, schedule.variant) for slot in schedule.clock.between(start, end))
@@ -75,6 +72,18 @@ def _plan(app: AppContext, version: Version, first: str, last: str) -> Backfill:
             raise MatinsError(firing.fault.headline)
     wanted = [firings[at] for at in sorted(firings) if not is_filtered(version, firings[at])]
     return Backfill(version, wanted, len(ran))
+
+
+def _done_by(schedules: list[Schedule], slot: datetime, key: str) -> set[str]:
+    """Clocks with different inputs each have a run for a slot, and its key says whose it is. One
+    that is nobody's, since the clocks have been edited, counts for all.
+    """
+    its_own = {
+        each.variant
+        for each in schedules
+        if key == slot_firing(each, slot).natural_key and each.clock.next(slot - TICK) == slot
+    }
+    return its_own or {each.variant for each in schedules}
 
 
 def backfill(app: AppContext, plans: list[Backfill], *, by: str) -> Iterator[Run | None]:

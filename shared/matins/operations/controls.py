@@ -114,6 +114,9 @@ def flip(
             else _switch_off(tx, kind, job, by)
             for job in names or [EVERY_JOB]
         ]
+        if selector and how != kind:  # Or a removed instance would come back with it still on.
+            gone = {job.name for job in selection.select(tx, selector)} - {*names}
+            changes += [_switch_off(tx, kind, job, by) for job in sorted(gone)]
     bearing = {*names, EVERY_JOB}
     still_on = [s for s in switches.all_on(app.db) if not selector or s.job in bearing]
     return {"changed": any(changes), "switches": still_on, "jobs": names}

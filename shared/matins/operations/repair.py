@@ -33,6 +33,8 @@ def retry(app: AppContext, run_id: str, *, afresh: bool = False, by: str) -> Run
             raise refusal(run, "it was never queued. Fix the job or the input, and fire it again")
         if run.pruned_at:
             raise refusal(run, "its journal is past the retention time, and has been pruned")
+        if (latest := app.versions.readable(tx, run.job)) and not latest.job.enabled:
+            raise refusal(run, f"{run.job} has `enabled: false`. Enable it, and apply that first")
         if runs.is_in_use(tx, run.id):
             raise refusal(run, "its worker is still finishing a call. Try again in a moment")
         if afresh and writes.unknown_in_family(tx, run.id):

@@ -127,7 +127,7 @@ def _is_on_time(firing: Firing) -> bool:
     return firing.trigger in REPEATABLE_TRIGGERS and not (firing.catches_up or firing.not_before)
 
 
-def _gives_way(firing: Firing, holder: lock_queue.Holder) -> bool:
+def _is_skipped_for(firing: Firing, holder: lock_queue.Holder) -> bool:
     """A backfill can take hours, and two clocks can share a slot. Neither costs a live slot."""
     same_slot = firing.trigger == "clock" and holder.slot == firing.slot
     return _is_on_time(firing) and holder.trigger != "backfill" and not same_slot
@@ -147,7 +147,7 @@ def _place(
         return new
     lock_queue.guard(tx, new.job, new.lock_name)
     holder = lock_queue.holder(tx, new.job, new.lock_name)
-    if holder and version.job.overlap == "skip" and _gives_way(firing, holder):
+    if holder and version.job.overlap == "skip" and _is_skipped_for(firing, holder):
         return _skipped(new, "overlap", f"Run {holder.id[:8]} had not finished.")
     try:
         app.backlogs.require_room(tx, new.job, new.lane, app.settings.max_backlog)

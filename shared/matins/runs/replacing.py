@@ -15,7 +15,9 @@ _IN_A_ROW_TO_REPORT = 3
 
 def make_way_for(tx: Transaction, app: AppContext, version: Version, new: Run) -> list[Ready]:
     """It queues behind any that must stay. Call this under the lock name's guard."""
-    replaced = [old for old in lock_queue.lock_others(tx, new) if _gives_way(tx, old, new)]
+    others = lock_queue.lock_others(tx, new)
+    replaced = [old for old in others if _can_be_replaced(tx, version, old, new)]
+    waits = [since for old in replaced if (since := lock_queue.waiting_since(tx, old.id))]
     outcome = Outcome(
         state="cancelled", reason="replaced", headline=f"Replaced by run {new.id[:8]}."
     )
@@ -34,13 +36,24 @@ def make_way_for(tx: Transaction, app: AppContext, version: Version, new: Run) -
             "quicker, or set `overlap: skip`.",
         )
         post(tx, message.about(new), version, problem=True)
-    return [ready for old in replaced for ready in family.hand_on(tx, old)]
+    handed_on = [ready for old in replaced for ready in family.hand_on(tx, old)]
+    for since in waits:  # Or a job that no worker gets to would never have waited long.
+        lock_queue.backdate(tx, new.id, since)
+    return handed_on
 
 
-def _gives_way(tx: Transaction, old: Run, new: Run) -> bool:
-    """An event or a backfill will not come again, and another clock's run is other work."""
-    return (
-        old.trigger in REPEATABLE_TRIGGERS
-        and not (new.slot and old.slot == new.slot)
-        and not lock_queue.is_in_the_middle(tx, old)
-    )
+def _can_be_replaced(tx: Transaction, version: Version, old: Run, new: Run) -> bool:
+    """Only a run whose work the new one will do."""
+    if old.trigger not in REPEATABLE_TRIGGERS or lock_queue.is_in_the_middle(tx, old):
+        return False
+    if old.slot is None:
+        return True
+    if old.trigger != "clock" or old.slot == new.slot:
+        return False
+    clocks = version.job.schedules(version.name)
+    if any(each.variant for each in clocks) and old.input != new.input:
+        return False
+    # With `each`, a slot that was fired after the next had come makes up for an outage.
+    following = ((each.clock.next(old.slot), each.offset) for each in clocks)
+    is_late = all(slot and slot + offset <= old.created_at for slot, offset in following)
+    return not (version.job.missed == "each" and is_late)

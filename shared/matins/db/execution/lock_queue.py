@@ -83,6 +83,20 @@ def advance(tx: Transaction, job: str, lock_name: str | None) -> list[Ready]:
     )
 
 
+def waiting_since(tx: Transaction, run_id: str) -> datetime | None:
+    """Since when the run has waited for its first worker, if it does."""
+    since: datetime | None = tx.value(
+        "SELECT ready_at FROM runs WHERE id = :id AND has_turn AND started_at IS NULL", id=run_id
+    )
+    return since
+
+
+def backdate(tx: Transaction, run_id: str, since: datetime) -> None:
+    tx.execute(
+        "UPDATE runs SET ready_at = least(ready_at, :since) WHERE id = :id", id=run_id, since=since
+    )
+
+
 _FREE_IF_DESERTED = (
     sa.update(runs)
     .where(THE_RUN, runs.c.holds_lock, runs.c.finished_at.is_not(None))

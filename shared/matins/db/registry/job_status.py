@@ -145,6 +145,7 @@ def lock_watch(tx: Transaction, job: str) -> Watch | None:
                SELECT coalesce(started_at, finished_at) AS began, slot FROM runs
                WHERE job = s.job AND slot IS NOT NULL AND state <> 'skipped'
                AND trigger <> 'backfill'
+               AND (started_at IS NOT NULL OR reason IS DISTINCT FROM 'replaced')
                AND coalesce(started_at, finished_at) IS NOT NULL
                ORDER BY 1 DESC LIMIT 1) last ON true
            LEFT JOIN LATERAL (

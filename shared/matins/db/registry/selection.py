@@ -32,6 +32,7 @@ class Selected:
     removed: bool
     has_instances: bool
     enabled: bool
+    lingers: bool  # It is removed, and has runs in flight.
 
     @property
     def can_run(self) -> bool:
@@ -42,7 +43,10 @@ def select(sql: Sql, selector: Selector) -> list[Selected]:
     """In the order of their names, the removed ones too. Raises NotFound if there is none."""
     found = sql.rows(
         Selected,
-        """SELECT name, removed_at IS NOT NULL AS removed, has_instances, enabled FROM jobs
+        """SELECT name, removed_at IS NOT NULL AS removed, has_instances, enabled,
+                  removed_at IS NOT NULL AND EXISTS (
+                      SELECT FROM runs WHERE job = jobs.name AND finished_at IS NULL) AS lingers
+           FROM jobs
            WHERE (CAST(:job AS text) IS NULL OR name = :job OR instance_of = :job)
            AND tags @> CAST(:tags AS text[]) ORDER BY name""",
         job=selector.job,
@@ -59,8 +63,9 @@ def names(sql: Sql, selector: Selector) -> list[str] | None:
 
 
 def applied(sql: Sql, selector: Selector) -> list[Selected]:
-    """For acting on. A removed job counts only if it is named, since it may have runs in flight."""
-    found = [j for j in select(sql, selector) if not j.removed or j.name == selector.job]
+    """For acting on. A removed job counts only if it is named, or has runs in flight."""
+    every = select(sql, selector)
+    found = [j for j in every if not j.removed or j.lingers or j.name == selector.job]
     if not found:
         raise _nothing_selected(sql, selector)
     return found

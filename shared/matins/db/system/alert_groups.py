@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from matins.db.database import Transaction
-from matins.db.expressions import NOW, columns_of
+from matins.db.expressions import columns_of
 from matins.db.tables import alert_groups
 
 
@@ -27,6 +27,11 @@ class Group:
     due_at: datetime | None = None
 
 
+# It has something to tell, or no member left that could recover.
+IS_DUE = """coalesce(due_at <= now(), NOT EXISTS (
+    SELECT FROM unnest(open) AS member,
+    LATERAL (SELECT FROM jobs WHERE name = split_part(member, ' ', 1)
+             AND removed_at IS NULL AND enabled LIMIT 1) AS live))"""
 _GROUPS = sa.select(*columns_of(alert_groups, Group))
 
 
@@ -42,7 +47,7 @@ def having(tx: Transaction, channel: str, job: str, members: list[str]) -> list[
 
 def due(tx: Transaction, channel: str) -> list[Group]:
     tx.serialize("channel", channel)
-    query = _GROUPS.filter_by(channel=channel).where(alert_groups.c.due_at <= NOW)
+    query = _GROUPS.filter_by(channel=channel).where(sa.text(IS_DUE))
     return tx.rows(Group, query.order_by(alert_groups.c.due_at))
 
 

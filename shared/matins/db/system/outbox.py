@@ -18,6 +18,7 @@ from matins.db.expressions import (
     const,
     param,
 )
+from matins.db.system import alert_groups
 from matins.db.tables import outbox
 
 # What a write-back skill's name follows. No channel's name can have a colon in it.
@@ -119,14 +120,24 @@ def get(sql: Sql, message: str, channel: str) -> Delivery | None:
     return sql.row(Delivery, sa.select(*_COLUMNS).filter_by(message=message, channel=channel))
 
 
+def bodies(sql: Sql, channel: str, messages: list[str]) -> list[dict[str, Any]]:
+    """In the order given."""
+    return sql.values(
+        """SELECT body FROM unnest(CAST(:messages AS uuid[])) WITH ORDINALITY AS _ (message, place)
+           JOIN outbox USING (message) WHERE channel = :channel ORDER BY place""",
+        channel=channel,
+        messages=messages,
+    )
+
+
 def drop(sql: Sql, delivery: Delivery) -> None:
     sql.execute(sa.delete(outbox).filter_by(message=delivery.message, channel=delivery.channel))
 
 
 def due_channels(sql: Sql) -> list[str]:
     return sql.values(
-        """SELECT channel FROM outbox WHERE state IN ('pending', 'held') AND due_at <= now()
-           UNION SELECT channel FROM alert_groups WHERE due_at <= now()"""
+        f"""SELECT channel FROM outbox WHERE state IN ('pending', 'held') AND due_at <= now()
+            UNION SELECT channel FROM alert_groups WHERE {alert_groups.IS_DUE}"""
     )
 
 

@@ -10,7 +10,9 @@ from matins.db.registry import jobs, skills
 from matins.db.registry.jobs import Stored
 from matins.db.system import audit
 from matins.definitions.catalogue import Catalogue
+from matins.definitions.config import read_vars
 from matins.definitions.job_file import JobFile
+from matins.definitions.job_files import read_job
 from matins.definitions.lanes import Lane
 from matins.errors import MatinsError
 from matins.operations.revisions.storing import Change, Kind, set_triggers, store
@@ -38,6 +40,8 @@ def apply_jobs(
         for old in live.values():
             if kind := left.get(old.instance_of or old.name):
                 changes[old.name] = Change(old.name, old.version, kind, old.instance_of)
+        for old in (live[name] for name in left if live[name].edited):
+            changes |= {each.job: each for each in _renew_vars(tx, app, old, by)}
         new = [file for file in files if file.name not in left]
         for name in {name for f in new for name in (f.name, *f.instances)} & changes.keys():
             raise MatinsError(
@@ -76,9 +80,22 @@ def _why_left(
     if not (old := live.get(file.name)) or old.instance_of:
         return None
     # Files that have caught up with a rollback or an edit make a version of their own.
-    if old.has_text_of(file):
-        return "unchanged" if old.from_file and old.matches(file) else None
+    if old.matches(file):
+        return "unchanged" if old.from_file else None
+    if old.has_text_of(file) and old.edited:
+        return None
     return "kept" if file.name not in overwrite and _stands(tx, old, file) else None
+
+
+def _renew_vars(tx: Transaction, app: AppContext, edit: Stored, by: str) -> list[Change]:
+    """An edit that is kept follows matins.yaml like any other job."""
+    values = edit.shared_vars | read_vars(app.settings) if edit.shared_vars else {}
+    if edit.shared_vars.items() <= values.items():
+        return []
+    file = read_job(app.settings, edit.name, edit.source, edit.includes, values)
+    version, instances = store(tx, app, file, edit.actor or by, edited=True)
+    audit.add(tx, by, "apply", edit.name, note=f"v{version} keeps the edit, with new vars")
+    return [Change(edit.name, version, "kept"), *instances]
 
 
 def _require_no_lost_edit(
@@ -116,9 +133,8 @@ def _stands(tx: Transaction, current: Stored, file: JobFile) -> bool:
     history = jobs.history(tx, file.name)
     applied = max(each.version for each in history if each.from_file)
     # An earlier edit may have been exported.
-    if any(
-        each.has_text_of(file) for each in history[applied - 1 :] if each.from_file or each.edited
-    ):
+    same = Stored.has_text_of if current.edited else Stored.matches
+    if any(same(each, file) for each in history[applied - 1 :] if each.from_file or each.edited):
         return True
     if current.edited:
         raise MatinsError(

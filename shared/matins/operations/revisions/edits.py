@@ -56,7 +56,9 @@ def _checked(app: AppContext, sql: Sql, current: jobs.Stored, draft: Draft) -> J
     texts = current.files | {f"jobs/{current.name}.yaml": draft.source} | draft.includes
     source, *rest = (_as_read(app, path, text, current.files[path]) for path, text in texts.items())
     held = dict(zip(current.includes, rest, strict=True))
-    file = read_job(app.settings, current.name, source, held, app.config().vars)
+    # This process may not have the environment that the job was applied with.
+    shared_vars = app.config().vars | current.shared_vars
+    file = read_job(app.settings, current.name, source, held, shared_vars)
 
     at_fault, config = file.document.problem, app.config()
     problems = file.problems(lambda _, job: config_faults(job, config))
