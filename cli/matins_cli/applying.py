@@ -1,11 +1,12 @@
 """Check, then apply: shared by `matins apply` and `matins dev`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
 from matins.app_context import AppContext
 from matins.db.registry import jobs
+from matins.db.registry.selection import EVERY, select
 from matins.errors import MatinsError, suggest
 from matins.operations.revisions.apply import apply_jobs
 from matins.operations.revisions.storing import Change
@@ -24,6 +25,7 @@ def apply_workspace(
     names = [*(file.name for file in found.sound_jobs()), *jobs.names(app.db)]
     for name in set(overwrite) - set(names):
         raise MatinsError(f"--overwrite: there is no job {name!r}; {suggest(name, names)}")
+    was_on = _enabled(app)
     changes = apply_jobs(
         app,
         found.jobs,
@@ -34,6 +36,8 @@ def apply_workspace(
     )
     for warning in (*found.catalogue.problems, *found.warnings):
         output.warn(str(warning))
+    if off := [job.name for job in select(app.db, EVERY) if job.name in was_on and not job.enabled]:
+        output.warn(f"these now have `enabled: false`, and will not run: {_some(off)}")
     for job in (
         change.job for change in changes if change.change == "kept" and not change.instance_of
     ):
@@ -43,6 +47,15 @@ def apply_workspace(
             f"and `matins apply --overwrite {job}` undoes it."
         )
     return changes
+
+
+def _enabled(app: AppContext) -> set[str]:
+    return {job.name for job in select(app.db, EVERY) if job.can_run and job.enabled}
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def print_changes(changes: Iterable[Change]) -> None:
@@ -55,6 +68,5 @@ def print_changes(changes: Iterable[Change]) -> None:
             else:
                 output.say(output.status(change.change), f" {job} v{change.version}")
         for kind, names in instances.items():
-            listed = ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
             count = f" {len(names):,} instance{'s' * (len(names) > 1)} of {job}"
-            output.say("  ", output.status(kind), count, f": {listed}" * (kind not in _SAME))
+            output.say("  ", output.status(kind), count, f": {_some(names)}" * (kind not in _SAME))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Job = Annotated[str, typer.Argument(autocompletion=job_names)]
 Jobs = Annotated[
     str | None,
-    typer.Argument(metavar="[JOB]", help="With all its instances.", autocompletion=job_names),
+    typer.Argument(metavar="JOB", help="With all its instances.", autocompletion=job_names),
 ]
 Tags = Annotated[
     list[str] | None,

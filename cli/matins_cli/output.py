@@ -4,7 +4,7 @@ import io
 import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -18,6 +18,7 @@ from matins.payloads import report_json
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_GAP, _LEAST_WRAPPED = 2, 20
 _STYLES = {
     **dict.fromkeys(
         ("acted", "ok", "sent", "created", "updated", "restored", "passed", "done", "approved"),
@@ -95,18 +96,38 @@ def table(
     *,
     header: bool = True,
     numbers: Sequence[str] = (),
+    spare: Sequence[str] = (),
 ) -> None:
-    """Only the last column wraps. `numbers` are the headings of those that line up on the right."""
+    """Only the last column wraps, and no cell is cut. `numbers` are the headings of those that line
+    up on the right, and `spare` of those that a narrow terminal does without, in that order.
+    """
+    console, cells = _console(), [[*map(text, row)] for row in rows]
+    columns = {heading: [row[n] for row in cells] for n, heading in enumerate(headings)}
+    left_out = []
+    for heading in (heading for heading in spare if heading in columns):
+        if _least_width(columns) > console.width:
+            del columns[heading]
+            left_out.append(heading)
+    console.width = max(console.width, _least_width(columns))
     grid = Table(box=None, pad_edge=False, show_header=header, header_style="bold")
-    for heading in headings:
+    for heading in columns:
         side: Any = "right" if heading in numbers else "left"
-        grid.add_column(heading, justify=side, no_wrap=heading is not headings[-1], overflow="fold")
-    for row in rows:
-        grid.add_row(*map(text, row))
-    console = _console()
+        grid.add_column(heading, justify=side, no_wrap=heading != [*columns][-1], overflow="fold")
+    for row in zip(*columns.values(), strict=True):
+        grid.add_row(*row)
     with console.capture() as drawn:
         console.print(grid)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+    if left_out:
+        note(f"A wider terminal, or a pipe, also shows {', '.join(left_out)}.")
+
+
+def _least_width(columns: Mapping[str, Sequence[Text]]) -> int:
+    *fixed, last = (
+        max(len(heading), *(cell.cell_len for cell in cells), 0) + _GAP
+        for heading, cells in columns.items()
+    )
+    return sum(fixed) + min(last - _GAP, _LEAST_WRAPPED)
 
 
 def print_json(data: Any) -> None:

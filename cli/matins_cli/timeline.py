@@ -52,7 +52,9 @@ def print_timeline(run: Report) -> None:
     if run["details"]:
         say(run["details"])
     print_findings(run["findings"] or [])
-    facts = {name: run[name] for name in ("key", "trigger", "slot", "created_at", "trace_id")}
+    facts = {
+        name: run[name] for name in ("key", "trigger", "lane", "slot", "created_at", "trace_id")
+    }
     facts |= {name: run[name] for name in ("attempts", "tokens", "firings")}
     if run["input_tokens"]:
         parts = "{input_tokens} in, {cached_tokens} of them cached; {output_tokens} out"

@@ -65,7 +65,8 @@ class InvalidWorkspace(MatinsError):
 def suggest(word: str, known: Iterable[str]) -> str:
     """The end of an "unknown X" message: the nearest known name, or else the choices."""
     names = sorted(known)
-    if nearest := get_close_matches(word, names, n=1):
+    alike = [name for name in names if word.lower() in (name.lower(), name.partition(".")[2])]
+    if nearest := alike or get_close_matches(word, names, n=1):
         return f"did you mean {nearest[0]!r}?"
     if not names:
         return "there are none"

@@ -9,7 +9,9 @@ from contextlib import contextmanager, suppress
 
 import pytest
 import typer.main
+from rich.console import Console
 
+from matins_cli import output
 from matins_cli.main import app
 from tests.support.flows import look
 from tests.support.site import BIN, command
@@ -104,3 +106,16 @@ def test_a_replay_counts_its_runs(site):
     with on_a_terminal(site, "replay", "job") as (process, shows):
         shows("/2 Replaying")
         assert process.wait() == 0
+
+
+@pytest.mark.parametrize(("width", "spare"), [(200, True), (30, False), (10, False)])
+def test_a_narrow_terminal_loses_spare_columns_and_no_part_of_a_cell(
+    monkeypatch, capsys, width, spare
+):
+    monkeypatch.setattr(output, "_console", lambda: Console(width=width))
+
+    row = ("exports.customer-05", "billing@example.com", "100%", "active")
+    output.table(("JOB", "OWNER", "NO-OPS", "STATE"), [row], spare=["OWNER"])
+
+    line = capsys.readouterr().out.splitlines()[1]
+    assert line.split() == [cell for cell in row if spare or "@" not in cell]

@@ -4,7 +4,9 @@ from functools import partial
 
 import pytest
 
+from matins.coordination.client import redis_client
 from matins.maintenance.absence import watch_for_absence
+from matins.maintenance.outages import watch_breakers
 from matins.notify import incidents
 from matins.testing import HttpError, call, finish
 from tests.support.findings import changes, stating
@@ -132,7 +134,8 @@ def test_a_failure_that_is_over_before_it_is_told_is_still_told_and_pages_nobody
     run_each(site, FINE, [0, 1])
 
     (message,) = room.messages
-    assert message["headline"].startswith("2 instances of job failed")
+    assert message["headline"].startswith("2 instances of job recovered")
+    assert "The provider is down." in message["text"]
     assert "Recovered: c000, c001." in message["text"]
     assert [action for action, _ in pager(room)] == ["resolve"]
 
@@ -256,3 +259,53 @@ def test_one_that_is_removed_or_disabled_keeps_no_incident_open(site, room, cloc
 
     assert [action for action, _ in pager(room)] == ["trigger", "resolve"]
     assert site.db.values("SELECT job FROM alert_groups") == []
+
+
+def test_the_all_clear_says_so_though_some_failures_were_still_untold(site, room, clock, fleet):
+    fleet(3)
+    run_each(site, DOWN, [0, 1])
+    clock.advance("20s")
+
+    run_each(site, DOWN, [2])
+    run_each(site, FINE, range(3))
+
+    assert room.said("headline", "recovered")[1:] == [
+        ("3 instances of job recovered. None is left in trouble.", True)
+    ]
+    assert "you had not been told: c002" in room.messages[1]["text"]
+
+
+def test_runs_that_wait_for_a_breaker_are_one_message_and_its_end_is_another(site, room):
+    breaker = {"in_a_row": 2, "recovery": "1h"}
+    site.config(breaker=breaker, channels={"ops": room.channel()}, notify={"to": ["ops"]})
+    redis = redis_client(site.settings)
+    site.job(instances=["c000", "c001", "c002"], agent={"skills": []})
+    site.job("other", agent={"skills": []})
+    site.model.script = [HttpError(503, "Overloaded.", retry_after="10")]
+    for job in ("job.c000", "job.c001", "job.c002", "other"):
+        site.claim(site.fire(job))
+    (name,) = site.worker.breakers.statuses()
+    key = f"{site.settings.redis_prefix}matins:breaker:{name}"
+
+    def watch():
+        for _ in range(2):
+            watch_breakers(site.app)
+            site.deliver()
+
+    redis.hset(key, "since", site.db.now().timestamp() * 1000 - 80_000)
+    watch()
+    assert room.messages == []
+    redis.hset(key, "since", site.db.now().timestamp() * 1000 - 100_000)
+    watch()
+    redis.delete(key)
+    watch()
+
+    down, back = room.messages
+    assert down["headline"].startswith("Calls to the model default keep failing: ")
+    assert down["headline"].endswith("Overloaded. Runs that wait for it: 2.")
+    assert "Jobs: job.c002, other." in down["text"]
+    assert (back["recovered"], [action for action, _ in pager(room)]) == (
+        True,
+        ["trigger", "resolve"],
+    )
+    assert still_open(room) == set()

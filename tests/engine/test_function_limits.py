@@ -87,7 +87,7 @@ def test_its_failing_requests_open_no_breaker_for_another_job(site):
     function_job(site, "together(*[lambda: say('Bad.')] * 3)", limits={"attempts": 1})
     site.job("other")
     assert site.run(lambda _: HttpError(500, retry_after="9")).reason == "model_error"
-    assert "open" in site.worker.breakers.states().values()
+    assert "open" in [each.state for each in site.worker.breakers.statuses().values()]
     site.model.script = [finish("no-op")]
     assert site.claim(site.fire("other")).verdict == "no-op"
 

@@ -224,7 +224,7 @@ def test_a_selection_of_nothing_is_refused_with_the_cause(site, fleet):
     assert "no job has the tag 'biling'; did you mean 'billing'?" in error_of(
         site, "halt", "--tag", "biling"
     )
-    assert "a job must have every tag" in error_of(site, "halt", "--tag", "gold", "--tag", "free")
+    assert "job must have every tag" in error_of(site, "halt", "--tag", "gold", "--tag", "free")
     assert "name a job, or give --tag" in error_of(site, "pause")
     assert "job has instances, so name one" in error_of(site, "memory", "job")
     assert "job has instances, so name one" in error_of(site, "run", "job", "--dry-run")
@@ -414,3 +414,20 @@ def test_a_run_of_a_job_that_is_now_disabled_is_not_retried(site):
     site.job(enabled=False)
 
     assert "`enabled: false`" in error_of(site, "retry", run.id)
+
+
+def test_apply_says_which_jobs_it_has_turned_off(site):
+    site.config(vars={"on": True})
+    site.job(instances=["a", "b"], enabled="{{ vars.on }}", steps=QUIET)
+    site.config(vars={"on": False})
+
+    said = [site.command("matins", "apply").stderr for _ in range(2)]
+
+    assert ["will not run: job.a, job.b" in each for each in said] == [True, False]
+
+
+def test_retry_takes_a_jobs_name(site):
+    site.job(instances=["a", "b"])
+    run = site.run([finish("blocked", "No access.")], "job.a")
+
+    assert [each["id"] for each in site.json("retry", "job")] == [run.id]

@@ -288,3 +288,16 @@ def test_a_plus_sign_stays_unless_the_default_is_a_number(load):
     values = from_sheet(load, "name,token,note,threshold\na,T,+4915112345678,+5")["job.a"]
 
     assert (values["note"], values["threshold"]) == ("+4915112345678", 5)
+
+
+def test_every_bad_cell_and_name_is_reported_at_once(load):
+    problems = from_sheet(load, "name,token,threshold\na,T,90%\nAcme Corp,T,#N/A\n")
+
+    assert [problem.partition(": ")[0] for problem in problems] == ["all.csv:2", *["all.csv:3"] * 2]
+
+
+@pytest.mark.parametrize("mistake", ["instance.threshold", "threshold"])
+def test_a_var_that_is_looked_for_elsewhere_is_pointed_to(load, mistake):
+    (problem,) = from_sheet(load, SHEET, JOB.replace("vars.threshold", mistake))
+
+    assert "a var is `vars.threshold`" in problem

@@ -20,7 +20,7 @@ _MOST_WARNED = 10
 
 AnyJob = Annotated[
     str | None,
-    typer.Argument(metavar="[JOB]", help="Default: every job.", autocompletion=job_names),
+    typer.Argument(metavar="JOB", help="Default: every job.", autocompletion=job_names),
 ]
 Note = Annotated[str | None, typer.Option(help="Why, for the audit log and for skipped runs.")]
 

@@ -39,7 +39,9 @@ def jobs(job: Jobs = None, tags: Tags = None, as_json: JsonFlag = False) -> None
         "STATE",
     )
     return output.table(
-        headings + ("ABOUT",) * described, (job_row(each, described=described) for each in found)
+        headings + ("ABOUT",) * described,
+        (job_row(each, described=described) for each in found),
+        spare=("REVIEW BY", "NO-OPS", "OWNER", "ABOUT", "24H SPEND"),
     )
 
 

@@ -90,7 +90,9 @@ def _print_many(app: "AppContext", fired: list["Run"], as_json: bool) -> None:
 
 
 def retry(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None,
+    run_id: Annotated[
+        str | None, typer.Argument(metavar="RUN", help="Or a job's name, as --job.")
+    ] = None,
     job: Annotated[
         str | None, typer.Option(help="In bulk: this job's runs.", autocompletion=job_names)
     ] = None,
@@ -104,15 +106,18 @@ def retry(
     as_json: JsonFlag = False,
 ) -> None:
     """Reopen a failed, blocked or cancelled run, or many."""
+    from matins.db.registry import jobs
     from matins.operations import repair
     from matins.operations.listings import briefs
     from matins.operations.times import past_time
 
-    if (run_id is None) == (job is reason is since is until is None and not tags):
-        raise MatinsError(
-            "give either a run, or some of --job, --tag, --reason, --since and --until"
-        )
     with connect() as app:
+        if job is None and run_id in jobs.names(app.db):
+            run_id, job = None, run_id
+        if (run_id is None) == (job is reason is since is until is None and not tags):
+            raise MatinsError(
+                "give either a run, or some of --job, --tag, --reason, --since and --until"
+            )
         if run_id is not None:
             return print_brief(
                 app, repair.retry(app, run_id, afresh=afresh, by=operator()), as_json

@@ -97,7 +97,7 @@ def _files(workspace: CheckedWorkspace) -> Iterator[Result]:
         yield from (Result("failed", check, _sentence(p)) for p in problems)
         if not problems:
             yield Result("ok", check, count)
-    yield from (Result("warning", "workspace", f"{text}.") for text in workspace.warnings)
+    yield from (Result("warning", "workspace", _sentence(text)) for text in workspace.warnings)
 
 
 def _sentence(problem: object) -> str:

@@ -5,14 +5,15 @@ import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
 
 import redis
 import structlog
 
 from matins.coordination.client import LUA_NOW
 from matins.definitions.config import Breaker
+from matins.errors import one_line
 
 log = structlog.get_logger()
 
@@ -56,9 +57,11 @@ else
         or (seen >= min_calls and bad / seen >= rate)
 end
 if trip then
+    local since = redis.call('HGET', state, 'since') or now
     redis.call('DEL', state, calls, failures)
-    redis.call('HSET', state, 'open_until', now + recovery)
+    redis.call('HSET', state, 'open_until', now + recovery, 'since', since)
 end
+redis.call('HSET', state, 'cause', ARGV[10])
 redis.call('PEXPIRE', state, recovery + 7 * 86400000)
 return trip and 1 or 0
 """
@@ -72,6 +75,13 @@ _CALM_SECONDS = 0.25
 class _Calm:
     until: float
     successes: int = 0
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["closed", "open", "half-open"]
+    since: datetime | None  # When it opened, however many probes have failed after that.
+    cause: str  # Of the last failure.
 
 
 class CircuitBreakers:
@@ -95,21 +105,27 @@ class CircuitBreakers:
             wait = 0
         return timedelta(milliseconds=wait)
 
-    def states(self) -> dict[str, str] | None:
-        """The state of each that has seen a failure lately. None while Redis is down."""
-        start, states = f"{self._prefix}breaker:", {}
+    def statuses(self) -> dict[str, Status] | None:
+        """Of each that has seen a failure lately. None while Redis is down."""
+        start, found = f"{self._prefix}breaker:", {}
         try:
             now = self._client.time()[0] * 1000
             pattern = re.sub(r"[][*?\\]", r"\\\g<0>", start) + "*"
             for key in self._client.scan_iter(pattern, count=1000, _type="hash"):
-                until: Any = self._client.hget(key, "open_until")
-                state = "closed" if until is None else "open" if float(until) > now else "half-open"
-                states[key.decode().removeprefix(start)] = state
+                fields: Any = self._client.hmget(key, ["open_until", "since", "cause"])
+                until, since, cause = fields
+                found[key.decode().removeprefix(start)] = Status(
+                    "closed" if until is None else "open" if float(until) > now else "half-open",
+                    since and datetime.fromtimestamp(float(since) / 1000, UTC),
+                    (cause or b"").decode(),
+                )
         except redis.RedisError:
             return None
-        return dict(sorted(states.items()))
+        return dict(sorted(found.items()))
 
-    def record(self, name: str, rule: Breaker, *, failed: bool, caller: str | None = None) -> None:
+    def record(
+        self, name: str, rule: Breaker, *, failed: bool, cause: str = "", caller: str | None = None
+    ) -> None:
         if not failed and (calm := self._calm_of(name)):
             calm.successes += 1
             return
@@ -119,8 +135,9 @@ class CircuitBreakers:
         spans = (round(span.total_seconds() * 1000) for span in (rule.window, rule.recovery))
         thresholds = (rule.failure_rate, rule.min_calls, rule.in_a_row)
         with suppress(redis.RedisError):
+            about = (caller or "", one_line(cause).encode(errors="replace"))
             said = self._record(
-                keys, [int(failed), secrets.token_hex(8), *spans, *thresholds, untold, caller or ""]
+                keys, [int(failed), secrets.token_hex(8), *spans, *thresholds, untold, *about]
             )
             if said == _ALL_IS_WELL:
                 self._calm[name] = _Calm(now + _CALM_SECONDS)

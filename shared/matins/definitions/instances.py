@@ -1,7 +1,7 @@
 """A job's `instances`: listed in its own file, in another YAML file, or in a CSV file."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -19,6 +19,7 @@ MOST_INSTANCES = 10_000
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 _VARS = TypeAdapter(Vars)
+_OR_FILE = ". A file of instances is given as {file: customers.csv}"
 _FORMS = "expected `NAME: {var: value}` lines, a list of names, or {file: customers.csv}"
 
 
@@ -28,6 +29,7 @@ class Instance:
     vars: Any
     file: str
     line: int | None
+    faults: Sequence[str] = ()
 
     def problem(self, message: str) -> Problem:
         return Problem(self.file, self.line, message)
@@ -55,7 +57,9 @@ def read_instances(
         return _checked(list(_listed(listing, listing.tree.data, ())), document)
     try:
         rows = read_rows(text, defaults, known)
-        return _checked([Instance(r.name, r.values, file, r.line) for r in rows], document)
+        return _checked(
+            [Instance(r.name, r.values, file, r.line, r.faults) for r in rows], document
+        )
     except SheetMistake as mistake:
         raise InvalidWorkspace(Problem(file, mistake.args[1], mistake.args[0])) from None
 
@@ -99,15 +103,18 @@ def _checked(instances: list[Instance], job: Document) -> list[Instance]:
         why = f"it has {len(instances):,}, and must have from 1 to {MOST_INSTANCES:,}"
         raise InvalidWorkspace(job.problem(("instances",), f"instances: {why}"))
     checked: dict[str, Instance] = {}
-    problems = []
+    problems: list[Problem] = []
     for each in instances:
+        problems += map(each.problem, each.faults)
         if not _NAME.fullmatch(each.name):
             fix = "use at most 100 letters, digits, - and _"
             problems.append(each.problem(f"{each.name[:40]!r} cannot name an instance; {fix}"))
         elif twin := checked.get(each.name):
             problems.append(each.problem(f"line {twin.line} is named {each.name} too; keep one"))
         elif not isinstance(each.vars, dict):
-            problems.append(each.problem(f"{each.name}: expected its vars, as in {{team: sre}}"))
+            problems.append(
+                each.problem(f"{each.name}: expected its vars, as in {{team: sre}}{_OR_FILE}")
+            )
         else:
             try:
                 given = {str(key): value for key, value in each.vars.items()}

@@ -31,11 +31,12 @@ class Row:
     line: int
     name: str
     values: dict[str, Any]
+    faults: list[str]  # Of its cells.
 
 
 def read_rows(text: str, defaults: Mapping[str, Any], known: Collection[str]) -> Iterator[Row]:
     """A var's default says what type its cells have. A heading may be one of the `known` names in
-    another case. Raises SheetMistake.
+    another case. Raises SheetMistake, where there is no going on.
     """
     delimiter, headings, lines = _table(text)
     columns = _columns(*headings, {_plain(name): name for name in (*sorted(known), "name")})
@@ -48,13 +49,13 @@ def read_rows(text: str, defaults: Mapping[str, Any], known: Collection[str]) ->
             raise SheetMistake("this row has no `name`; give it one, or delete the row", line)
         if name.lower() in _TOTALS:
             raise SheetMistake(f"{name} looks like a row of sums; delete it, or rename it", line)
-        values = {}
+        values, faults = {}, []
         for column, cell in named.items():
             try:
                 values[column] = _value(cell, defaults.get(column), decimal_comma=delimiter == ";")
             except ValueError as error:
-                raise SheetMistake(f"{column}: {error}", line) from None
-        yield Row(line, name, values)
+                faults.append(f"{column}: {error}")
+        yield Row(line, name, values, faults)
 
 
 Line = tuple[int, list[str]]

@@ -35,9 +35,13 @@ def check_template(value: T, names: Collection[str]) -> T:
     for source in _sources(value):
         for name, line in sorted(outline(source).names.items()):
             if name not in names:
-                raise TemplateMistake(
-                    f"unknown name {name!r}; {suggest(name, names)}", source, line
-                )
+                hint = suggest(name, names)
+                if "vars" in names and not hint.endswith("?"):
+                    hint += f"; a var is `vars.{name}`"
+                raise TemplateMistake(f"unknown name {name!r}; {hint}", source, line)
+            if name == "instance" and (keys := outline(source).keys.get(name)):
+                why = f"`instance` is the instance's name, as text; a var is `vars.{min(keys)}`"
+                raise TemplateMistake(why, source, line)
     return value
 
 

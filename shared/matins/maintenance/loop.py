@@ -15,7 +15,7 @@ from matins.db.system import heartbeats
 from matins.db.system.heartbeats import Process
 from matins.db.system.maintenance import claim_due
 from matins.errors import MatinsError
-from matins.maintenance import absence, housekeeping, recovery, timers, triggers
+from matins.maintenance import absence, housekeeping, outages, recovery, timers, triggers
 from matins.maintenance.outbox_dispatcher import CallSkill, OutboxDispatcher
 
 log = structlog.get_logger()
@@ -78,6 +78,7 @@ class Maintenance:
             tasks["write_back"] = MaintenanceTask(
                 lambda _: self._dispatcher.write_back(), _EVERY_TICK
             )
+            tasks["outages"] = MaintenanceTask(outages.watch_breakers, timedelta(seconds=10))
             tasks["prune"] = MaintenanceTask(
                 housekeeping.prune, min(config.retention / 2, timedelta(seconds=30))
             )

@@ -8,6 +8,8 @@ from typing import Any
 from matins.db.registry.jobs import Version
 from matins.outcome import PARTIAL
 
+BREAKER = "breaker"  # The reason of a message about one.
+
 # With any other reason, the reason is the cause: a provider that is down fails in many wordings.
 _SAID_IN_WORDS = (
     *("skill_error", "template_error", "missing_skill", "configuration", "internal_error"),
@@ -48,6 +50,9 @@ def cause_of(body: Mapping[str, Any], version: Version) -> str | None:
 
 def _in_general(text: str, version: Version) -> str:
     values = (str(value) for value in version.job.vars.values() if isinstance(value, str))
-    own = {version.name, str(version.instance), *(v for v in values if len(v) >= _SHORTEST_VALUE)}
+    own = {
+        version.name,
+        *(v for v in (str(version.instance), *values) if len(v) >= _SHORTEST_VALUE),
+    }
     pattern = "|".join(map(re.escape, sorted(own, key=len, reverse=True)))
     return _VARIES.sub("*", re.sub(rf"(?<![^\W_])({pattern})(?![^\W_])", "*", text, flags=re.I))

@@ -17,14 +17,14 @@ def facts_of(group: Group) -> dict[str, object]:
 
 def summary(group: Group, taken: Sequence[Message]) -> Message:
     """Of the messages that the group has taken in, the troubles first."""
-    first = taken[0]
+    first = taken[0] if group.open or not group.recovered else taken[-1]
     message = replace(first, cause=group.cause, instances=facts_of(group))
     if [*group.raised] == group.open and len(group.open) == 1 and not group.recovered:
         return message
     message = replace(message, job=group.job, scope=None, key=None, findings=NO_FINDINGS)
     message = replace(message, writes=_writes(group, taken), files=())
     parts = []
-    if group.raised:
+    if not first.recovered:
         what = {"failed": "failed", "overdue": "fell behind", "message": "had this notice"}
         verb = what.get(first.event) or (
             "got blocked" if first.verdict == "blocked" else "fell short"
@@ -39,6 +39,10 @@ def summary(group: Group, taken: Sequence[Message]) -> Message:
         rest = f", and {len(group.open):,} not yet." if group.open else ". None is left in trouble."
         headline = f"{_counted(group.recovered)} of {group.job} recovered{rest}"
         message = replace(message, run=None, trace_id=None, verdict=None, reason=None)
+        if group.raised:
+            untold = _named(group, group.raised)
+            parts.append(f"These had the trouble too, and you had not been told: {untold}.")
+            parts.append(f"The text of {taken[0].job} was: {taken[0].headline}")
     if group.recovered:
         parts.append(f"Recovered: {_named(group, group.recovered)}.")
     if with_files := {str(each.job) for each in taken if each.files}:

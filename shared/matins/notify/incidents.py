@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from matins.notify.causes import BREAKER
 from matins.notify.findings.wording import about
 from matins.notify.parcel import Body
 from matins.outcome import PARTIAL
@@ -52,6 +53,8 @@ def _of_message(message_id: str, body: Body) -> Iterator[Change]:
             yield Change(
                 action, f"matins/{body['instance_of']}/{body['cause']}", body, None, severity
             )
+    elif reason == BREAKER:
+        yield Change("resolve" if body["recovered"] else "trigger", f"matins/{body['cause']}", body)
     elif body["recovered"]:
         keys = [f"{job}/run", in_scope] if event == "verdict" else [f"{job}/overdue"]
         yield from (Change("resolve", key, body) for key in keys)

@@ -3,13 +3,12 @@
 from typing import Any
 
 from matins.app_context import AppContext
-from matins.coordination.circuit_breaker import CircuitBreakers
-from matins.coordination.client import redis_client
 from matins.db.execution import lanes
 from matins.db.registry import switches
 from matins.db.system import heartbeats, measures
 from matins.definitions.lanes import is_routed
 from matins.errors import BrokerUnavailable
+from matins.runs.breakers import breakers
 
 
 def show_fleet(app: AppContext) -> dict[str, Any]:
@@ -21,12 +20,11 @@ def show_fleet(app: AppContext) -> dict[str, Any]:
         | {"slots": sum(process.slots.get(name, 0) for process in alive)}
         for name in dict.fromkeys((*lanes.names(app.db), *found))
     ]
-    with redis_client(app.settings) as client:
-        breakers = CircuitBreakers(client, app.settings.redis_prefix).states()
+    tripped = breakers(app)
     return {
         "processes": [vars(process) for process in alive],
         "lanes": figures,
-        "breakers": breakers,
+        "breakers": None if tripped is None else {each.name: each.state for each in tripped},
         "outbox": [vars(backlog) for backlog in measures.outbox_backlog(app.db)],
         "switches": [vars(switch) for switch in switches.all_on(app.db)],
     }

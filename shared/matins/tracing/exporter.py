@@ -84,6 +84,9 @@ def _exporter(kind: str) -> SpanExporter:
         protocol = next(filter(None, map(setting, names)), "http/protobuf")
         if not (kind := _PROTOCOLS.get(protocol, "")):
             raise MatinsError(f"{names[1]} is {protocol}; set it to {' or '.join(_PROTOCOLS)}")
+        for name in ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT"):
+            if protocol != "grpc" and not (setting(name) or "http").startswith("http"):
+                raise MatinsError(f"{name} must begin with http:// or https://")
     known = entry_points(group="opentelemetry_traces_exporter")
     if kind not in known.names:
         hint = suggest(kind, known.names)

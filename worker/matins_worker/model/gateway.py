@@ -9,6 +9,7 @@ from matins.definitions.config import Breaker, model_from_environment
 from matins.definitions.config import Model as ModelConfig
 from matins.outcome import Outcome
 from matins.redaction import redact_data
+from matins.runs.breakers import waiting_for
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
 from matins_worker.model.budget import Budget
@@ -38,8 +39,7 @@ class Gateway:
         try:
             reply = Fallback(chain).complete(request)
         except BreakerOpen as error:
-            headline = f"Waiting for the breaker of the model {name}."
-            raise Stop(Outcome.later(headline, error.wait)) from None
+            raise Stop(Outcome.later(waiting_for("model", name), error.wait)) from None
         if conversation.turns:
             return reply.as_step()
         return reply.as_step(prompt=redact_data(conversation.task))

@@ -19,6 +19,7 @@ from matins.definitions.steps import StepSpec
 from matins.files import File
 from matins.outcome import Outcome
 from matins.redaction import redact
+from matins.runs.breakers import waiting_for
 from matins_worker.claim import Claim, Stop
 from matins_worker.journal import Journal
 from matins_worker.skills.host import Host, HostError, Tenant
@@ -67,7 +68,7 @@ class SkillCaller:
 
     def host_for(self, skill: SkillSpec) -> AbstractContextManager[Host]:
         if wait := self.breakers.closed_in(f"skill:{skill.name}", skill.timeout, self._tenant.job):
-            raise Stop(Outcome.later(f"Waiting for the breaker of the skill {skill.name}.", wait))
+            raise Stop(Outcome.later(waiting_for("skill", skill.name), wait))
         return self.library.host_for(skill, self._tenant, self.claim.allow(math.inf))
 
     @cached_property
@@ -136,7 +137,7 @@ class SkillCaller:
         if lines := host.logged:
             self.journal.defer(lambda sql: logs.add(sql, run.id, skill.name, lines))
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
-        self.note_health(skill, failed=reply.status == "error")
+        self.note_health(skill, failed=reply.status == "error", cause=reply.message)
         if reply.forget:
             self.journal.defer(
                 lambda sql: writes.forget(sql, run.job, reply.forget, by_call=call_id)
@@ -150,9 +151,9 @@ class SkillCaller:
     def new_items(self, call_id: str) -> NewItems:
         return NewItems(self.journal, self.claim.run, call_id, self.handled_in)
 
-    def note_health(self, skill: SkillSpec, *, failed: bool) -> None:
+    def note_health(self, skill: SkillSpec, *, failed: bool, cause: str) -> None:
         rule, job = self.claim.app.config().breaker, self._tenant.job
-        self.breakers.record(f"skill:{skill.name}", rule, failed=failed, caller=job)
+        self.breakers.record(f"skill:{skill.name}", rule, failed=failed, cause=cause, caller=job)
 
 
 def _unpacked(sent: dict[str, str]) -> File:

@@ -61,7 +61,7 @@ class Writer:
             if earlier.state != "void":
                 return _own(step, earlier)
         if checked.crashed:
-            self._caller.note_health(self._skill, failed=True)
+            self._caller.note_health(self._skill, failed=True, cause="Its host was lost.")
         if instead := checked.instead or self._as_made_before_fresh_start(step):
             return instead
 

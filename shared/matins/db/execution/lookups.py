@@ -116,6 +116,19 @@ def slots_that_ran(sql: Sql, job: str, start: datetime, end: datetime) -> set[tu
     return set(found)
 
 
+def queued_saying(sql: Sql, headlines: list[str]) -> dict[str, int]:
+    """How many runs of each job are between two claims, with one of these headlines."""
+    counts = sql.rows(
+        lambda job, count: (job, count),
+        """SELECT job, count(DISTINCT coalesce(parent_id, id)) FROM runs
+           WHERE state = 'queued' AND headline = ANY(:headlines)
+           AND (has_turn AND published_at IS NULL OR published_at IS NOT NULL)
+           GROUP BY job ORDER BY job""",
+        headlines=headlines,
+    )
+    return dict(counts)
+
+
 def covered_until(sql: Sql, job: str, moment: datetime) -> datetime | None:
     """Where the window of a run for this moment would start."""
     end: datetime | None = sql.value(

@@ -156,6 +156,10 @@ def require_known(sql: Sql, name: str) -> None:
 
 
 def unknown(sql: Sql, name: str) -> MatinsError:
+    if sql.value("SELECT removed_at FROM jobs WHERE name = :name", name=name):
+        return NotFound(
+            f"unknown job {name!r}: it has been removed. Put it back, and `matins apply`."
+        )
     hint = suggest(name, sql.values("SELECT name FROM jobs WHERE removed_at IS NULL"))
     stop = "" if hint.endswith("?") else "."
     return NotFound(f"unknown job {name!r}; {hint}{stop} A new job file needs `matins apply`.")

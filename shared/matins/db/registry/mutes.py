@@ -28,6 +28,13 @@ def set_until(tx: Transaction, job: str, finding: str | None, until: datetime | 
     return bool(changed)
 
 
+def among(tx: Transaction, jobs: list[str]) -> list[str]:
+    """Those that are muted."""
+    return tx.values(
+        "SELECT job FROM standings WHERE job = ANY(:jobs) AND muted_until > now()", jobs=jobs
+    )
+
+
 def until(tx: Transaction, job: str, ids: Sequence[str] = ()) -> datetime | None:
     """For how long the job is muted, or else every one of these findings."""
     end: datetime | None = tx.value(

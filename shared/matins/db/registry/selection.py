@@ -77,7 +77,7 @@ def _nothing_selected(sql: Sql, selector: Selector) -> NotFound:
     known = sql.values("SELECT DISTINCT unnest(tags) FROM jobs WHERE removed_at IS NULL")
     for tag in (tag for tag in selector.tags if tag not in known):
         return NotFound(f"no job has the tag {tag!r}; {suggest(tag, known)}")
-    return NotFound(f"nothing is selected by {selector}: a job must have every tag that is given")
+    return NotFound(f"{selector}: there are none. A job must have every tag that is given")
 
 
 def tags(sql: Sql) -> list[tuple[str, str]]:

@@ -38,6 +38,13 @@ alert_groups = table(
     optional("due_at", Time),
 )
 
+outages = table(
+    "outages",
+    primary("breaker", Text),
+    required("subject", Text),
+    required("channels", ARRAY(Text)),
+)
+
 sends = table(
     "sends",
     required("endpoint", Text),

@@ -29,7 +29,8 @@ class CircuitBreaker:
             reply = self.inner.complete(request)
         except ModelError as error:
             # A refusal is an answer: the service is up.
-            self.breakers.record(name, self.rule, failed=not isinstance(error, ModelRefused))
+            failed = not isinstance(error, ModelRefused)
+            self.breakers.record(name, self.rule, failed=failed, cause=str(error))
             raise
         self.breakers.record(name, self.rule, failed=False)
         return reply

@@ -81,6 +81,13 @@ CREATE TABLE alert_groups (
     due_at    timestamptz,
     PRIMARY KEY (channel, job, cause)
 );
+
+-- The open breakers that these channels have been told of.
+CREATE TABLE outages (
+    breaker  text PRIMARY KEY,
+    subject  text NOT NULL,
+    channels text[] NOT NULL
+);
 """
 
 
