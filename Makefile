@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-reuse lint format install clean
+.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-reuse vendor lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -70,6 +70,10 @@ bench-reuse: $(INSTALLED)
 
 bench-history: $(INSTALLED)
 	$(BIN)/python benchmarks/history.py
+
+# The libraries that the console's pages use. It needs Node.js, and what it makes is committed.
+vendor:
+	cd console/vendor && npm install --no-package-lock --silent && node build.js
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -3,7 +3,9 @@
 import json
 import os
 import secrets
+import socket
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -67,9 +69,17 @@ def run_dev(base: Settings, port: int) -> None:
                 children[name] = start_service(settings, name, *services[name], env=env)
             if not base.dev.urls.exists():
                 _publish(base.dev, settings, env)
+                _wait_until_listening(children["console"], port)
                 output.say(f"The console: http://127.0.0.1:{port}/sign-in?token={token}")
                 output.say(f"Webhooks go to http://127.0.0.1:{port}/hooks/JOB")
                 output.say("Ready. In another terminal here, try `matins jobs`. Ctrl-C stops.")
+
+
+def _wait_until_listening(console: Child, port: int) -> None:
+    while console.alive:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.05)
 
 
 @contextmanager

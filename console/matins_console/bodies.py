@@ -75,7 +75,7 @@ def number_field(form: Mapping[str, str], name: str) -> int | None:
 def answer_in(form: Mapping[str, str], *, approved: bool, by: str) -> Answer:
     """To a question, from the fields in `answer.html`."""
     choice = number_field(form, "choice") if approved else None
-    output = json_field(form, "output") if approved and choice is None else None
+    output = json_field(form, "output") if approved else None
     return Answer(
         approved=approved, by=by, comment=form.get("comment"), output=output, choice=choice
     )

@@ -6,7 +6,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from matins.app_context import AppContext
-from matins.db.system.tokens import Role, Token
+from matins.db.system.tokens import Person, Role
 from matins.operations import access
 
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -20,9 +20,9 @@ def _app(request: Request) -> AppContext:
 App = Annotated[AppContext, Depends(_app)]
 
 
-def require(token: Token, role: Role) -> None:
-    if not access.may(token, role):
-        raise HTTPException(403, f"This needs the role {role}, and {token.name} is {token.role}.")
+def require(person: Person, role: Role) -> None:
+    if not access.may(person, role):
+        raise HTTPException(403, f"This needs the role {role}, and {person.name} is {person.role}.")
 
 
 def needs(role: Role) -> Any:

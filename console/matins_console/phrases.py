@@ -3,10 +3,13 @@
 import json
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
 
-_SHOWN_CHARS = 20_000
+from matins.definitions.prices import format_cost
+
+MUTE_DURATIONS = {"1h": "an hour", "8h": "8 hours", "1d": "a day", "7d": "a week"}
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 
 
@@ -30,10 +33,12 @@ def text_of(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
 
 
-def shown(value: Any) -> str:
-    if (rest := len(text := text_of(value)) - _SHOWN_CHARS) > 0:
-        return f"{text[:_SHOWN_CHARS]}\n[cut: `matins show --json` has {rest:,} more characters]"
-    return text
+def unescaped(arguments: str) -> str:
+    """A model may write each character of its JSON as an escape."""
+    try:
+        return json.dumps(json.loads(arguments), ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def one_line(value: Any, most: int = 140) -> str:
@@ -45,9 +50,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def digest(text: str) -> str:
+    """For the id of an element."""
+    return sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
 FILTERS: dict[str, Callable[..., str]] = {
-    **{each.__name__: each for each in (span, relative, text_of, shown, one_line, counted)},
+    **{
+        each.__name__: each
+        for each in (span, relative, text_of, unescaped, one_line, counted, digest)
+    },
     "number": lambda number: f"{number:,}",
-    "money": lambda amount: f"{amount:,.2f}" if amount >= 1 else f"{amount:.4f}",
+    "money": lambda amount: f"{amount:,.2f}" if amount >= 1 else format_cost(amount),
     "segment": lambda text: quote(text, safe=""),
 }

@@ -1,6 +1,6 @@
 """Rendering. Every value is escaped, and a page loads nothing that is not the console's own."""
 
-from importlib.metadata import version
+from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
@@ -9,7 +9,7 @@ from fastapi import Response
 from fastapi.responses import HTMLResponse
 
 from matins.db.execution.files import StoredFile
-from matins_console.phrases import FILTERS
+from matins_console.phrases import FILTERS, MUTE_DURATIONS
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self' 'unsafe-inline'; "
@@ -32,7 +32,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= FILTERS
-_templates.globals["release"] = version("matins")
+_templates.globals |= {"moment": datetime.fromisoformat, "mute_durations": MUTE_DURATIONS}
 
 
 def page(template: str, status: int, /, **names: Any) -> HTMLResponse:

@@ -55,6 +55,18 @@ class Settings(BaseSettings):
     link_secret: Annotated[str, AfterValidator(conceal)] | None = Field(
         default=None, min_length=16, repr=False
     )
+    oidc_issuer: ConsoleUrl | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: Annotated[str, AfterValidator(conceal)] | None = Field(
+        default=None, repr=False
+    )
+    oidc_scopes: str = "openid email profile"
+    oidc_name_claim: str = "email"
+    oidc_groups_claim: str = "groups"
+    # Groups, with commas between. `*` is anyone who can sign in.
+    oidc_admins: str = ""
+    oidc_approvers: str = ""
+    oidc_viewers: str = ""
     pulse_file: Path | None = None
     log_level: LogLevel = "info"
 

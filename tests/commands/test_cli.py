@@ -100,7 +100,9 @@ def test_a_broken_skill_that_no_job_needs_fails_check_but_not_apply(site):
     checked = site.command("matins", "check", check=False)
 
     assert "skills/typo.py:2: cannot import: SyntaxError" in refusal(checked)
-    assert site.json("apply") == [{"job": "a", "version": 1, "change": "created"}]
+    assert site.json("apply") == [
+        {"job": "a", "version": 1, "change": "created", "instance_of": None}
+    ]
     listed = site.json("skills")
     assert "look" in [skill["name"] for skill in listed["skills"]]
     assert [problem["file"] for problem in listed["problems"]] == ["skills/typo.py"]

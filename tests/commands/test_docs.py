@@ -158,6 +158,7 @@ def test_the_manuals_findings_and_reuse_pass_check(workspace):
 def test_the_manuals_instances_are_the_same_from_its_sheet(site, monkeypatch):
     config, job = examples("docs/many-jobs.md", "yaml")
     monkeypatch.setenv("STAGE", "production")
+    monkeypatch.setenv("API_URL", "https://staging.example.com")
     site.write("matins.yaml", config)
     site.write("jobs/exports.yaml", job)
     site.write("customers.csv", *examples("docs/many-jobs.md", "csv"))

@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import select
 import subprocess
 from contextlib import contextmanager, suppress
 
@@ -22,13 +21,14 @@ from tests.support.waiting import wait_for
 def on_a_terminal(site, *arguments):
     """The process, and a function that waits until its standard error has shown some text."""
     ours, theirs = pty.openpty()
+    os.set_blocking(ours, False)
     env = os.environ | site.settings.environment() | {"TERM": "xterm", "COLUMNS": "200"}
     shown = bytearray()
 
     def screen():
         with suppress(OSError):
-            while select.select([ours], [], [], 0)[0]:
-                shown.extend(os.read(ours, 65536))
+            while chunk := os.read(ours, 65536):
+                shown.extend(chunk)
         return re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode(errors="replace"))
 
     streams = {"stdout": subprocess.PIPE, "stderr": theirs, "text": True}

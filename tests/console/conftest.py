@@ -12,6 +12,8 @@ from matins.operations import access
 from matins_console.app import create_app
 from tests.support.waiting import wait_for
 
+_OWN = re.compile(r"https?://127\.0\.0\.1:")
+
 
 class Visitor(TestClient):
     """A browser without a screen: it keeps its cookie, and sends the proof that a form has."""
@@ -56,7 +58,7 @@ def console(site):
 
 @pytest.fixture
 def browse(site, console, _chromium):
-    """Opens a signed-in tab. A script error, or a request to anywhere else, fails the test."""
+    """Opens a signed-in browser of its own. A script error, or a request to anywhere else, fails the test."""
     from playwright.sync_api import expect, sync_playwright
 
     faults = []
@@ -65,13 +67,15 @@ def browse(site, console, _chromium):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=_chromium)
 
-        def browse(role=None, **options):
-            page = browser.new_page(base_url=console.url, **options)
+        def browse(role=None, name=None, **options):
+            page = browser.new_context(base_url=console.url, **options).new_page()
             page.on("pageerror", faults.append)
             page.on("console", lambda m: "Security Policy" in m.text and faults.append(m.text))
-            page.on("request", lambda r: r.url.startswith(console.url) or faults.append(r.url))
+            page.on("request", lambda r: _OWN.match(r.url) or faults.append(r.url))
             if role:
-                page.goto(f"/sign-in?token={access.create_token(site.app, role, role, by='me')}")
+                page.goto(
+                    f"/sign-in?token={access.create_token(site.app, name or role, role, by='me')}"
+                )
             return page
 
         yield browse

@@ -44,6 +44,7 @@ def test_each_role_is_refused_every_route_that_is_not_its_own(site, sign_in):
             file="a.csv",
             finding="abcd",
             name="tag",
+            channel="ops",
         )
         statuses = [client.request(method, url).status_code for client in clients.values()]
         refused = 0 if method == "get" else 1 if re.search("approve|reject|findings", path) else 2

@@ -4,15 +4,11 @@ from playwright.sync_api import expect
 
 from matins.operations import access
 from matins.testing import call, finish
+from tests.console.support import PHONE, press
 from tests.support.flows import texts, write
 
 MARKUP = '</pre></title></textarea>"\'><img src=x onerror="alert(1)"><b id="injected">{{ 7*7 }}</b>'
-PHONE = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
 SIGN_OFF = [{"id": "ok", "approval": "Ship it?"}, write("ship")]
-
-
-def press(page, label):
-    page.get_by_role("button", name=label, exact=True).click()
 
 
 def test_an_operator_signs_in_runs_a_job_and_approves_it_as_the_page_follows(site, browse):
@@ -25,7 +21,7 @@ def test_an_operator_signs_in_runs_a_job_and_approves_it_as_the_page_follows(sit
     page.get_by_text("Run now…").click()
     page.get_by_label("Input").fill('{"ticket": ')
     press(page, "Run now")
-    expect(page.get_by_role("alert")).to_contain_text("the input is not valid JSON")
+    expect(page.locator("#refusal")).to_contain_text("the input is not valid JSON")
     page.get_by_label("Input").press("Control+End")
     page.get_by_label("Input").press_sequentially("7}")
     press(page, "Run now")
@@ -45,7 +41,7 @@ def test_an_operator_signs_in_runs_a_job_and_approves_it_as_the_page_follows(sit
     assert (site.work(run).verdict, run.input, texts(site)) == ("acted", {"ticket": 7}, ["ship"])
     page.get_by_role("link", name="Audit").click()
     expect(page.locator("tr").nth(1)).to_contain_text(
-        f"ann approve job {run.id[:8]} ok: Looks right."
+        f"ann approve job {run.id[:8]} ok: Ship it? Comment: Looks right."
     )
     press(page, "Sign out")
     expect(page.locator("h1")).to_have_text("Sign in")
@@ -55,15 +51,20 @@ def test_an_operator_signs_in_runs_a_job_and_approves_it_as_the_page_follows(sit
 def test_markup_stays_text_and_every_page_fits_a_phone(site, browse):
     site.job(agent={"goal": "Look at {{ input.text }}"}, owner=MARKUP)
     site.job("flow", steps=[{"id": "ok", "approval": "{{ input.text }}"}])
-    script = [call("look", at=MARKUP), finish("blocked", MARKUP, MARKUP + "x" * 300)]
+    found = {"subject": MARKUP, "severity": "critical", "summary": MARKUP}
+    script = [
+        call("look", at=MARKUP),
+        finish("blocked", MARKUP, MARKUP + "x" * 300, findings=[found]),
+    ]
     run = site.run(script, input={"text": MARKUP}, key=MARKUP)
     asking = site.run([], job="flow", input={"text": MARKUP})
     site.job(agent={"goal": MARKUP}, owner=MARKUP)
     site.json("pause", "job", "--note", MARKUP)
-    page = browse("admin", **PHONE)
+    page = browse("admin", color_scheme="dark", **PHONE)
 
     for path in (
         *("/", "/runs", f"/runs/{run.id}", f"/runs/{asking.id}", "/fleet", "/audit", "/jobs/job"),
+        *("/findings", "/jobs/job/versions/2", f"/runs/{run.id}/whole/input"),
         *("/jobs/job/diff?old=1&new=2", "/jobs/job/source", "/jobs/job/steps/agent"),
     ):
         page.goto(path)
@@ -76,7 +77,7 @@ def test_markup_stays_text_and_every_page_fits_a_phone(site, browse):
     press(page, "Search")
     page.get_by_role("link", name=run.id[:8]).click()
     expect(page.locator("h1")).to_contain_text(MARKUP)
-    for place in ("#input pre", "#call-1 pre >> nth=1"):
+    for place in ("#input pre", "#calls details:has(.read) pre >> nth=1"):
         expect(page.locator(place)).to_contain_text(MARKUP.replace('"', '\\"'))
     expect(page.locator("#record")).to_contain_text(f"looking at={MARKUP}")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 22, 26)"
@@ -89,15 +90,15 @@ def test_a_step_is_selected_in_the_graph_edited_and_rolled_back(site, browse):
     page.on("dialog", lambda dialog: dialog.accept())
 
     page.goto("/jobs/job")
-    page.locator(".graph a", has_text="ok").click()
+    page.locator("[data-step=ok]").click()
     page.get_by_label("Kind").select_option("ask")
     page.get_by_label("Message").fill("Is it ready?")
     page.get_by_label("Timeout").fill("soon")
     page.get_by_label("Position").fill("2")
-    press(page, "Save as v2")
-    expect(page.get_by_role("alert")).to_contain_text("expected a duration")
+    press(page, "Save")
+    expect(page.locator("#refusal")).to_contain_text("expected a duration")
     page.get_by_label("Timeout").fill("1m")
-    page.get_by_role("button", name="Save as v2").first.click()
+    press(page, "Save")
     expect(page.locator(".diff .good")).to_contain_text("Is it ready?")
 
     assert site.run(["Yes."]).output == "Yes."

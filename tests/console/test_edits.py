@@ -1,6 +1,7 @@
 """Editing a job in the console, and what `matins apply` and `matins export` make of that."""
 
 import html
+import re
 from difflib import ndiff
 
 import pytest
@@ -17,7 +18,9 @@ from matins.operations.revisions.drafts import (
     timetable,
 )
 from matins.operations.revisions.edits import Draft
+from matins.operations.revisions.merging import merged
 from matins.testing import finish
+from tests.console.support import words
 from tests.support.site import REPOSITORY
 
 FLOW = """\
@@ -207,8 +210,86 @@ def test_of_two_edits_from_one_version_the_second_is_told_of_the_first(site, adm
 
     assert (page.status_code, "ann has stored version 2" in page.text) == (409, True)
     assert "Go on?" in edits.draft_of(site.app, "job").source
-    page = admin.act("/jobs/job/steps/ok", "save", base=1, text="Go?", timeout="1h")
-    assert (page.status_code, "Go?" in page.text, 'value="1h"' in page.text) == (409, False, True)
+    admin.act("/jobs/job/source", "save", base=1, seen=2, source=FLOW + "lane: batch\n")
+    assert edits.draft_of(site.app, "job").source == FLOW.replace("Go?", "Go on?") + "lane: batch\n"
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "expected"),
+    [
+        ("A b c", "a B c", "A B c"),
+        ("a c", "a b c d", "a c d"),
+        ("a X c", "a X c", "a X c"),
+        ("x a b c", "a b c y", "x a b c y"),
+        ("a x b c", "a B c", "a x B c"),
+        ("a X c", "a Y c", "a <<<<<<< yours X ======= Y >>>>>>> version 2 c"),
+        ("a c", "a Y c", "a <<<<<<< yours ======= Y >>>>>>> version 2 c"),
+        ("a b c x", "a b c y", "a b c <<<<<<< yours x ======= y >>>>>>> version 2"),
+    ],
+)
+def test_two_edits_are_merged_unless_they_change_the_same_line(mine, theirs, expected):
+    def draft(base, words):
+        text = words.replace(" ", "\n")
+        return Draft(base=base, source=text, includes={"prompt": text})
+
+    both = merged(draft(1, "a b c"), draft(1, mine), draft(2, theirs))
+
+    assert [" ".join(text.split()) for text in (both.source, both.includes["prompt"])] == [
+        expected
+    ] * 2
+    assert (both.base, both.has_conflict) == (2, "<" in expected)
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"), [(">\n      ", ""), (">-\n      ", ""), ("", ""), ('"', '"')]
+)
+def test_a_change_of_two_words_leaves_the_wrapping_alone(opening, closing):
+    lines = "Look at every disk\n      and say which are\n      nearly full."
+    source = f"owner: me\nsteps:\n  - id: a\n    ask: {opening}{lines}{closing}\n"
+    wanted = StepFields(text="Look at every disk and tell us which are nearly full.")
+
+    changed = change_step(Draft(base=1, source=source), "a", wanted)
+
+    assert changed.source == source.replace("say", "tell us")
+
+
+def test_the_difference_marks_words_and_every_version_can_be_read_and_restored(site, admin):
+    for number in range(24):
+        admin.act("/jobs/job/steps/ok", "save", text=f"Go on to {number} now?", base=number + 1)
+
+    marked = re.findall("<mark>(.*?)</mark>", admin.get("/jobs/job/diff?old=24&new=25").text)
+    assert marked == ["22", "23"]
+    assert 'id="rollback-1"' in admin.get("/jobs/job/versions").text
+    assert FLOW in html.unescape(admin.get("/jobs/job/versions/1").text)
+    assert admin.act("/jobs/job/versions/1", "rollback", version=1, seen=24).status_code == 409
+    admin.act("/jobs/job/versions/1", "rollback", version=1, seen=25)
+    assert edits.draft_of(site.app, "job").source == FLOW
+
+
+def test_a_version_whose_skill_is_gone_is_not_restored(site, admin):
+    site.write("skills/old.py", "from matins import skill\n@skill.read\ndef old(at: str): ...")
+    site.write("jobs/job.yaml", FLOW.replace("skill: look", "skill: old"))
+    site.json("apply")
+    (site.root / "skills/old.py").unlink()
+    site.write("jobs/job.yaml", FLOW)
+    site.json("apply")
+
+    page = admin.act("/jobs/job", "rollback", version=2)
+
+    assert "version 2 can no longer run as job: unknown skill 'old'" in html.unescape(page.text)
+    assert len(site.json("versions", "job")) == 3
+
+
+def test_a_schedule_is_previewed_in_its_zone_and_a_past_time_is_refused(site, admin):
+    form = {"base": 1, "timezone": "Asia/Shanghai", "kind0": "cron", "value0": "30 9 * * MON"}
+
+    preview = words(admin.act("/jobs/job/schedule", "preview", **form))
+    past = admin.act("/jobs/job/schedule", "save", **form, kind1="at", value1="2020-01-01 09:00")
+
+    assert len(re.findall(r"Mon \S+ 09:30:00 CST", preview)) == 5
+    assert (past.status_code, "has passed" in past.text) == (400, True)
+    admin.act("/jobs/job/schedule", "save", **form)
+    assert re.search(r"Next slot \S+ 09:30:00 CST", words(admin.get("/jobs/job")))
 
 
 def test_apply_keeps_an_edit_until_export_has_written_it_back(site, admin):

@@ -2,21 +2,16 @@
 
 import html
 import re
-from datetime import timedelta
 
 import pytest
 
 from matins.broker import Broker
-from matins.db.system import heartbeats
 from matins.embedded.servers import free_port
 from matins.operations import access
 from matins.testing import HttpError, call, finish
-from matins_console.pages import editing, jobs, overview, runs
+from matins_console.pages import SIGNED_IN
+from tests.console.support import alive, words
 from tests.support.flows import look, texts, write
-
-
-def words(response):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
 
 
 def bars(response):
@@ -25,20 +20,15 @@ def bars(response):
     return [(html.unescape(label), colour) for label, colour in found]
 
 
-def alive(site, role, *lanes):
-    heartbeats.renew(site.db, heartbeats.Process(role, role, [*lanes]), timedelta(hours=1))
-
-
 def test_no_page_is_served_without_a_session(site, visitor):
     site.job()
     run, nobody, viewer = site.fire(), visitor(), visitor("viewer")
 
-    for route in (
-        route for each in (overview, runs, jobs, editing) for route in each.router.routes
-    ):
-        path = route.path.format(name="job", id="agent", run_id=run.id) + "?old=1&new=1"
+    for route in (route for each in SIGNED_IN for route in each.router.routes):
+        names = {"name": "job", "id": "agent", "number": 1, "part": "input", "file": "a.csv"}
+        path = route.path.format(run_id=run.id, **names) + "?old=1&new=1"
         assert {nobody.request(method, path).status_code for method in route.methods} == {401}
-        assert viewer.get(path).status_code == 200, path
+        assert viewer.get(path).status_code == (404 if "a.csv" in path else 200), path
     assert viewer.get("/api/jobs").status_code == 401  # So no other site can use the API.
 
 
@@ -49,7 +39,9 @@ def test_each_role_is_refused_every_action_that_is_not_its_own(site, visitor):
         f"/runs/{run.id}": "approve reject happened did-not-happen retry retry-afresh cancel "
         "pin unpin",
         "/jobs/job": "run pause resume halt unhalt rollback",
-        "/fleet": "halt unhalt",
+        "/fleet": "halt unhalt resend",
+        "/jobs/job/versions": "rollback",
+        "/": "acknowledge resolve mute unmute",
         **dict.fromkeys(
             ("/jobs/job/source", "/jobs/job/schedule", "/jobs/job/steps/agent"), "save"
         ),
@@ -57,7 +49,7 @@ def test_each_role_is_refused_every_action_that_is_not_its_own(site, visitor):
 
     for path, action in ((path, a) for path, names in actions.items() for a in names.split()):
         statuses = [client.act(path, action).status_code for client in clients]
-        refused = 1 if action in ("approve", "reject") else 2
+        refused = 1 if action in ("approve", "reject") or path == "/" else 2
         assert [status == 403 for status in statuses] == [n < refused for n in range(3)], action
 
     assert {action["actor"] for action in site.json("audit")} == {"test", "admin"}
@@ -104,7 +96,9 @@ def test_the_overview_tells_quiet_from_dead(site, visitor):
 
     assert "Not running No worker is alive" in words(viewer.get("/"))
     alive(site, "worker", "default")
-    assert "No worker serves the lane batch. No beat is alive" in words(viewer.get("/"))
+    assert "lane batch. Start matins worker --lane batch . No beat is alive" in words(
+        viewer.get("/")
+    )
     alive(site, "worker", "batch"), alive(site, "beat")
     assert "Nothing has run in the last 24 hours" in words(viewer.get("/"))
     site.run([finish("no-op")])
@@ -136,12 +130,12 @@ def test_the_overview_lists_all_that_needs_a_person(site, visitor, room):
     site.deliver()
     alive(site, "worker", "default")
 
-    shown = words(visitor("viewer").get("/")).partition(" Jobs ")[0]
+    shown = words(visitor("viewer").get("/")).partition(" Jobs Search ")[0]
 
     assert re.search(
         r"6 things need a person.* approval asks Go\?.* unknown write writes .* blocked · agent "
         r"stuck No access. and 1 more.* failed · model refused died .* 9 d ago "
-        r"overdue died .* undelivered To ops: .*500",
+        r"overdue died .* undelivered Messages not delivered to ops: .*500",
         shown,
     ), shown
 
@@ -260,6 +254,8 @@ def test_runs_are_searched_and_paged(site, visitor):
     assert viewer.get("/runs", params={"q": blocked.id[:8]}).url.path == f"/runs/{blocked.id}"
     (older,) = re.findall(r'href="([^"]*)">Older', viewer.get("/runs").text)
     assert (len(found()), found(html.unescape(older))) == (50, [blocked.id])
+    (newer,) = re.findall(r'href="([^"]*)">Newer', viewer.get(html.unescape(older)).text)
+    assert found(html.unescape(newer)) == found()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import pytest
 
 from matins.maintenance.triggers import admit_chained
 from matins.operations.attention import concerns
-from matins.operations.listings import list_jobs
 from matins.testing import call, finish
 from tests.support.flows import children, look, texts, write
 
@@ -143,9 +142,7 @@ def test_a_partial_run_is_seen_and_its_retry_does_only_what_failed(site, room):
 
     assert (run.verdict, run.reason, texts(site)) == ("acted", "partial", ["a", "c", "report"])
     assert room.said("verdict", "reason") == [("acted", "partial")]
-    assert [(c.kind, c.run) for c in concerns(site.app, list_jobs(site.app))] == [
-        ("partial", run.id)
-    ]
+    assert [(c.kind, c.run) for c in concerns(site.app)] == [("partial", run.id)]
     assert site.json("retry", "--job", "job") == []
 
     site.json("retry", "--reason", "partial")
@@ -153,7 +150,7 @@ def test_a_partial_run_is_seen_and_its_retry_does_only_what_failed(site, room):
 
     assert (run.verdict, run.reason, texts(site)[3:]) == ("acted", None, ["b"])
     assert [child["verdict"] for child in children(site, run)] == ["acted"] * 3
-    assert concerns(site.app, list_jobs(site.app)) == []
+    assert concerns(site.app) == []
     assert site.command("matins", "retry", run.id, check=False).returncode == 1
 
 

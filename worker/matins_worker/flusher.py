@@ -1,4 +1,4 @@
-"""Commits a result when its run is held up before its next commit.
+"""Commits a result when its run is held up before its next commit, and shows what holds it.
 
 A run may wait for a skill host, for Redis, or for a slower read beside this one.
 """
@@ -42,4 +42,6 @@ class Flusher:
                 with suppress(RuntimeError):  # The process is ending.
                     if journal.is_late:
                         self._threads.submit(log_context.copy().run, journal.try_flush)
+                    if journal.activity.is_due():
+                        self._threads.submit(journal.activity.show)
         self._threads.shutdown(wait=False)

@@ -27,6 +27,7 @@ from matins.db.execution.writes import Write
 from matins.errors import DatabaseUnavailable
 from matins.outcome import Outcome
 from matins.runs.transitions import release
+from matins_worker.activity import Activity
 from matins_worker.claim import Claim
 
 log = structlog.get_logger()
@@ -36,6 +37,11 @@ T = TypeVar("T")
 LONGEST_DELAY = 0.2
 # For this long, what Postgres last said of the run is as good as asking again.
 _FRESH_SECONDS = 0.25
+
+
+def current_position() -> str:
+    """Of the step that this thread is performing."""
+    return str(structlog.contextvars.get_contextvars().get("position", ""))
 
 
 class Journal:
@@ -56,6 +62,7 @@ class Journal:
         # Whether the verdict may have ids of items to commit. Most runs can skip looking.
         self.handles_items = run.epoch > 1
         self.has_reused = bool(run.reused)
+        self.activity = Activity(claim, self.defer)
 
         # What the next commit stores.
         self.account = self._saved_account = Account(Amount(), Amount(), Amount())

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import structlog
-
 from matins.tracing.spans import Span, claim_span_id
 from matins_worker.claim import Claim
+from matins_worker.journal import current_position
 
 
 @contextmanager
@@ -34,7 +33,7 @@ def call_span(
         raise
     finally:
         if tracer.records(run):
-            position = structlog.contextvars.get_contextvars().get("position")
+            position = current_position() or None
             span.attributes |= {"gen_ai.operation.name": operation, "matins.position": position}
             span.attributes |= {"matins.job": run.job, "matins.run": run.root_id}
             span.end = claim.now()

@@ -110,6 +110,19 @@ def try_channel(name: str, as_json: JsonFlag = False) -> None:
         output.say(output.status("sent"), f" a test message to {name}")
 
 
+@channels.command()
+def resend(name: str, as_json: JsonFlag = False) -> None:
+    """Send again the messages that were given up on in the last day."""
+    from matins.operations import messages
+
+    with connect() as app:
+        count = messages.resend(app, name, by=operator())
+    if as_json:
+        output.print_json({"channel": name, "messages": count})
+    else:
+        output.say(f"On their way to {name} again: {count:,}.")
+
+
 def _switch(
     how: "Flip",
     chosen: "Selector",

@@ -48,12 +48,12 @@ def create(
 
 @group.command()
 def revoke(name: str, as_json: JsonFlag = False) -> None:
-    """End a token at once."""
+    """End a person's token, sessions and links at once."""
     from matins.operations.access import revoke_token
 
     with connect() as app:
         token = revoke_token(app, name, by=operator())
     if as_json:
-        output.print_json(token)
+        output.print_json(token or {"name": name})
     else:
-        output.say(f"{token.name} is revoked.")
+        output.say(f"{name} is revoked.")

@@ -6,20 +6,18 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from matins.app_context import AppContext
-from matins.coordination.client import why_no_writes
 from matins.db.errors import NOT_PRIMARY
 from matins.db.execution import writes
-from matins.db.registry import jobs
-from matins.db.system import heartbeats, outbox
+from matins.db.registry import faults, jobs
+from matins.db.system import heartbeats
 from matins.definitions.channels import Channel
 from matins.definitions.config import load_config
 from matins.definitions.lanes import BUILT_IN
 from matins.definitions.mail import SmtpServer
 from matins.errors import InvalidWorkspace, MatinsError
-from matins.notify.messages import PLACEHOLDERS
+from matins.operations import troubles
 from matins.operations.listings import list_jobs
-from matins.operations.overview import unserved_lanes
-from matins.redaction import redact
+from matins.operations.troubles import Trouble
 from matins.settings import Settings
 from matins.tracing.tracer import load_exporter
 from matins_cli.doctor import reuse, sizing
@@ -62,7 +60,7 @@ def examine(settings: Settings) -> Iterator[Result]:
                 return
             yield Result("ok", "database", "It answers, and its schema is current.")
             yield from _together(app, [*_processes(app), *_jobs(app, workspace)])
-            yield from _deliveries(app)
+            yield from map(_result, troubles.hindrances(app))
             yield from sizing.lanes(app)
             yield from sizing.jobs(app)
             if workspace:
@@ -125,10 +123,8 @@ def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Result]:
     from matins.broker import Broker
 
     try:
-        if trouble := why_no_writes(settings):
-            yield Result("failed", "redis", f"{trouble.cause}.", trouble.fix)
-        else:
-            yield Result("ok", "redis", "It answers.")
+        found = [*map(_result, troubles.of_redis(settings))]
+        yield from found or [Result("ok", "redis", "It answers.")]
     except MatinsError as error:
         yield Result("failed", "redis", str(error))
     try:
@@ -136,30 +132,15 @@ def _redis(settings: Settings, lanes: Iterable[str]) -> Iterator[Result]:
         depths = ", ".join(f"{lane} {broker.depth(lane)}" for lane in lanes)
         yield Result("ok", "broker", f"Messages waiting: {depths}.")
     except MatinsError as error:
-        fix = "Check MATINS_BROKER_URL, which defaults to MATINS_REDIS_URL."
-        yield Result("failed", "broker", redact(str(error)), fix)
+        yield _result(troubles.of_broker(error))
 
 
 def _processes(app: AppContext) -> Iterator[Result]:
-    alive, listed = heartbeats.alive(app.db), list_jobs(app)
-    workers, beats = ([p for p in alive if p.role == role] for role in ("worker", "beat"))
-    for job in (job for job in listed if job["last_state"] == "failed"):
-        name = job["name"]
-        yield Result("warning", f"job {name}", "Its last run failed.", f"See `matins runs {name}`.")
-    if not workers:
-        yield Result("failed", "workers", "None is running.", "Start `matins worker`.")
-    else:
-        yield Result("ok", "workers", ", ".join(worker.name for worker in workers) + ".")
-        for lane in unserved_lanes(workers, listed):
-            fix = f"Start `matins worker --lane {lane}`."
-            yield Result("failed", "workers", f"None serves the lane {lane}.", fix)
-    if beats:
-        yield Result("ok", "beat", ", ".join(beat.name for beat in beats) + ".")
-    else:
-        needed = any(job["next_slot"] or job["sources"] for job in listed)
-        yield Result(
-            "failed" if needed else "warning", "beat", "None is running.", "Start `matins beat`."
-        )
+    alive = heartbeats.alive(app.db)
+    for role, check in (("worker", "workers"), ("beat", "beat")):
+        if names := [process.name for process in alive if process.role == role]:
+            yield Result("ok", check, f"{', '.join(names)}.")
+    yield from map(_result, troubles.of_processes(app))
 
 
 def _jobs(app: AppContext, workspace: CheckedWorkspace | None) -> Iterator[Result]:
@@ -180,13 +161,8 @@ def _jobs(app: AppContext, workspace: CheckedWorkspace | None) -> Iterator[Resul
             )
     for job in list_jobs(app):
         name, check = job["name"], f"job {job['name']}"
-        if job["problem"]:
-            yield Result("failed", check, f"Its clock is set aside: {job['problem']}")
-        for source, error in job["sources"].items():
-            if error:
-                yield Result("failed", check, f"Its {source} cannot be read: {error}")
-        if job["overdue_since"]:
-            yield Result("failed", check, "It is overdue.", f"See `matins runs {name}`.")
+        if job["last_state"] == "failed":
+            yield Result("warning", check, "Its last run failed.", f"See `matins runs {name}`.")
         if until := job["muted_until"]:
             detail = f"It is muted until {until:%Y-%m-%d %H:%M} UTC."
             yield Result("warning", check, detail, f"`matins unmute {name}` ends that.")
@@ -198,11 +174,11 @@ def _jobs(app: AppContext, workspace: CheckedWorkspace | None) -> Iterator[Resul
                     f"It is {flag}.",
                     f"`matins audit {name}` says why; {fix} ends it.",
                 )
+    for fault in faults.of_triggers(app.db):
+        trouble = troubles.of_trigger(fault)
+        yield _result(replace(trouble, since=None))  # So that instances can share a line.
     for write in writes.unknown(app.db):
-        detail = f"Whether a call to {write.skill} happened is unknown."
-        yield Result(
-            "warning", f"job {write.job}", detail, f"See `matins show {write.run_id[:8]}`."
-        )
+        yield _result(troubles.of_unknown_write(write.job, write.skill, write.run_id))
 
 
 def _together(app: AppContext, results: list[Result]) -> Iterator[Result]:
@@ -223,14 +199,6 @@ def _together(app: AppContext, results: list[Result]) -> Iterator[Result]:
             yield from (first, *rest)
 
 
-def _deliveries(app: AppContext) -> Iterator[Result]:
-    for channel, count, error in outbox.in_trouble(app.db):
-        detail = f"Messages not delivered: {count}. The last: {error}."
-        if channel in PLACEHOLDERS:
-            yield Result("warning", "channels", detail, "Set `notify.to`.")
-        elif channel.startswith(outbox.SKILL_CHANNEL):
-            yield Result("failed", f"write-back {channel}", detail, "Fix the skill.")
-        else:
-            yield Result(
-                "failed", f"channel {channel}", detail, f"Try `matins channels test {channel}`."
-            )
+def _result(trouble: Trouble) -> Result:
+    since = f" This began at {trouble.since:%Y-%m-%d %H:%M} UTC." if trouble.since else ""
+    return Result(trouble.status, trouble.check, trouble.cause + since, trouble.fix)

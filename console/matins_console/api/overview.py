@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from matins.db.registry.selection import EVERY
-from matins.operations import controls, listings, spend
+from matins.operations import controls, listings, messages, spend
 from matins.operations.attention import concerns
 from matins.operations.overview import show_fleet
 from matins_console.api.controls import Note
@@ -21,7 +21,7 @@ def show_processes(app: App) -> Json:
 @router.get("/attention")
 def attention(app: App) -> Json:
     """What needs a person, the most pressing first."""
-    return Json(concerns(app, listings.list_jobs(app)))
+    return Json(concerns(app))
 
 
 @router.get("/audit")
@@ -39,6 +39,11 @@ def show_spend(
 ) -> Json:
     """`by` is some of job, file, tag, model and day, with commas between. Days are in UTC."""
     return Json(spend.report(app, selector, by, spend.days_of(app, since, until)))
+
+
+@router.post("/channels/{channel}/resend")
+def resend(app: App, by: Admin, channel: str) -> Json:
+    return Json({"channel": channel, "messages": messages.resend(app, channel, by=by)})
 
 
 @router.post("/halt")

@@ -11,6 +11,7 @@ from matins.definitions.job import Job
 from matins.definitions.steps import StepSpec
 from matins.operations.listings import Report
 from matins.outcome import SUCCESSES, State, Verdict
+from matins_console.phrases import digest
 
 _MOST_PIECES = 100
 _MOVES = (*get_args(State), *get_args(Verdict))
@@ -80,15 +81,16 @@ def chart(
 
 
 def _attempts(run: Report) -> list[Bar]:
-    """A claim ends at the next word from its worker or from maintenance, not from a person."""
+    """A claim ends at the next word from its worker or from maintenance, or as it is cancelled."""
     bars: dict[str, Bar] = {}
     pieces: dict[str, list[Piece]] = {}
     held: Bar | None = None
     for event in run["events"]:
         at, kind, actor = event["at"], event["kind"], event["actor"]
-        if held and (kind == "claimed" or (kind in _MOVES and actor in (None, held.note))):
+        is_own = kind in _MOVES and held and actor in (None, held.note)
+        if held and (is_own or kind in ("claimed", "cancelled")):
             pieces[held.label][-1] = (held.start, at)
-            state = "lost" if kind == "claimed" or actor is None else kind
+            state = "lost" if kind == "claimed" or not (actor or kind == "cancelled") else kind
             bars[held.label], held = replace(held, end=at, state=state, note=event["note"]), None
         if kind == "claimed":
             held = Bar(f"{event['note']} on {actor}", "worker", at, None, run["state"], actor)
@@ -98,7 +100,7 @@ def _attempts(run: Report) -> list[Bar]:
 
 
 def _calls(run: Report) -> Iterator[tuple[str, Bar]]:
-    for index, step in enumerate(run["steps"]):
+    for step in run["steps"]:
         yield (
             step["position"],
             Bar(
@@ -109,12 +111,17 @@ def _calls(run: Report) -> Iterator[tuple[str, Bar]]:
                 step["status"],
                 step["error"],
                 overdue=any(words in (step["error"] or "") for words in _TIMED_OUT),
-                link=f"#call-{index}",
+                link=f"#call-{digest(step['position'])}",
             ),
         )
 
 
 def _waits(run: Report, asked: Sequence[Question], end: datetime) -> Iterator[tuple[str, Bar]]:
+    for call in run["open_calls"]:
+        start, error = call["started_at"], call["error"]
+        state, until = ("error", start) if error else ("in flight", None)
+        bar = Bar(call["name"], call["kind"], start, until, state, error)
+        yield call["position"], replace(bar, link=f"#call-{digest(call['position'])}")
     for write in run["writes"]:
         if write["state"] == "pending" and write["run_id"] == run["id"]:
             unknown = not write["in_flight"]
@@ -158,7 +165,7 @@ def _stage(stage: Report, step: StepSpec | None, asked: Sequence[Question], end:
 
 def _child(stage: Report, child: Report, end: datetime) -> Bar:
     return Bar(
-        f"{stage['step']}[{child['name'] or child['number']}]",
+        str(child["name"] or f"item {child['number']}"),
         stage["kind"],
         child["started_at"] or child["finished_at"] or end,
         child["finished_at"],

@@ -1,23 +1,35 @@
 """One job: its graph, its runs and its versions."""
 
-from functools import partial
 from typing import get_args
 
 from fastapi import APIRouter, Response
 
 from matins.db.execution import recent
-from matins.db.registry import jobs, switches
+from matins.db.registry import faults, jobs, switches
 from matins.db.registry.selection import Selector
-from matins.operations import controls, listings
+from matins.definitions import shapes
+from matins.errors import Outdated
+from matins.operations import controls, listings, troubles
 from matins.operations.revisions import versions
-from matins_console.bodies import json_field, number_field
+from matins_console.bodies import json_field
 from matins_console.drawings import graph
 from matins_console.pages.overview import STRIP_LENGTH
 from matins_console.pages.request_context import BOTH, Actions, RequestContext, SignedIn
+from matins_console.pages.switches import switch_actions
+from matins_console.pages.versions import rollback_action
 
 router = APIRouter(prefix="/jobs")
 
 _RUNS_LISTED = 8
+
+
+class KeyTaken(Outdated):
+    def __init__(self, run_id: str, key: str) -> None:
+        super().__init__(
+            f"the key {key!r} already has a run, so your input was not used. Give another key to "
+            "run it with that input, or retry the run as it is."
+        )
+        self.run_id = run_id
 
 
 @router.api_route("/{name}", methods=BOTH)
@@ -27,50 +39,35 @@ def show(ctx: SignedIn, name: str) -> Response:
         return done
     stored = jobs.latest(db, name)
     job = app.versions.get(db, name, stored.version).job
-    listed = listings.list_jobs(app, Selector(name))
     return ctx.page(
         "job.html",
         name=name,
         stored=stored,
         job=job,
-        summary=next((each for each in listed if each["name"] == name), None),
-        instances=[each for each in listed if each["instance_of"]] if stored.has_instances else [],
+        summary=next(iter(listings.jobs_named(app, [name])), None),
+        instances=len(jobs.instances(db, name)),
+        troubles=[troubles.of_trigger(f) for f in faults.of_triggers(db) if f.job == name],
         switches=switches.on_for(db, name),
         strip=recent.by_job(db, [name], recent.ENDINGS, STRIP_LENGTH)[name],
-        drawing=graph.draw(job.graph),
+        nodes=graph.draw(job.graph),
+        input_shape=shapes.of_input(job),
         runs=listings.list_runs(app, Selector(name), _RUNS_LISTED),
         versions=versions.listed(app, name),
         origin=versions.origin,
     )
 
 
-@router.get("/{name}/diff")
-def diff(ctx: SignedIn, name: str, old: int, new: int) -> Response:
-    return ctx.page(
-        "diff.html",
-        name=name,
-        old=old,
-        new=new,
-        lines=versions.compare(ctx.app, name, old, new).splitlines(),
-        latest=jobs.latest(ctx.app.db, name).version,
-    )
-
-
 def _actions(ctx: RequestContext, name: str) -> Actions:
-    app, form, by = ctx.app, ctx.form, ctx.token.name
+    app, form = ctx.app, ctx.form
 
     def run() -> str:
+        latest = jobs.latest(app.db, name)
+        ctx.require_seen(latest.version, f"{latest.actor} has changed the job")
         input, key = json_field(form, "input"), form.get("key", "").strip() or None
-        return f"/runs/{controls.fire_by_hand(app, name, input=input, key=key, by=by).id}"
+        fired = controls.fire_by_hand(app, name, input=input, key=key, by=ctx.person.name)
+        if fired.firings > 1:
+            raise KeyTaken(fired.id, fired.key)
+        return f"/runs/{fired.id}"
 
-    def rollback() -> None:
-        versions.rollback(app, name, number_field(form, "version"), by=by)
-
-    flip = partial(
-        controls.flip, app, selector=Selector(name), note=form.get("note") or None, by=by
-    )
-    return {
-        "run": ("admin", run),
-        "rollback": ("admin", rollback),
-        **{how: ("admin", partial(flip, how)) for how in get_args(controls.Flip)},
-    }
+    flips = switch_actions(ctx, name, get_args(controls.Flip))
+    return {"run": ("admin", run), **rollback_action(ctx, name), **flips}

@@ -1,6 +1,7 @@
 """One signed-in request for a page: who made it, what it posted, and how it is answered."""
 
 import hmac
+import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -11,11 +12,13 @@ from fastapi.responses import RedirectResponse
 
 from matins.app_context import AppContext
 from matins.db.registry import switches
-from matins.db.system.tokens import Role, Token
-from matins.errors import MatinsError
+from matins.db.system.tokens import Person, Role
+from matins.definitions.prices import currency_of
+from matins.errors import MatinsError, Outdated
 from matins.operations import access
 from matins_console.bodies import read_form
 from matins_console.guard import require
+from matins_console.pages.once import once
 from matins_console.refusals import status_of
 from matins_console.rendering import page
 
@@ -33,7 +36,7 @@ class SignedOut(Exception):
 class RequestContext:
     app: AppContext
     request: Request
-    token: Token
+    person: Person
     session: str = field(repr=False)
     form: dict[str, str] = field(default_factory=dict)
     error: MatinsError | None = None
@@ -44,7 +47,12 @@ class RequestContext:
         return hmac.new(self.session.encode(), b"form", "sha256").hexdigest()
 
     def may(self, role: Role) -> bool:
-        return access.may(self.token, role)
+        return access.may(self.person, role)
+
+    def require_seen(self, now: object, change: str) -> None:
+        """A form says how its subject stood when it was shown. That must still be so."""
+        if self.form.get("seen", str(now)) != str(now):
+            raise Outdated(f"{change} since you saw it. Look at it again first.")
 
     def act(self, actions: Actions) -> Response | None:
         """Do what was posted. None means: show the page, with any error and what was typed."""
@@ -53,26 +61,35 @@ class RequestContext:
         if self.form.get("action") not in actions:
             raise HTTPException(400, "This page has no such action.")
         role, deed = actions[self.form["action"]]
-        require(self.token, role)
+        require(self.person, role)
+
+        def done() -> str:
+            return onward if isinstance(onward := deed(), str) else address_of(self.request)
+
         try:
-            onward = deed()
+            return RedirectResponse(once(self.app.db, self.form, done), 303)
         except MatinsError as error:
             self.error = error
             return None
-        return RedirectResponse(onward if isinstance(onward, str) else self.request.url.path, 303)
 
     def page(self, template: str, **names: Any) -> Response:
-        db = self.app.db
+        db, config = self.app.db, self.app.config()
         return page(
             template,
             status_of(self.error) if self.error else 200,
             ctx=self,
             form=self.form,
+            nonce=secrets.token_hex(16),
             now=db.now(),
-            zone=self.app.config().zone,
+            zone=config.zone,
+            currency=currency_of(config),
             halt_of_all=switches.on_for(db, switches.EVERY_JOB).get("halt"),
             **names,
         )
+
+
+def address_of(request: Request) -> str:
+    return request.url.path + (f"?{request.url.query}" if request.url.query else "")
 
 
 def cookie_name(request: Request) -> str:
@@ -88,10 +105,10 @@ def require_same_site(request: Request) -> None:
 async def _signed_in(request: Request) -> RequestContext:
     app: AppContext = request.app.state.context
     session = request.cookies.get(cookie_name(request), "")
-    if (token := await run_in_threadpool(access.identify_session, app, session)) is None:
+    if (person := await run_in_threadpool(access.identify_session, app, session)) is None:
         raise SignedOut
-    request.state.token = token
-    ctx = RequestContext(app, request, token, session)
+    request.state.person = person
+    ctx = RequestContext(app, request, person, session)
     if request.method == "POST":
         require_same_site(request)
         most = max(app.settings.max_file_bytes, app.settings.max_input_bytes)

@@ -1,6 +1,7 @@
 """Trading a token for a session's cookie."""
 
 import re
+from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -10,7 +11,12 @@ from matins.app_context import AppContext
 from matins.operations import access
 from matins_console.bodies import read_form
 from matins_console.guard import App
-from matins_console.pages.request_context import SignedIn, cookie_name, require_same_site
+from matins_console.pages.request_context import (
+    SignedIn,
+    address_of,
+    cookie_name,
+    require_same_site,
+)
 from matins_console.rendering import page
 
 router = APIRouter()
@@ -20,17 +26,33 @@ _FORM_BYTES = 16 * 1024
 _OWN_PATH = re.compile(r"/(?![/\\])[^\s\x00-\x1f]*")
 
 
-def ask_for_token(request: Request, _: Exception | None = None) -> Response:
-    onward = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-    onward = "/" if request.url.path == "/sign-out" else onward
-    return page("sign_in.html", 401, onward=onward, refused=False)
+def ask_to_sign_in(request: Request, _: Exception) -> Response:
+    return sign_in_page(
+        request, 401, "/" if request.url.path == "/sign-out" else address_of(request)
+    )
+
+
+def sign_in_page(request: Request, status: int, onward: str, refusal: str = "") -> Response:
+    has_provider = bool(request.app.state.context.settings.oidc_issuer)
+    return page("sign_in.html", status, onward=onward, refusal=refusal, has_provider=has_provider)
+
+
+def let_in(request: Request, session: str, lasts: timedelta, onward: str) -> Response:
+    response = RedirectResponse(onward if _OWN_PATH.fullmatch(onward) else "/", 303)
+    response.set_cookie(
+        cookie_name(request),
+        session,
+        max_age=int(lasts.total_seconds()),
+        httponly=True,
+        samesite="lax",  # So that a link in a chat message opens signed in.
+        secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
+    )
+    return response
 
 
 @router.get("/sign-in")
 def by_link(request: Request, app: App, token: str = "") -> Response:
-    if not token:
-        return page("sign_in.html", 200, onward="/", refused=False)
-    return _sign_in(request, app, token, "/")
+    return _by_token(request, app, token, "/") if token else sign_in_page(request, 200, "/")
 
 
 @router.post("/sign-in")
@@ -38,7 +60,7 @@ async def by_form(request: Request, app: App) -> Response:
     require_same_site(request)
     form = await read_form(request, _FORM_BYTES)
     secret, onward = form.get("token", ""), form.get("onward", "/")
-    return await run_in_threadpool(_sign_in, request, app, secret, onward)
+    return await run_in_threadpool(_by_token, request, app, secret, onward)
 
 
 @router.post("/sign-out")
@@ -49,16 +71,7 @@ def sign_out(ctx: SignedIn) -> Response:
     return response
 
 
-def _sign_in(request: Request, app: AppContext, secret: str, onward: str) -> Response:
+def _by_token(request: Request, app: AppContext, secret: str, onward: str) -> Response:
     if (token := access.identify(app, secret.strip())) is None:
-        return page("sign_in.html", 401, onward=onward, refused=True)
-    response = RedirectResponse(onward if _OWN_PATH.fullmatch(onward) else "/", 303)
-    response.set_cookie(
-        cookie_name(request),
-        access.open_session(app, token),
-        max_age=int(access.SESSION_LASTS.total_seconds()),
-        httponly=True,
-        samesite="lax",  # So that a link in a chat message opens signed in.
-        secure="https" in (request.url.scheme, request.headers.get("x-forwarded-proto")),
-    )
-    return response
+        return sign_in_page(request, 401, onward, "That token is not known, or has been revoked.")
+    return let_in(request, access.open_session(app, token), access.SESSION_LASTS, onward)

@@ -10,11 +10,12 @@ from matins.db.execution import runs
 from matins.db.workflow import questions
 from matins.errors import DatabaseUnavailable, MatinsError
 from matins.notify.links import QuestionLink
+from matins.operations.listings import describe_question
 from matins.runs import approvals
 from matins.runs.approvals import AlreadyClosed
 from matins_console.bodies import answer_in, read_form
 from matins_console.guard import App
-from matins_console.public.links import follow, notice, who
+from matins_console.public.links import follow, who
 from matins_console.rendering import page
 
 router = APIRouter(prefix=QuestionLink.path)
@@ -31,25 +32,27 @@ async def decide(app: App, token: str, request: Request) -> Response:
 def _respond(app: AppContext, form: dict[str, str] | None, link: QuestionLink) -> Response | None:
     if (question := questions.get(app.db, link.question)) is None:
         return None
-    error = None
+    status, error, closed = 200, None, None
     try:
         approvals.require_open(question, app.db.now())
         if form is not None:
             given = answer_in(form, approved=link.approves, by=who(link, form))
-            answered = approvals.answer(app, question.id, given)
-            return notice(200, answered.state.capitalize(), question.message)
-    except AlreadyClosed as closed:
-        return notice(409, "Nothing to decide", str(closed))
+            question = approvals.answer(app, question.id, given)
+            closed = f"{question.state.capitalize()} by {question.decided_by}."
+    except AlreadyClosed as already:
+        status, closed = 409, str(already)
     except DatabaseUnavailable:
         raise
     except MatinsError as refusal:
-        error = str(refusal)
+        status, error = 400, str(refusal)
     return page(
         "question.html",
-        400 if error else 200,
+        status,
         run=runs.get(app.db, question.root_id),
-        question=question,
+        question=describe_question(question, app.db.now()),
         link=link,
         form=form or {},
         error=error,
+        closed=closed,
+        zone=app.config().zone,
     )

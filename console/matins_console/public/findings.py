@@ -16,12 +16,11 @@ from matins.notify.links import FindingsLink
 from matins.operations.findings import acknowledge, mute
 from matins_console.bodies import read_form
 from matins_console.guard import App
+from matins_console.phrases import MUTE_DURATIONS
 from matins_console.public.links import follow, notice, who
 from matins_console.rendering import page
 
 router = APIRouter(prefix=FindingsLink.path)
-
-_DURATIONS = {"1h": "an hour", "8h": "8 hours", "1d": "a day", "7d": "a week"}
 
 
 @router.api_route("/{token}", methods=["GET", "POST"])
@@ -50,7 +49,7 @@ def _respond(app: AppContext, form: dict[str, str] | None, link: FindingsLink) -
     if form is not None:
         chosen = [each for each in left if each.id in form]
         duration, by = form.get("for", ""), who(link, form)
-        if chosen and (duration in _DURATIONS or not link.mutes):
+        if chosen and (duration in MUTE_DURATIONS or not link.mutes):
             for finding in chosen:
                 with suppress(Outdated):
                     mute(app, Selector(finding.id), duration, by=by) if link.mutes else acknowledge(
@@ -60,7 +59,7 @@ def _respond(app: AppContext, form: dict[str, str] | None, link: FindingsLink) -
             if link.mutes:
                 return notice(
                     200,
-                    f"Muted for {_DURATIONS[duration]}",
+                    f"Muted for {MUTE_DURATIONS[duration]}",
                     f"After that, any news of {subjects} comes in a digest.",
                 )
             return notice(
@@ -69,5 +68,5 @@ def _respond(app: AppContext, form: dict[str, str] | None, link: FindingsLink) -
                 f"You will hear of {subjects} again only if it gets worse, or is resolved.",
             )
         error = "choose at least one finding" + ", and for how long" * link.mutes
-    names = {"link": link, "form": form or {}, "error": error, "durations": _DURATIONS}
+    names = {"link": link, "form": form or {}, "error": error, "zone": app.config().zone}
     return page("findings_link.html", 400 if error else 200, findings=left, **names)

@@ -1,13 +1,15 @@
 """What the pages behind a message's links have in common. Opening one changes nothing."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from fastapi import Response
 from fastapi.responses import HTMLResponse
 
 from matins.app_context import AppContext
+from matins.db.system.tokens import was_revoked
 from matins.errors import DatabaseUnavailable
-from matins.notify.links import FindingsLink, L, QuestionLink, read_link
+from matins.notify.links import LASTS, FileLink, FindingsLink, L, Link, QuestionLink, read_link
 from matins_console.rendering import page
 
 _LONGEST_NAME = 100
@@ -24,11 +26,26 @@ def follow(
     if (link := read_link(app.settings, kind, token)) is None:
         return notice(404, "This link is not valid", "Check that all of it was copied.")
     try:
+        if person := _no_longer_trusted(app, link):
+            why = f"It was sent to {person}, whose access has been revoked. Use `{instead}`."
+            return notice(403, "This link no longer works", why)
         if link.expires >= app.db.now().timestamp() and (response := respond(link)):
             return response
     except DatabaseUnavailable:
         return notice(503, "Matins cannot take this now", "Open the link again in a minute.")
     return notice(410, "This link has expired", f"Use a newer one, or `{instead}`.")
+
+
+def _no_longer_trusted(app: AppContext, link: Link) -> str | None:
+    """The person that it acts as, if they were revoked or its channel is now another's."""
+    if isinstance(link, FileLink) or not link.person:
+        return None
+    channel, sent = (
+        app.config().channels.get(link.channel),
+        datetime.fromtimestamp(link.expires, UTC),
+    )
+    is_anothers = channel is not None and channel.person != link.person
+    return link.person if is_anothers or was_revoked(app.db, link.person, sent - LASTS) else None
 
 
 def who(link: QuestionLink | FindingsLink, form: dict[str, str]) -> str:

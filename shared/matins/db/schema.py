@@ -17,7 +17,7 @@ from matins.settings import Settings
 
 # The newest migration. Revisions are numbers, so that a process can tell older from newer without
 # loading Alembic. It accepts newer: during a rolling deploy the schema moves first.
-REVISION = 13
+REVISION = 14
 VERSION_TABLE = "matins_schema"
 MIGRATIONS = Path(__file__).with_name("migrations")
 # A migration may rewrite a large table, or wait for another pod that does.

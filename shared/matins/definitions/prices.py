@@ -76,6 +76,12 @@ def why_unpriced(config: Config, model: Model) -> str:
     return f"the built-in prices do not list {model.name}. Write it as `{example}`"
 
 
+def currency_of(config: Config) -> str | None:
+    """None if the prices do not say."""
+    stated = [model.price.currency for model in config.models.values() if model.price]
+    return next(filter(None, stated), None) if stated else _TABLE_CURRENCY
+
+
 def format_cost(cost: float) -> str:
     """Four significant digits, and never an exponent."""
     return f"{Decimal(f'{cost:.4g}'):f}"

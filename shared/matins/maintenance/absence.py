@@ -89,6 +89,8 @@ def _check(tx: Transaction, watch: Watch, version: Version, unserved_for: timede
         post(tx, alert, version, problem=True)
         watch = replace(watch, overdue_since=now, overdue_on=kind)
 
+    why = next(iter(faults.values()), watch.overdue_why)
+    watch = replace(watch, overdue_why=why if watch.overdue_on else None)
     check_at = expected.by if expected else now + _IN_ANY_CASE
     if job.calendar.country:
         _warn_of_calendar(tx, version, now)

@@ -1,4 +1,4 @@
-"""Named tokens for the console, each with a role."""
+"""Who may use the console, and in which role: by a named token, or by single sign-on."""
 
 import hashlib
 import re
@@ -8,32 +8,40 @@ from typing import get_args
 
 from matins.app_context import AppContext
 from matins.db.system import audit, tokens
-from matins.db.system.tokens import Role, Token
+from matins.db.system.tokens import Person, Role, Token
 from matins.errors import MatinsError, NotFound, suggest
 
 # Each may do all that the one before it may.
 ROLES: tuple[Role, ...] = get_args(Role)
 SESSION_LASTS = timedelta(days=7)
+# A person's groups are only read as they sign in.
+SIGN_ON_LASTS = timedelta(hours=12)
+# No spaces or brackets, so that it cannot pass for someone who answered by a link.
+_NAME = re.compile(r"\w[\w.@+'-]{0,99}")
 
 
 def create_token(app: AppContext, name: str, role: Role, *, by: str) -> str:
     """Its secret, which cannot be had again."""
-    # No spaces or brackets, so that it cannot pass for someone who answered by a link.
-    if not re.fullmatch(r"\w[\w.@+-]{0,99}", name):
-        raise MatinsError("a token's name has up to 100 letters, digits and . @ + - _")
+    if not _NAME.fullmatch(name):
+        raise MatinsError("a token's name has up to 100 letters, digits and . @ + ' - _")
     secret = f"matins_{secrets.token_urlsafe(32)}"
     with app.db.transaction() as tx:
         if tokens.add(tx, name, role, _digest(secret), by) is None:
             raise MatinsError(f"there is already a token named {name}. Revoke it first.")
+        tokens.note_let_in(tx, name)
         audit.add(tx, by, "token", None, note=f"created {name}, as {role}")
     return secret
 
 
-def revoke_token(app: AppContext, name: str, *, by: str) -> Token:
+def revoke_token(app: AppContext, name: str, *, by: str) -> Token | None:
+    """Their sessions end too, and the links that were sent to them. None if they had no token."""
+    people = [channel.person for channel in app.config().channels.values() if channel.person]
     with app.db.transaction() as tx:
-        if (token := tokens.remove(tx, name)) is None:
-            known = suggest(name, [each.name for each in tokens.listed(tx)])
+        token, signed_in = tokens.remove(tx, name), tokens.remove_sessions_of(tx, name)
+        if not (token or signed_in or name in people):
+            known = suggest(name, [*people, *(each.name for each in tokens.listed(tx))])
             raise NotFound(f"there is no token {name!r}; {known}")
+        tokens.note_revoked(tx, name)
         audit.add(tx, by, "token", None, note=f"revoked {name}")
     return token
 
@@ -49,7 +57,22 @@ def open_session(app: AppContext, token: Token) -> str:
     return secret
 
 
-def identify_session(app: AppContext, secret: str) -> Token | None:
+def sign_on(app: AppContext, person: Person) -> str:
+    """A session's secret, for someone whom the identity provider has vouched for."""
+    if not _NAME.fullmatch(person.name):
+        raise MatinsError(
+            f"{person.name[:100]!r} cannot be a name here. Set MATINS_OIDC_NAME_CLAIM to a claim "
+            "that has no spaces, such as email."
+        )
+    secret = secrets.token_urlsafe(32)
+    with app.db.transaction() as tx:
+        tokens.add_own_session(tx, _digest(secret), person, SIGN_ON_LASTS)
+        tokens.note_let_in(tx, person.name)
+        audit.add(tx, person.name, "sign in", None, note=f"as {person.role}")
+    return secret
+
+
+def identify_session(app: AppContext, secret: str) -> Person | None:
     return tokens.of_session(app.db, _digest(secret))
 
 
@@ -57,8 +80,8 @@ def close_session(app: AppContext, secret: str) -> None:
     tokens.remove_session(app.db, _digest(secret))
 
 
-def may(token: Token, needs: Role) -> bool:
-    return ROLES.index(token.role) >= ROLES.index(needs)
+def may(person: Person, needs: Role) -> bool:
+    return ROLES.index(person.role) >= ROLES.index(needs)
 
 
 def _digest(secret: str) -> str:

@@ -1,17 +1,18 @@
 """What needs a person, across the fleet."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 from matins.app_context import AppContext
 from matins.db.execution import recent, runs, writes
-from matins.db.system import measures, outbox
+from matins.db.registry import faults, jobs
+from matins.db.system import measures
 from matins.db.workflow import questions
-from matins.notify.messages import PLACEHOLDERS
-from matins.operations.listings import Report
-from matins.outcome import PARTIAL
+from matins.notify.causes import in_general
+from matins.operations import troubles
+from matins.operations.troubles import Trouble
 
 Kind = Literal[
     "approval",
@@ -23,16 +24,18 @@ Kind = Literal[
     "overdue",
     "trigger",
     "undelivered",
+    "breaker",
 ]
 
 LATELY = timedelta(hours=24)
-# Of questions, of unknown writes, and of each job's bad endings.
-MOST = 25
-_SLOW_DELIVERY_SECONDS = 300
-_MOST_PARTIAL = 1000
+MOST = 25  # Of questions, and of unknown writes.
+MOST_ENDINGS = 500  # Of each kind.
+_MOST_TROUBLED = 100
 _KINDS: dict[str, Kind] = {"blocked": "blocked", "failed": "failed"}
-_BAD = tuple(_KINDS)
-_HELD_UP = {"halted": "until the halt is lifted", "daily_limit": "for room under a daily limit"}
+_HELD_UP = {
+    "halted": ("until the halt is lifted", "`matins unhalt` lets them go on."),
+    "daily_limit": ("for room under a daily limit", "They go on then, or if it is raised."),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,14 +47,25 @@ class Concern:
     reason: str | None = None
     since: datetime | None = None
     count: int = 1
+    fix: str = ""
 
 
-def concerns(app: AppContext, jobs: list[Report]) -> list[Concern]:
-    """The most pressing first. `jobs` is the job registry."""
-    return [*_waiting(app), *_bad_endings(app, jobs), *_silent(jobs), *_undelivered(app)]
+def concerns(app: AppContext) -> list[Concern]:
+    """The most pressing first."""
+    return [
+        *_asked(app),
+        *(_of("breaker", trouble) for trouble in troubles.of_breakers(app)),
+        *_together(app, [*_held_up(app), *_bad_endings(app), *_silent(app)]),
+        *(_of("undelivered", trouble) for trouble in troubles.of_channels(app)),
+    ]
 
 
-def _waiting(app: AppContext) -> Iterator[Concern]:
+def _of(kind: Kind, trouble: Trouble, job: str | None = None) -> Concern:
+    text, since = trouble.cause, trouble.since
+    return Concern(kind=kind, text=text, job=job, since=since, count=trouble.count, fix=trouble.fix)
+
+
+def _asked(app: AppContext) -> Iterator[Concern]:
     for question in questions.unanswered(app.db, MOST):
         run = runs.get(app.db, question.root_id)
         yield Concern(
@@ -60,61 +74,55 @@ def _waiting(app: AppContext) -> Iterator[Concern]:
     for write in sorted(writes.unknown(app.db), key=lambda write: write.created_at)[:MOST]:
         # Until it parks or ends, the run may yet settle the write by itself.
         if (run := runs.get(app.db, write.run_id)).finished_at or run.reason == "unknown_write":
-            text = f"Nobody knows whether {write.skill} took effect."
-            yield Concern(
-                kind="unknown_write",
-                text=text,
-                job=run.job,
-                run=run.root_id,
-                since=write.created_at,
-            )
+            trouble = troubles.of_unknown_write(run.job, write.skill, run.root_id)
+            concern = _of("unknown_write", trouble, run.job)
+            yield replace(concern, run=run.root_id, since=write.created_at)
+
+
+def _held_up(app: AppContext) -> Iterator[Concern]:
     for job, reason, count in measures.waiting(app.db):
-        if until := _HELD_UP.get(reason):
+        if reason in _HELD_UP:
+            until, fix = _HELD_UP[reason]
             text = f"Runs are waiting {until}: {count:,}."
-            yield Concern(kind="waiting", text=text, job=job, reason=reason)
+            yield Concern(kind="waiting", text=text, job=job, reason=reason, fix=fix)
 
 
-def _bad_endings(app: AppContext, jobs: list[Report]) -> Iterator[Concern]:
-    """The last day's, alike ones together, and a job's last run for as long as it is kept."""
-    cutoff = app.db.now() - LATELY
-    troubled = {j["name"] for j in jobs if (j["last_verdict"] or j["last_state"]) in _BAD}
-    alike: dict[tuple[str, str, str | None], list[recent.Ending]] = {}
-    for job, endings in recent.by_job(app.db, [j["name"] for j in jobs], _BAD, MOST).items():
-        for ending in endings:
-            stands = ending.finished_at > cutoff or (job in troubled and ending is endings[0])
-            if stands and ending.reason != "rejected":  # A person has decided that already.
-                alike.setdefault((job, ending.outcome, ending.reason), []).append(ending)
-    for ending in recent.partial(app.db, cutoff, _MOST_PARTIAL):
-        alike.setdefault((ending.job, PARTIAL, None), []).append(ending)
-    for newest, *rest in sorted(alike.values(), key=lambda e: e[0].finished_at, reverse=True):
-        yield Concern(
-            kind=_KINDS.get(newest.outcome, "partial"),
-            text=newest.headline or "",
-            job=newest.job,
-            run=newest.id,
-            reason=newest.reason if newest.outcome in _KINDS else None,
-            since=newest.finished_at,
-            count=1 + len(rest),
-        )
+def _bad_endings(app: AppContext) -> Iterator[Concern]:
+    """The last day's, and a job's last run for as long as it is kept. Newest first."""
+    db, cutoff = app.db, app.db.now() - LATELY
+    found = recent.lately(db, [*_KINDS], cutoff, MOST_ENDINGS)
+    found += recent.partial(db, cutoff, MOST_ENDINGS)
+    troubled = faults.ended_badly(db, _MOST_TROUBLED)
+    for last in recent.by_job(db, troubled, ("acted", "no-op", *_KINDS), 1).values():
+        found += (each for each in last if each.outcome in _KINDS and each.finished_at <= cutoff)
+    for ending in sorted(found, key=lambda each: each.finished_at, reverse=True):
+        if ending.reason != "rejected":  # A person has decided that already.
+            yield Concern(
+                kind=_KINDS.get(ending.outcome, "partial"),
+                text=ending.headline or "",
+                job=ending.job,
+                run=ending.id,
+                reason=ending.reason if ending.outcome in _KINDS else None,
+                since=ending.finished_at,
+                fix=f"Once the cause is fixed, `matins retry {ending.id[:8]}` carries on.",
+            )
 
 
-def _silent(jobs: list[Report]) -> Iterator[Concern]:
-    for job in jobs:
-        if since := job["overdue_since"]:
-            text = "It should have run by now, and has not."
-            yield Concern(kind="overdue", text=text, job=job["name"], since=since)
-        for trigger, error in {"Its schedule": job["problem"], **job["sources"]}.items():
-            if error:
-                yield Concern(kind="trigger", text=f"{trigger}: {error}", job=job["name"])
+def _silent(app: AppContext) -> Iterator[Concern]:
+    for fault in faults.of_triggers(app.db):
+        kind: Kind = "overdue" if fault.kind == "overdue" else "trigger"
+        yield _of(kind, troubles.of_trigger(fault), fault.job)
 
 
-def _undelivered(app: AppContext) -> Iterator[Concern]:
-    troubles = {
-        backlog.channel: (backlog.messages, "Nothing has sent them yet.")
-        for backlog in measures.outbox_backlog(app.db)
-        if backlog.oldest_seconds > _SLOW_DELIVERY_SECONDS
-    }
-    troubles |= {channel: (count, error) for channel, count, error in outbox.in_trouble(app.db)}
-    for channel, (count, error) in troubles.items():
-        to = "the default channels" if channel in PLACEHOLDERS else channel
-        yield Concern(kind="undelivered", text=f"To {to}: {error}", count=count)
+def _together(app: AppContext, found: list[Concern]) -> Iterator[Concern]:
+    """Those of one job, or of its instances, that have one cause."""
+    files = jobs.files_of(app.db, {str(each.job) for each in found})
+    alike: dict[object, list[Concern]] = {}
+    for each in found:
+        job = str(each.job)
+        cause = in_general(each.text, job, job.removeprefix(f"{files.get(job)}."))
+        alike.setdefault((files.get(job, job), each.kind, each.reason, cause), []).append(each)
+    for first, *rest in alike.values():
+        is_shared = any(each.job != first.job for each in rest)
+        job = files.get(str(first.job), str(first.job)) if is_shared else str(first.job)
+        yield replace(first, job=job, count=1 + len(rest))

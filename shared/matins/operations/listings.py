@@ -1,15 +1,18 @@
 """Runs and jobs in their public JSON form."""
 
+from datetime import datetime
 from typing import Any, get_args
 
 from matins.app_context import AppContext
-from matins.db.execution import events, files, logs, lookups, runs, steps, writes
+from matins.db.execution import events, files, logs, lookups, open_calls, runs, steps, writes
 from matins.db.execution.lookups import Search
 from matins.db.execution.runs import Run
 from matins.db.registry import selection, summaries
 from matins.db.registry.selection import EVERY, Selector
 from matins.db.system import audit, outbox
 from matins.db.workflow import items, questions, stages
+from matins.db.workflow.questions import Question
+from matins.definitions import ladder
 from matins.errors import MatinsError, suggest
 from matins.notify.messages import PLACEHOLDERS
 from matins.outcome import SUCCESSES, State, Verdict
@@ -42,7 +45,7 @@ _QUESTION_FIELDS = (
 )
 _WRITE_FIELDS = (
     *("id", "run_id", "position", "skill", "arguments", "key", "policy", "state", "in_flight"),
-    *("result", "error", "created_at", "by_hand"),
+    *("result", "error", "created_at", "by_hand", "sends"),
 )
 
 
@@ -72,13 +75,13 @@ def list_runs(
 
 
 def list_actions(
-    app: AppContext, selector: Selector, limit: int, before: int | None = None
+    app: AppContext, selector: Selector, limit: int, search: audit.Search | None = None
 ) -> list[audit.Action]:
-    return audit.newest(app.db, selection.names(app.db, selector), limit, before)
+    return audit.newest(app.db, selection.names(app.db, selector), limit, search or audit.Search())
 
 
 def show_run(app: AppContext, run_id: str) -> Report:
-    db = app.db
+    db, now = app.db, app.db.now()
     run = runs.find(db, run_id)
     intents = {write.id: write for write in writes.of_run(db, run.id)}
     intents |= {write.id: write for write in writes.unknown_in_family(db, run.id)}
@@ -96,14 +99,23 @@ def show_run(app: AppContext, run_id: str) -> Report:
             "findings": None if (found := run.findings) is None else [*map(vars, found)],
             "files": [vars(file) for file in files.of_run(db, run)],
             "stages": _stages(app, run),
-            "questions": [_pick(q, _QUESTION_FIELDS) for q in questions.of_run(db, run.id)],
+            "questions": [describe_question(each, now) for each in questions.of_run(db, run.id)],
             "steps": [_pick(step, _STEP_FIELDS) for step in steps.of_run(db, run.id)],
+            "open_calls": [vars(call) for call in open_calls.of_run(db, run.id)],
             "writes": [_pick(write, _WRITE_FIELDS) for write in intents.values()],
             "events": [vars(event) for event in events.of_run(db, run.id)],
             "logs": [vars(line) for line in logs.of_run(db, run.id)],
             "notifications": [_delivery(each) for each in outbox.of_run(db, run.id)],
         }
     )
+
+
+def describe_question(question: Question, now: datetime) -> Report:
+    asking = question.asking
+    return _pick(question, _QUESTION_FIELDS) | {
+        "approvers": ladder.approvers(asking, now - question.asked_at),
+        "expires_at": question.asked_at + asking.expire if asking.on_expiry == "block" else None,
+    }
 
 
 def _stages(app: AppContext, run: Run) -> list[Report]:
@@ -119,7 +131,11 @@ def _stages(app: AppContext, run: Run) -> list[Report]:
 
 def list_jobs(app: AppContext, selector: Selector = EVERY) -> list[Report]:
     """Those that can run: a job's instances stand in its place."""
-    listed, only = [], selection.names(app.db, selector)
+    return jobs_named(app, selection.names(app.db, selector))
+
+
+def jobs_named(app: AppContext, only: list[str] | None) -> list[Report]:
+    listed = []
     for job in summaries.of_all_jobs(app.db, _VERDICTS_SAMPLED, only):
         facts = dict(vars(job))
         ratio, trend = no_op_ratio(facts.pop("recent_verdicts"))

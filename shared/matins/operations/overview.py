@@ -6,8 +6,6 @@ from matins.app_context import AppContext
 from matins.db.execution import lanes
 from matins.db.registry import switches
 from matins.db.system import heartbeats, measures
-from matins.definitions.lanes import is_routed
-from matins.errors import BrokerUnavailable
 from matins.runs.breakers import breakers
 
 
@@ -28,27 +26,3 @@ def show_fleet(app: AppContext) -> dict[str, Any]:
         "outbox": [vars(backlog) for backlog in measures.outbox_backlog(app.db)],
         "switches": [vars(switch) for switch in switches.all_on(app.db)],
     }
-
-
-def unserved_lanes(alive: list[heartbeats.Process], jobs: list[dict[str, Any]]) -> list[str]:
-    needed = {job["lane"] for job in jobs if job["enabled"] and not is_routed(job["lane"])}
-    return sorted(needed - {lane for process in alive for lane in process.lanes})
-
-
-def absences(
-    app: AppContext, alive: list[heartbeats.Process], jobs: list[dict[str, Any]]
-) -> list[str]:
-    """What these jobs need and is not there, each in a sentence."""
-    missing = []
-    if not any(process.role == "worker" for process in alive):
-        missing.append("No worker is alive, so nothing runs.")
-    else:
-        missing += (f"No worker serves the lane {lane}." for lane in unserved_lanes(alive, jobs))
-    needs_beat = any(job["next_slot"] or job["sources"] for job in jobs)
-    if needs_beat and not any(process.role == "beat" for process in alive):
-        missing.append("No beat is alive, so no clock fires and nothing is polled.")
-    try:
-        app.broker.depth("default")
-    except BrokerUnavailable:
-        missing.append("The broker does not answer, so no run can start.")
-    return missing

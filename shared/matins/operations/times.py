@@ -10,8 +10,10 @@ from matins.errors import MatinsError
 UTC = ZoneInfo("UTC")
 
 
-def past_time(option: str, value: str | None, now: datetime) -> datetime | None:
-    """A time in UTC unless it says otherwise, or a duration such as 2h for that long ago."""
+def past_time(
+    option: str, value: str | None, now: datetime, zone: ZoneInfo = UTC
+) -> datetime | None:
+    """A time in the `zone` unless it says otherwise, or a duration such as 2h for that long ago."""
     if value is None:
         return None
     try:
@@ -20,17 +22,17 @@ def past_time(option: str, value: str | None, now: datetime) -> datetime | None:
         raise MatinsError(f"{option}: {value} is too long ago") from None
     except ValueError:
         try:
-            return read_time(option, value, UTC)
+            return read_time(option, value, zone)
         except MatinsError as error:
             raise MatinsError(f"{error}; or give an age, such as 2h or 7d") from None
 
 
 def stretch(
-    since: str | None, until: str | None, now: datetime
+    since: str | None, until: str | None, now: datetime, zone: ZoneInfo = UTC
 ) -> tuple[datetime | None, datetime | None]:
     """Both ends are included, and a date as the end means all of that day."""
-    start, end = past_time("--since", since, now), past_time("--until", until, now)
-    if until and (after := end_of_day(until, UTC)):
+    start, end = past_time("--since", since, now, zone), past_time("--until", until, now, zone)
+    if until and (after := end_of_day(until, zone)):
         end = after - TICK
     if start and end and start > end:
         raise MatinsError("--since must not be later than --until")

@@ -1,5 +1,6 @@
 """Putting a question to people, reminding them of it, and taking the first answer."""
 
+import json
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -15,7 +16,7 @@ from matins.definitions import ladder
 from matins.definitions.ladder import Nudge
 from matins.definitions.schemas import faults_against
 from matins.durations import format_duration
-from matins.errors import MatinsError, Outdated, suggest
+from matins.errors import MatinsError, Outdated, one_line, suggest
 from matins.notify.messages import Message, channels_for
 from matins.payloads import check_payload
 from matins.redaction import redact, redact_data
@@ -117,10 +118,19 @@ def answer(app: AppContext, question_id: str, given: Answer) -> Question:
         questions.close(tx, question.id, state, by=given.by, comment=comment, output=output)
         note = question.step + (f": {comment}" if comment else "")
         events.add(tx, run.root_id, state, given.by, note)
+        for_the_record = _for_the_record(question, output, comment)
         action = "approve" if given.approved else "reject"
-        audit.add(tx, given.by, action, run.job, run_id=run.root_id, note=note)
+        audit.add(tx, given.by, action, run.job, run_id=run.root_id, note=for_the_record)
         wake(tx, run.id, "Its question has been answered.")
     return replace(question, state=state, decided_by=given.by, comment=comment, output=output)
+
+
+def _for_the_record(question: Question, output: Any, comment: str | None) -> str:
+    """The audit log outlasts the run, and is never pruned."""
+    answer = None if output is None else json.dumps(output, ensure_ascii=False)
+    parts = {question.step: question.message, "About": question.details, "Answer": answer}
+    lines = (f"{label}: {one_line(text)}" for label, text in parts.items() if text)
+    return "\n".join((*lines, *[f"Comment: {comment}"] * bool(comment)))
 
 
 def require_open(question: Question, now: datetime) -> None:

@@ -128,7 +128,7 @@ class AgentLoop:
                 self._doubted = self._parse(call.text, lenient)
             done[call.position] = step
         for call, each in zip(calls, asked, strict=True):
-            content = prompt.tool_result(done[call.position], self._ctx.settings.max_shown_chars)
+            content = prompt.shown(done[call.position].as_told, self._ctx.settings.max_shown_chars)
             messages.append({"role": "tool", "tool_call_id": each["id"], "content": content})
         return list(done.values())
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from matins.db.execution.steps import NewStep, Step
+from matins.db.execution.steps import NewStep
 from matins.definitions.catalogue import SkillSpec
 from matins.settings import Settings
 from matins_worker.model.tool_schemas import portable
@@ -135,21 +135,6 @@ def skill_tool(skill: SkillSpec, pinned: Collection[str]) -> dict[str, Any]:
     if "required" in schema:
         schema["required"] = [name for name in schema["required"] if name not in pinned]
     return tool(skill.name, skill.description, schema)
-
-
-def tool_result(step: Step, most_chars: int) -> str:
-    value: Any
-    match step.status:
-        case "error":
-            value = {"error": step.error} | (step.result or {})
-        case "duplicate":
-            note = "This was already done, so it was not done again."
-            value = {"duplicate": True, "note": note, "result": step.result}
-        case "unchanged":
-            value = {"unchanged": True, "result": step.result}
-        case "ok":
-            value = step.result
-    return shown(value, most_chars)
 
 
 def shown(value: Any, most_chars: int, indent: int | None = None) -> str:

@@ -49,6 +49,8 @@ class Toolbox:
             return why
         arguments = arguments | self.pins.get(name, {})
         if (gate := self._agent.approval) and name in self.gated:
+            if not self._under_way(position) and (fault := ctx.tools.fault_in(skill, arguments)):
+                return fault
             question = NewQuestion(
                 step=ctx.label,
                 message=f"May {ctx.run.job} call {name}?",

@@ -77,7 +77,9 @@ class FunctionRunner:
         ctx = self._ctx
         ctx.journal.checkpoint()
         with ctx.tools.host_of(self._name) as host, ExitStack() as leaving:
-            leaving.callback(self._keep_log, host)
+            leaving.callback(self._keep_last_words, host)
+            activity = ctx.journal.activity.of(self._name, lambda: host.logged[:_MOST_LINES])
+            leaving.enter_context(activity)
             for threads in self._threads.values():
                 leaving.enter_context(threads)
             run = partial(host.run, self._context(), ctx.seconds_left(), self._events.put)
@@ -206,7 +208,7 @@ class FunctionRunner:
             **{name: names.get(name) for name in ("input", "memory", "steps", "item", "feedback")},
         }
 
-    def _keep_log(self, host: Host) -> None:
-        """After its log lines come any traceback, and what it printed."""
-        if lines := host.logged[:_MOST_LINES] + host.logged[_MOST_LINES:][-2:]:
+    def _keep_last_words(self, host: Host) -> None:
+        """However many its log lines, after them come any traceback, and what it printed."""
+        if lines := host.logged[_MOST_LINES:][-2:]:
             self._ctx.journal.defer(lambda sql: logs.add(sql, self._ctx.run.id, self._name, lines))

@@ -1,19 +1,21 @@
 """A run's Models: it puts each Model together from its wrappers, and makes a step of the reply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from matins.coordination.circuit_breaker import CircuitBreakers
 from matins.coordination.rate_limiter import RateLimiter
+from matins.db.execution.open_calls import NewCall
 from matins.db.execution.steps import NewStep
 from matins.definitions.config import Breaker, model_from_environment
 from matins.definitions.config import Model as ModelConfig
+from matins.errors import one_line
 from matins.outcome import Outcome
 from matins.redaction import redact_data
 from matins.runs.breakers import waiting_for
 from matins_worker.claim import Claim, Stop
-from matins_worker.journal import Journal
+from matins_worker.journal import Journal, current_position
 from matins_worker.model.budget import Budget
-from matins_worker.model.errors import BreakerOpen
+from matins_worker.model.errors import BreakerOpen, ModelError
 from matins_worker.model.interface import Model, Request
 from matins_worker.model.provider import Provider
 from matins_worker.model.wrappers.breaker import CircuitBreaker
@@ -36,13 +38,16 @@ class Gateway:
     def complete(self, name: str, request: Request) -> NewStep:
         conversation, config = request.conversation, self.claim.app.config()
         chain = [self._guarded(each, config.breaker) for each in config.chain(name)]
-        try:
-            reply = Fallback(chain).complete(request)
-        except BreakerOpen as error:
-            raise Stop(Outcome.later(waiting_for("model", name), error.wait)) from None
-        if conversation.turns:
-            return reply.as_step()
-        return reply.as_step(prompt=redact_data(conversation.task))
+        noted = {} if conversation.turns else {"prompt": redact_data(conversation.task)}
+        call = NewCall(position=current_position(), kind="model", name=name, arguments=noted)
+        with self.journal.activity.of(name, call=call) as task:
+            try:
+                return Fallback(chain).complete(request).as_step(**noted)
+            except BreakerOpen as error:
+                raise Stop(Outcome.later(waiting_for("model", name), error.wait)) from None
+            except ModelError as error:
+                task.call = replace(call, error=one_line(str(error)))
+                raise
 
     def has(self, name: str) -> bool:
         entries = self.claim.app.config().models

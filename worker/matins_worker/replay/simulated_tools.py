@@ -45,6 +45,9 @@ class SimulatedTools(ABC):
     def skills_of(self, steps: Iterable[StepSpec]) -> dict[str, SkillSpec]:
         return self._skills.skills_of(steps)
 
+    def fault_in(self, skill: SkillSpec, arguments: dict[str, Any]) -> str | None:
+        return self._skills.fault_in(skill, arguments)
+
     def call(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
         if skill.file is None and skill.name != "recall":  # These reach only the scratch schema.
             return self._builtins.call(position, skill, arguments)

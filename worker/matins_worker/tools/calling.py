@@ -12,16 +12,18 @@ import structlog
 
 from matins.coordination.circuit_breaker import CircuitBreakers
 from matins.db.database import Database
-from matins.db.execution import files, logs, writes
+from matins.db.execution import files, writes
+from matins.db.execution.open_calls import NewCall
 from matins.db.execution.steps import NewStep
 from matins.definitions.catalogue import Catalogue, SkillSpec
+from matins.definitions.schemas import faults_against
 from matins.definitions.steps import StepSpec
 from matins.files import File
 from matins.outcome import Outcome
 from matins.redaction import redact
 from matins.runs.breakers import waiting_for
 from matins_worker.claim import Claim, Stop
-from matins_worker.journal import Journal
+from matins_worker.journal import Journal, current_position
 from matins_worker.skills.host import Host, HostError, Tenant
 from matins_worker.skills.library import Library
 from matins_worker.skills.protocol import MCP, Reply
@@ -75,6 +77,14 @@ class SkillCaller:
     def _tenant(self) -> Tenant:
         return self.claim.query(lambda db: Tenant.of(db, self.claim.version, self.claim.run.lane))
 
+    def fault_in(self, skill: SkillSpec, arguments: dict[str, Any]) -> str | None:
+        if skill.file is None:
+            faults = faults_against(skill.parameters, arguments)
+            return f"Bad arguments, so nothing was done. {faults}" if faults else None
+        with self.host_for(skill) as host:
+            prepared = host.prepare(skill, arguments, self.claim.allow(skill.timeout))
+        return None if prepared.succeeded else prepared.message
+
     def read(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
         self.journal.checkpoint()
         with self.host_for(skill) as host:
@@ -114,7 +124,12 @@ class SkillCaller:
         about = {"gen_ai.tool.name": skill.name, "gen_ai.tool.type": "function"}
         about |= {"gen_ai.tool.call.id": call_id}
         about |= {"matins.call": "read_back" if reconcile else skill.kind}
+        read = NewCall(
+            position=current_position(), kind="read", name=skill.name, arguments=arguments
+        )
+        shown = read if skill.kind == "read" else None  # A write has its intent.
         with (
+            self.journal.activity.of(skill.name, lambda: host.logged, shown),
             structlog.contextvars.bound_contextvars(skill=skill.name),
             call_span(self.claim, "execute_tool", skill.name, about) as (span, traceparent),
         ):
@@ -134,8 +149,6 @@ class SkillCaller:
                 "gen_ai.tool.call.result": reply.value,
                 "matins.error": reply.message or None,
             }
-        if lines := host.logged:
-            self.journal.defer(lambda sql: logs.add(sql, run.id, skill.name, lines))
         # A SkillError is an answer. Only an exception, a crash or a timeout counts against it.
         self.note_health(skill, failed=reply.status == "error", cause=reply.message)
         if reply.forget:

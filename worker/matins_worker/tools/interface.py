@@ -41,6 +41,9 @@ class Tools(Protocol):
     def skills_of(self, steps: Iterable[StepSpec]) -> dict[str, SkillSpec]:
         """Raises HostError unless this worker has every one."""
 
+    def fault_in(self, skill: SkillSpec, arguments: dict[str, Any]) -> str | None:
+        """Why the skill would refuse these arguments. It is not called."""
+
     def call(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
         """Call a read, or make or settle a write."""
 

@@ -40,6 +40,9 @@ class LiveTools:
     def skills_of(self, steps: Iterable[StepSpec]) -> dict[str, SkillSpec]:
         return self._skills.skills_of(steps)
 
+    def fault_in(self, skill: SkillSpec, arguments: dict[str, Any]) -> str | None:
+        return self._skills.fault_in(skill, arguments)
+
     def call(self, position: str, skill: SkillSpec, arguments: dict[str, Any]) -> NewStep:
         if skill.file is None:
             return self._builtins.call(position, skill, arguments)

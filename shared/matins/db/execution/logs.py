@@ -1,8 +1,9 @@
 """What a run's skills logged and printed, and why its model calls failed."""
 
 import json
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ _LONGEST = 4000
 class Line:
     level: str
     text: str
+    since: float = field(default_factory=time.monotonic)
 
     @classmethod
     def of(cls, level: str, event: str, fields: Mapping[str, Any]) -> Self:
@@ -28,23 +30,26 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Logged(Line):
+class Logged:
+    level: str
+    text: str
     at: datetime
     source: str
 
 
 def add(sql: Sql, run_id: str, source: str, lines: Sequence[Line]) -> None:
     sql.execute(
-        """INSERT INTO logs (run_id, source, level, text)
-           SELECT id, :source, level, text
-           FROM runs, unnest(CAST(:levels AS text[]), CAST(:texts AS text[]))
-               WITH ORDINALITY AS line (level, text, n)
+        """INSERT INTO logs (run_id, source, level, text, at)
+           SELECT id, :source, level, text, clock_timestamp() - make_interval(secs => age)
+           FROM runs, unnest(CAST(:levels AS text[]), CAST(:texts AS text[]),
+                             CAST(:ages AS float8[])) WITH ORDINALITY AS line (level, text, age, n)
            WHERE id = :id ORDER BY n
            LIMIT greatest(0, :most - (SELECT count(*) FROM logs WHERE run_id = :id))""",
         id=run_id,
         source=source,
         levels=[line.level for line in lines],
         texts=[_cut(line.text) for line in lines],
+        ages=[time.monotonic() - line.since for line in lines],
         most=MOST_LINES,
     )
 

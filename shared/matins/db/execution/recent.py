@@ -41,6 +41,21 @@ def by_job(
     return found
 
 
+def lately(sql: Sql, outcomes: Sequence[str], since: datetime, most: int) -> list[Ending]:
+    """Of the jobs that are applied: up to `most` with each outcome."""
+    return sql.rows(
+        Ending,
+        """SELECT id, job, outcome, reason, left(headline, 300) AS headline, finished_at
+           FROM unnest(CAST(:outcomes AS text[])) AS outcome, LATERAL (
+               SELECT * FROM runs WHERE ending = outcome AND finished_at > :since
+               ORDER BY finished_at DESC LIMIT :most) ended
+           WHERE (SELECT removed_at IS NULL FROM jobs WHERE name = job)""",
+        outcomes=list(outcomes),
+        since=since,
+        most=most,
+    )
+
+
 def partial(sql: Sql, since: datetime, most: int) -> list[Ending]:
     """The successes that went on past failures, newest first."""
     return sql.rows(

@@ -52,6 +52,19 @@ class NewStep:
         return self.name == "notify" and isinstance(self.result, dict) and "queued" in self.result
 
     @property
+    def as_told(self) -> Any:
+        """The result of a tool call, as a model gets it."""
+        match self.status:
+            case "error":
+                return {"error": self.error} | (self.result or {})
+            case "duplicate":
+                note = "This was already done, so it was not done again."
+                return {"duplicate": True, "note": note, "result": self.result}
+            case "unchanged":
+                return {"unchanged": True, "result": self.result}
+        return self.result
+
+    @property
     def failed_partway(self) -> bool:
         """A write that ran, and may have done part of its work. No other error has a result."""
         return (self.kind, self.status) == ("write", "error") and self.result is not None

@@ -54,6 +54,7 @@ class Write(NewWrite):
     until_deadline: timedelta
     created_at: datetime
     by_hand: bool  # An operator has said that it happened, and what its result is.
+    sends: int
 
     def sent_by(self, run: Run) -> bool:
         return (self.sender_run, self.sender_epoch) == (run.id, run.epoch)
@@ -134,7 +135,8 @@ def _intend() -> sa.Executable:
     renewed = ("state", "error", "settled_at", "policy", "key", "reserved", "deadline", *sender)
     return statement.on_conflict_do_update(
         index_elements=[writes.c.id],
-        set_={name: again[name] for name in renewed},
+        set_={name: again[name] for name in renewed}
+        | {"sends": writes.c.sends + (writes.c.state == const("void")).cast(sa.Integer)},
         where=(writes.c.state == const("void")) | (_PENDING & _sent_by(*again[sender])),
     ).returning(*_COLUMNS)
 
@@ -169,6 +171,7 @@ def take_over(tx: Transaction, run: Run, write: Write, timeout: timedelta) -> Wr
             sender_run=run.id,
             sender_epoch=run.epoch,
             tries=write.tries + 1,
+            sends=write.sends + (write.policy == "resend"),
             deadline=sa.func.greatest(writes.c.deadline, CLOCK + sa.literal(timeout, INTERVAL)),
         )
         .returning(*_COLUMNS),

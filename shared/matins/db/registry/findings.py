@@ -115,6 +115,13 @@ def listed(sql: Sql, jobs: list[str] | None, *, resolved_too: bool, limit: int) 
     return sql.rows(Finding, (query.where(_c.job.in_(jobs)) if jobs else query).limit(limit))
 
 
+def unattended(sql: Sql, limit: int) -> tuple[list[Finding], int]:
+    """The most severe of those that are open and not muted, and how many there are."""
+    query = _FINDINGS.where(_UNRESOLVED, _IS_APPLIED, _c.state == "open", _MUTED_UNTIL.is_(None))
+    count = sa.select(sa.func.count()).select_from(query.order_by(None).subquery())
+    return sql.rows(Finding, query.limit(limit)), sql.value(count)
+
+
 def counts(sql: Sql) -> list[tuple[str, str, str, int]]:
     """Of the unresolved ones, by job, severity and state."""
     state = sa.case((_MUTE_ENDS > NOW, const("muted")), else_=_c.state).label("state")

@@ -28,6 +28,7 @@ class Watch:
     watched_from: datetime
     overdue_since: datetime | None
     overdue_on: Literal["clock", "queue"] | None
+    overdue_why: str | None
     last_start: datetime | None
     last_slot: datetime | None
     schedules: dict[str, datetime]  # By name: when each was applied.
@@ -134,7 +135,7 @@ def lock_watch(tx: Transaction, job: str) -> Watch | None:
             schedules=dict(zip(names, applied, strict=True)), **rest
         ),
         """SELECT s.job, j.version, now() AS now, s.watched_from, s.overdue_since,
-                  s.overdue_on, clocks.*, queue.*,
+                  s.overdue_on, s.overdue_why, clocks.*, queue.*,
                   greatest(s.repeated_at, last.began) AS last_start, last.slot AS last_slot,
                   ARRAY (SELECT kind FROM switches WHERE job IN (s.job, '*')) AS switches
            FROM standings s JOIN jobs j ON j.name = s.job,
@@ -160,7 +161,7 @@ def lock_watch(tx: Transaction, job: str) -> Watch | None:
 def save_watch(tx: Transaction, watch: Watch, check_at: datetime) -> None:
     tx.execute(
         """UPDATE standings SET check_at = :check_at, overdue_since = :overdue_since,
-                                overdue_on = :overdue_on
+                                overdue_on = :overdue_on, overdue_why = :overdue_why
            WHERE job = :job""",
         check_at=check_at,
         **vars(watch),

@@ -145,6 +145,12 @@ def instances(sql: Sql, name: str) -> list[str]:
     )
 
 
+def files_of(sql: Sql, names: Collection[str]) -> dict[str, str]:
+    """For each of these that is an instance, its job."""
+    query = "SELECT name, instance_of FROM jobs WHERE name = ANY(:names) AND instance_of <> ''"
+    return dict(sql.rows(lambda name, instance_of: (name, instance_of), query, names=[*names]))
+
+
 def name_one_of(name: str, instances: Collection[str]) -> MatinsError:
     return MatinsError(f"{name} has instances, so name one of them, such as {min(instances)}")
 
@@ -244,7 +250,7 @@ def _row(name: str, job: Job) -> dict[str, Any]:
         "review_by": job.review_by and job.review_by.isoformat(),
         "secrets": sorted(job.secret_variables) or None,
         "spec": spec_of(job),
-        **{key: getattr(job, key) for key in ("owner", "tags", "description", "enabled")},
+        **{key: getattr(job, key) for key in ("owner", "tags", "description", "enabled", "lane")},
     }
 
 
@@ -258,14 +264,16 @@ def _add(tx: Transaction, rows: list[dict[str, Any]], **version: Any) -> dict[st
         """WITH given AS (
                SELECT * FROM json_to_recordset(:rows) AS _ (
                    name text, owner text, review_by date, secrets text[], tags text[],
-                   description text, enabled boolean, has_instances boolean, spec text)),
+                   description text, enabled boolean, has_instances boolean, spec text,
+                   lane text)),
            job AS (
                INSERT INTO jobs (name, version, owner, review_by, secrets, tags, description,
-                                 enabled, has_instances, instance_of)
+                                 enabled, has_instances, instance_of, lane)
                SELECT name, 1, owner, review_by, secrets, tags, description,
-                      enabled, has_instances, :instance_of FROM given
+                      enabled, has_instances, :instance_of, lane FROM given
                ON CONFLICT (name) DO UPDATE
                SET version = jobs.version + 1, applied_at = now(), removed_at = NULL,
+                   lane = excluded.lane,
                    (owner, review_by, secrets, tags, description, enabled, has_instances,
                     instance_of) = (excluded.owner, excluded.review_by, excluded.secrets,
                     excluded.tags, excluded.description, excluded.enabled, excluded.has_instances,

@@ -26,10 +26,11 @@ class Switch:
 
 
 def on_for(sql: Sql, job: str) -> dict[Kind, Switch]:
+    """Where both the job and the whole fleet have one, the job's."""
     found = sql.rows(
         Switch,
         """SELECT kind, job, actor, note, at, until FROM switches
-           WHERE job IN (:job, '*') AND (until IS NULL OR until > now())""",
+           WHERE job IN (:job, '*') AND (until IS NULL OR until > now()) ORDER BY job <> '*'""",
         job=job,
     )
     return {switch.kind: switch for switch in found}
@@ -39,6 +40,16 @@ def all_on(sql: Sql) -> list[Switch]:
     return sql.rows(
         Switch, "SELECT kind, job, actor, note, at, until FROM switches ORDER BY job, kind"
     )
+
+
+def count(sql: Sql, kind: Kind) -> int:
+    """Of the jobs that have it on, and could otherwise run."""
+    found: int = sql.value(
+        """SELECT count(*) FROM switches JOIN jobs ON name = job
+           WHERE kind = :kind AND removed_at IS NULL AND NOT has_instances""",
+        kind=kind,
+    )
+    return found
 
 
 def turn_on(

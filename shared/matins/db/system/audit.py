@@ -3,7 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+import sqlalchemy as sa
+
 from matins.db.database import Sql
+from matins.db.expressions import columns_of
+from matins.db.tables import audit
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,14 @@ class Action:
     job: str | None
     run_id: str | None
     note: str | None
+
+
+@dataclass(frozen=True)
+class Search:
+    actor: str = ""  # A part of the name.
+    action: str = ""
+    words: str = ""  # In the note.
+    before: int | None = None  # An id.
 
 
 def add(
@@ -37,15 +49,19 @@ def add(
     )
 
 
-def newest(sql: Sql, jobs: list[str] | None, limit: int, before: int | None = None) -> list[Action]:
-    return sql.rows(
-        Action,
-        """SELECT id, at, actor, action, job, run_id, note FROM audit
-           WHERE (CAST(:jobs AS text[]) IS NULL OR job = ANY(:jobs) OR job = '*'
-                  OR action IN ('apply', 'edit', 'rollback')
-                  AND job IN (SELECT instance_of FROM jobs WHERE name = ANY(:jobs)))
-           AND (CAST(:before AS numeric) IS NULL OR id < :before) ORDER BY id DESC LIMIT :limit""",
-        jobs=jobs,
-        limit=limit,
-        before=before,
-    )
+def newest(sql: Sql, jobs: list[str] | None, limit: int, search: Search) -> list[Action]:
+    """An instance shares the versions of its job, and the whole fleet's switch."""
+    c = audit.c
+    query = sa.select(*columns_of(audit, Action)).order_by(c.id.desc()).limit(limit)
+    if jobs is not None:
+        files = sql.values(
+            "SELECT DISTINCT instance_of FROM jobs WHERE name = ANY(:jobs)", jobs=jobs
+        )
+        of_file = c.job.in_(files) & c.action.in_(("apply", "edit", "rollback"))
+        query = query.where(
+            (c.job == sa.any_(sa.literal([*jobs, "*"], sa.ARRAY(sa.Text)))) | of_file
+        )
+    for column, words in ((c.actor, search.actor), (c.note, search.words)):
+        query = query.where(column.icontains(words, autoescape=True)) if words else query
+    query = query.where(c.action == search.action) if search.action else query
+    return sql.rows(Action, query.where(c.id < search.before) if search.before else query)

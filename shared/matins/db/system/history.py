@@ -46,6 +46,7 @@ _STATEMENTS = (
         indexed AS (DELETE FROM recollections WHERE run_id IN (SELECT id FROM pruned)),
         files AS (DELETE FROM files WHERE root_id IN (SELECT id FROM pruned)),
         handling AS (DELETE FROM handling WHERE root_id IN (SELECT id FROM pruned)),
+        calls AS (DELETE FROM open_calls WHERE run_id IN (SELECT id FROM pruned)),
         logs AS (DELETE FROM logs WHERE run_id IN (SELECT id FROM pruned)),
         events AS (DELETE FROM run_events WHERE run_id IN (SELECT id FROM pruned))
         SELECT 1 FROM pruned""",
@@ -67,6 +68,7 @@ _STATEMENTS = (
     _delete(tables.processes, "alive_until < now() - interval '1 hour'"),
     _delete(tables.aliases, "expires_at < now()"),
     _delete(tables.sessions, "expires_at < now()"),
+    _delete(tables.submissions, "at < now() - interval '7 days'"),
     _delete(tables.memories, "expires_at < now()"),
     _delete(tables.handled, "expires_at < now()"),
     _delete(tables.findings, "resolved_at < now() - :age"),

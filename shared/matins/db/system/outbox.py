@@ -244,12 +244,38 @@ def added_since(sql: Sql, serial: int) -> list[Delivery]:
     return sql.rows(Delivery, query.order_by(outbox.c.serial))
 
 
-def in_trouble(sql: Sql) -> list[tuple[str, int, str]]:
-    """For each channel with messages failed in the last day, or failing now: how many, and why."""
+@dataclass(frozen=True)
+class Failing:
+    channel: str
+    messages: int
+    given_up: int
+    error: str  # The last.
+    since: datetime
+
+
+def in_trouble(sql: Sql) -> list[Failing]:
+    """The channels with messages that failed in the last day, or that are failing now."""
     return sql.rows(
-        lambda channel, count, error: (channel, count, error),
-        """SELECT channel, count(*), (array_agg(error ORDER BY serial DESC))[1] AS error FROM outbox
-           WHERE error IS NOT NULL
+        Failing,
+        """SELECT channel, count(*) AS messages, min(created_at) AS since,
+                  count(*) FILTER (WHERE state = 'failed') AS given_up,
+                  (array_agg(error ORDER BY serial DESC))[1] AS error
+           FROM outbox WHERE error IS NOT NULL
            AND (state = 'pending' OR state = 'failed' AND finished_at > now() - interval '1 day')
            GROUP BY channel ORDER BY channel""",
     )
+
+
+def given_up(sql: Sql, limit: int) -> list[Delivery]:
+    """Newest first."""
+    failed = sa.select(*_COLUMNS).where(outbox.c.state == const("failed"))
+    return sql.rows(Delivery, failed.order_by(outbox.c.finished_at.desc()).limit(limit))
+
+
+def resend(sql: Sql, channel: str, message: str | None) -> list[Delivery]:
+    """One that was given up on, or else all of the last day's. Its parts that arrived stand."""
+    c = outbox.c
+    which = c.message == message if message else c.finished_at > NOW - timedelta(days=1)
+    again = sa.update(outbox).filter_by(channel=channel, state="failed").where(which)
+    again = again.values(state="pending", error=None, finished_at=None, due_at=NOW)
+    return sql.rows(Delivery, again.returning(*_COLUMNS))

@@ -18,9 +18,13 @@ Role = Literal["viewer", "approver", "admin"]
 
 
 @dataclass(frozen=True)
-class Token:
+class Person:
     name: str
     role: Role
+
+
+@dataclass(frozen=True)
+class Token(Person):
     created_at: datetime
     created_by: str
 
@@ -57,10 +61,43 @@ def add_session(sql: Sql, digest: str, token: str, lasts: timedelta) -> None:
     )
 
 
-def of_session(sql: Sql, digest: str) -> Token | None:
-    query = _TOKENS.join_from(tokens, sessions, sessions.c.token == tokens.c.name)
-    return sql.row(Token, query.where(sessions.c.digest == digest, sessions.c.expires_at > NOW))
+def add_own_session(sql: Sql, digest: str, person: Person, lasts: timedelta) -> None:
+    """One that rests on no token."""
+    sql.execute(sa.insert(sessions).values(digest=digest, **vars(person), expires_at=NOW + lasts))
+
+
+def of_session(sql: Sql, digest: str) -> Person | None:
+    return sql.row(
+        Person,
+        """SELECT coalesce(t.name, s.name) AS name, coalesce(t.role, s.role) AS role
+           FROM sessions s LEFT JOIN tokens t ON t.name = s.token
+           WHERE s.digest = :digest AND expires_at > now()""",
+        digest=digest,
+    )
 
 
 def remove_session(sql: Sql, digest: str) -> None:
     sql.execute("DELETE FROM sessions WHERE digest = :digest", digest=digest)
+
+
+def remove_sessions_of(sql: Sql, name: str) -> bool:
+    query = "DELETE FROM sessions WHERE lower(name) = lower(:name) RETURNING 1"
+    return bool(sql.values(query, name=name))
+
+
+def note_revoked(sql: Sql, name: str) -> None:
+    sql.execute(
+        """INSERT INTO revocations VALUES (lower(:name), now(), true)
+           ON CONFLICT (name) DO UPDATE SET at = now(), stands = true""",
+        name=name,
+    )
+
+
+def note_let_in(sql: Sql, name: str) -> None:
+    sql.execute("UPDATE revocations SET stands = false WHERE name = lower(:name)", name=name)
+
+
+def was_revoked(sql: Sql, name: str, since: datetime) -> bool:
+    """Or is so still."""
+    query = "SELECT stands OR at >= :since FROM revocations WHERE name = lower(:name)"
+    return bool(sql.value(query, name=name, since=since))

@@ -153,6 +153,7 @@ writes = table(
     required("created_at", Time),
     optional("settled_at", Time),
     required("by_hand", Boolean),
+    required("sends", Integer),
 )
 
 spend = table(
@@ -184,6 +185,18 @@ logs = table(
     required("source", Text),
     required("level", Text),
     required("text", Text),
+)
+
+open_calls = table(
+    "open_calls",
+    primary("run_id", Id),
+    primary("position", Text),
+    required("epoch", Integer),
+    required("kind", Text),
+    required("name", Text),
+    required("arguments", JSON),
+    optional("error", Text),
+    required("started_at", Time),
 )
 
 seen_events = table(

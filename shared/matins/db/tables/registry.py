@@ -19,6 +19,7 @@ jobs = table(
     required("tags", ARRAY(Text)),
     optional("description", Text),
     required("enabled", Boolean),
+    required("lane", Text),
 )
 
 job_versions = table(
@@ -91,6 +92,7 @@ job_status = table(
     required("check_at", Time),
     optional("overdue_since", Time),
     optional("overdue_on", Text),
+    optional("overdue_why", Text),
     optional("review_announced", Date),
     optional("muted_until", Time),
 )

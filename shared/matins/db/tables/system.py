@@ -1,6 +1,6 @@
 """What belongs to the fleet as a whole."""
 
-from sqlalchemy import ARRAY, JSON, BigInteger, Double, Integer, Text
+from sqlalchemy import ARRAY, JSON, BigInteger, Boolean, Double, Integer, Text
 
 from matins.db.tables.base import Id, Time, optional, primary, required, table
 
@@ -102,6 +102,22 @@ tokens = table(
 sessions = table(
     "sessions",
     primary("digest", Text),
-    required("token", Text),
+    optional("token", Text),
     required("expires_at", Time),
+    optional("name", Text),
+    optional("role", Text),
+)
+
+revocations = table(
+    "revocations",
+    primary("name", Text),
+    required("at", Time),
+    required("stands", Boolean),
+)
+
+submissions = table(
+    "submissions",
+    primary("digest", Text),
+    required("at", Time),
+    optional("onward", Text),
 )

@@ -94,7 +94,7 @@ def change_step(draft: Draft, id: str, wanted: StepFields) -> Draft:
         if isinstance(holder.get(key), dict):
             includes[prompt_path(holder[key]["file"])] = f"{_plain(new.text)}\n"
         else:
-            holder[key] = _plain(new.text)
+            holder[key] = _plain(new.text) + "\n" * str(old.text).endswith("\n")
     if "model" in changed and kind in ("ask", "agent"):
         _put(_body(step, kind), "model", _plain(new.model))
     if "timeout" in changed:

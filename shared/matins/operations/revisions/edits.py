@@ -15,6 +15,8 @@ from matins.operations.revisions.versions import faults_among, in_use, numbered
 from matins.payloads import check_size
 from matins.redaction import MASK, redact
 
+CONFLICT = "<<<<<<< yours"  # How a merge marks the lines that two people have changed.
+
 
 class Draft(BaseModel):
     """A job's text, and that of the files it includes, as changed from version `base`."""
@@ -24,6 +26,10 @@ class Draft(BaseModel):
     base: int
     source: str
     includes: dict[str, str] = {}
+
+    @property
+    def has_conflict(self) -> bool:
+        return any(CONFLICT in text for text in (self.source, *self.includes.values()))
 
 
 def draft_of(app: AppContext, job: str, version: int | None = None) -> Draft:
@@ -50,7 +56,17 @@ def save(app: AppContext, job: str, draft: Draft, *, by: str) -> Change:
     return Change(job, version, "edited")
 
 
+def check(app: AppContext, job: str, draft: Draft) -> JobFile:
+    """What saving it would store."""
+    return _checked(app, app.db, in_use(app.db, job), draft)
+
+
 def _checked(app: AppContext, sql: Sql, current: jobs.Stored, draft: Draft) -> JobFile:
+    if draft.has_conflict:
+        raise Outdated(
+            f"You and {current.actor} have changed the same lines. In the YAML they are between "
+            "<<<<<<< and >>>>>>>: keep what is right, delete the markers, and save."
+        )
     for path in draft.includes.keys() - current.includes.keys():
         raise MatinsError(f"the job includes no file {path}. Add new files with `matins apply`.")
     texts = current.files | {f"jobs/{current.name}.yaml": draft.source} | draft.includes

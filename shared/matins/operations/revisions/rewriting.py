@@ -7,6 +7,8 @@ import io
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import chain, pairwise, repeat
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -26,9 +28,9 @@ def read(source: str) -> Any:
 def rewritten(source: str, wanted: Any) -> str:
     """Nothing is returned that does not read back as `wanted`."""
     root, old = parser().compose(source), read(source)
-    for inline in (False, True):
+    for inline, rewords in ((False, True), (False, False), (True, False)):
         with suppress(YAMLError):
-            rewriter = _Rewriter(source, inline)
+            rewriter = _Rewriter(source, inline, rewords)
             start, end = rewriter.span(root)
             text = source[:start] + rewriter.collection(root, old, wanted) + source[end:]
             if read(text) == wanted:
@@ -50,6 +52,7 @@ class _Entry:
 class _Rewriter:
     source: str
     inline: bool  # Write new values on one line, where no comment nearby can become part of them.
+    rewords: bool  # In text that is wrapped over several lines, change only the words that differ.
 
     def span(self, node: Any) -> tuple[int, int]:
         if not _is_block(node):
@@ -81,6 +84,9 @@ class _Rewriter:
             elif old.get(name) != new.get(name):
                 if _can_be_mended(value, key, old[name], new[name]):
                     text = self._inside(value, old[name], new[name], start, end)
+                elif self.rewords and (words := self._reworded(value, old[name], new[name])):
+                    first, last = self.span(value)
+                    text = self.source[start:first] + words + self.source[last:end]
                 else:
                     rest = self.source[self._end_of(value, key) : end]
                     text = head + self._pair(name, new[name], indent) + rest
@@ -110,6 +116,24 @@ class _Rewriter:
     def _inside(self, node: Any, old: Any, new: Any, start: int, end: int) -> str:
         first, last = self.span(node)
         return self.source[start:first] + self.collection(node, old, new) + self.source[last:end]
+
+    def _reworded(self, node: Any, old: Any, new: Any) -> str | None:
+        if not (isinstance(old, str) and isinstance(new, str) and node.style != "|"):
+            return None
+        text, before, after = self.source[slice(*self.span(node))], old.split(), new.split()
+        inside = text.find("\n") if node.style == ">" else len(node.style or "")
+        quoted = node.style in ("'", '"')
+        words = [*re.compile(r"\S+").finditer(text, inside, len(text) - quoted)]
+        if "\n" not in text or not words or [word[0] for word in words] != before:
+            return None
+        gaps = ["", *(text[one.end() : other.start()] for one, other in pairwise(words))]
+        pieces = []
+        for _, start, end, first, last in SequenceMatcher(None, before, after).get_opcodes():
+            spaces = chain(gaps[start:end], repeat(" "))
+            pieces += [
+                (gap or " ") + word for word, gap in zip(after[first:last], spaces, strict=False)
+            ]
+        return text[: words[0].start()] + "".join(pieces).lstrip() + text[words[-1].end() :]
 
     def _pair(self, name: str, value: Any, indent: str) -> str:
         if self.inline or (isinstance(value, list) and all(isinstance(v, str) for v in value)):

@@ -8,13 +8,14 @@ from typing import Any
 
 from matins.app_context import AppContext
 from matins.db.database import Sql
-from matins.db.registry import jobs
+from matins.db.registry import jobs, skills
 from matins.db.registry.jobs import Stored
 from matins.db.system import audit
 from matins.definitions.chains import Chains
 from matins.definitions.config import CONFIG_FILE
 from matins.definitions.job_file import Definition
 from matins.definitions.job_files import read_job
+from matins.definitions.references import config_faults, skill_faults
 from matins.definitions.yaml_tree import Location
 from matins.errors import MatinsError, NotFound
 from matins.operations.revisions.storing import Change, store
@@ -58,6 +59,12 @@ def compare(app: AppContext, job: str, old: int, new: int | None = None) -> str:
     )
 
 
+def texts(app: AppContext, job: str, number: int) -> dict[str, str]:
+    """Of one version's files, by their paths."""
+    version = _with_text(app.db, numbered(jobs.history(app.db, job), number))
+    return version.files | (_shared_vars(version) if version.shared_vars else {})
+
+
 def _with_text(sql: Sql, version: Stored) -> Stored:
     """An instance has none of its own."""
     if version.instance_of and version.made_from:
@@ -84,6 +91,13 @@ def rollback(app: AppContext, job: str, number: int | None, *, by: str) -> Chang
             return Change(job, current.version, "unchanged")
         for name, _, fault in faults_among(app, tx, restored):
             raise MatinsError(f"version {number} no longer fits with {name}: {fault}")
+        for name, each in restored.jobs.items():
+            lacking = (
+                *config_faults(each, app.config()),
+                *skill_faults(each, skills.catalogue(tx)),
+            )
+            for _, fault in lacking:
+                raise MatinsError(f"version {number} can no longer run as {name}: {fault}")
         first = target.restores or target.version
         version, _ = store(tx, app, restored, by, restores=first, edited=target.edited)
         audit.add(tx, by, "rollback", job, note=f"v{version} restores v{first}")

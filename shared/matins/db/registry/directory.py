@@ -1,0 +1,103 @@
+"""The jobs a page at a time, with each job's instances on one line."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from matins.db.database import Sql
+
+_MATCHING = """
+    WITH matching AS (
+        SELECT name, enabled,
+               CASE WHEN :of = '' THEN coalesce(instance_of, name) ELSE name END AS line
+        FROM jobs WHERE removed_at IS NULL AND NOT has_instances AND :of IN ('', instance_of)
+        AND tags @> CAST(:tags AS text[])
+        AND (:words = '' OR strpos(lower(concat_ws(' ', name, description, owner)), :words) > 0))"""
+
+
+@dataclass(frozen=True)
+class Search:
+    words: str = ""  # In a name, a description or an owner.
+    tags: Sequence[str] = ()
+    of: str = ""  # Only this job's instances, each on a line of its own.
+
+    @property
+    def parameters(self) -> dict[str, object]:
+        return {"words": self.words.lower(), "tags": list(self.tags), "of": self.of}
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    jobs: int
+    first: str
+    lines: int  # On all pages.
+
+
+@dataclass(frozen=True)
+class Instances:
+    """Of one job, added up."""
+
+    name: str
+    disabled: int
+    troubled: int
+    overdue: int
+    paused: int
+    halted: int
+    next_slot: datetime | None  # Of those that will run.
+    tokens_24h: int
+    cost_24h: float
+
+
+def page(sql: Sql, search: Search, offset: int, limit: int) -> list[Line]:
+    return sql.rows(
+        Line,
+        _MATCHING
+        + """SELECT line AS name, count(*) AS jobs, min(name) AS first, count(*) OVER () AS lines
+             FROM matching GROUP BY line ORDER BY line OFFSET :offset LIMIT :limit""",
+        **search.parameters,
+        offset=offset,
+        limit=limit,
+    )
+
+
+def added_up(sql: Sql, search: Search, names: list[str]) -> dict[str, Instances]:
+    found = sql.rows(
+        Instances,
+        _MATCHING
+        + """SELECT line AS name, count(*) FILTER (WHERE NOT enabled) AS disabled,
+                    count(trouble) AS troubled, count(overdue_since) AS overdue,
+                    count(*) FILTER (WHERE paused) AS paused,
+                    count(*) FILTER (WHERE halted) AS halted,
+                    min(next_slot) FILTER (WHERE paused IS NULL) AS next_slot,
+                    coalesce(sum(tokens), 0)::bigint AS tokens_24h,
+                    coalesce(sum(cost), 0) AS cost_24h
+             FROM (SELECT name AS job, enabled, line FROM matching WHERE line = ANY(:names)) own
+             LEFT JOIN standings USING (job)
+             LEFT JOIN (SELECT job, bool_or(kind = 'pause') AS paused,
+                               bool_or(kind = 'halt') AS halted
+                        FROM switches GROUP BY job) stopped USING (job)
+             LEFT JOIN (SELECT job, min(next_slot) AS next_slot
+                        FROM schedules GROUP BY job) clocks USING (job)
+             LEFT JOIN (SELECT job, sum(tokens) AS tokens, sum(cost) AS cost FROM spend
+                        WHERE minute > now() - interval '24 hours 1 minute'
+                        GROUP BY job) spent USING (job)
+             GROUP BY line""",
+        **search.parameters,
+        names=names,
+    )
+    return {each.name: each for each in found}
+
+
+def commonest_tags(sql: Sql, limit: int) -> list[str]:
+    return sql.values(
+        """SELECT tag FROM jobs, unnest(tags) AS tag WHERE removed_at IS NULL
+           GROUP BY tag ORDER BY count(*) DESC, tag LIMIT :limit""",
+        limit=limit,
+    )
+
+
+def files(sql: Sql, limit: int) -> list[str]:
+    """The applied jobs that are no instance."""
+    query = "SELECT name FROM jobs WHERE removed_at IS NULL AND instance_of IS NULL ORDER BY 1"
+    return sql.values(f"{query} LIMIT :limit", limit=limit)
