@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-reuse vendor lint format install clean
+.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-overview bench-reuse vendor lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -61,6 +61,9 @@ bench-functions: $(INSTALLED)
 
 bench-instances: $(INSTALLED)
 	$(BIN)/python benchmarks/instances.py
+
+bench-overview: $(INSTALLED)
+	$(BIN)/python benchmarks/overview.py
 
 bench-lanes: $(INSTALLED)
 	$(BIN)/python benchmarks/lanes.py

@@ -72,15 +72,21 @@ def fill(db: Database, size: int, jobs: list[str]) -> None:
     db.execute("VACUUM ANALYZE runs, steps, run_events, audit, spend, daily_spend")
 
 
-def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
-    app = site.app
-    fill(app.db, size, JOBS)
+def signed_in(site: Rig) -> httpx2.Client:
+    """To a console that it starts."""
     site.start("console", f"--port={(port := free_port())}")
-    token = access.create_token(app, "benchmark", "admin", by="benchmark")
+    token = access.create_token(site.app, "benchmark", "admin", by="benchmark")
     client = httpx2.Client(
         base_url=f"http://127.0.0.1:{port}", headers={"Authorization": f"Bearer {token}"}
     )
     client.get("/sign-in", params={"token": token})
+    return client
+
+
+def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
+    app = site.app
+    fill(app.db, size, JOBS)
+    client = signed_in(site)
     run, trace = app.db.value("SELECT ARRAY[id::text, trace_id] FROM runs WHERE key = 'key-501'")
     paths = {
         "overview": "/",
@@ -95,7 +101,7 @@ def probes(site: Rig, size: int) -> dict[str, Callable[[], object]]:
         "fleet": "/fleet",
         "audit log of a job": "/audit?job=job0",
         "metrics": "/metrics",
-        "spend by job, model and day": "/api/spend?by=job,model,day&since=30d",
+        "spend": "/spend",
         "runs of a job, some days ago": "/api/runs?job=job2&since=9d&until=8d",
     }
 

@@ -58,7 +58,7 @@ def console(site):
 
 @pytest.fixture
 def browse(site, console, _chromium):
-    """Opens a signed-in browser of its own. A script error, or a request to anywhere else, fails the test."""
+    """Opens a browser of its own. A script error, or a request to elsewhere, fails the test."""
     from playwright.sync_api import expect, sync_playwright
 
     faults = []

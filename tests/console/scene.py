@@ -21,7 +21,7 @@ steps:
   - id: hosts
     skill: look
     needs: [build]
-    for_each: {items: "['eu-west-1.payments', 'us-east-2.payments']", name: "{{ item }}"}
+    for_each: {items: "['eu-west-1.payments', 'us-east-2.payments']", id: item}
   - id: ship
     needs: [unit, hosts]
     approval: Ship release 4.12 to production?  # Someone on call answers.
@@ -43,7 +43,7 @@ def pages_of_a_busy_fleet(site, room):
     )
 
     listed = [
-        found("db-1 /var", "critical", "97% full, and growing by 1% an hour."),
+        found("db-1 /var", "critical", "Nearly full, and growing."),
         found("web-2"),
     ]
     inspection = site.run(
@@ -53,7 +53,7 @@ def pages_of_a_busy_fleet(site, room):
         site.run([HttpError(401, "The key has expired.")], f"exports.{name}")
     site.world.faults["after effect"] = ["raise"]
     unknown, asking = site.run([], "refunds"), site.run([], "release")
-    room.answers.append((403, {}))
+    room.answers.append((400, {}))
     site.deliver()
     for _ in range(5):
         site.worker.breakers.record("skill:look", Breaker(), failed=True, cause="It timed out.")

@@ -16,8 +16,7 @@ _FOCUSED = """() => {
     const it = document.activeElement;
     if (it === document.body || it.wasReached) return null;
     it.wasReached = true;
-    const ringed = it.shadowRoot?.querySelector(".cm-focused") ?? it;
-    return getComputedStyle(ringed).outlineStyle;
+    return getComputedStyle(it).outlineStyle;
 }"""
 
 

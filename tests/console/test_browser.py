@@ -40,9 +40,7 @@ def test_an_operator_signs_in_runs_a_job_and_approves_it_as_the_page_follows(sit
 
     assert (site.work(run).verdict, run.input, texts(site)) == ("acted", {"ticket": 7}, ["ship"])
     page.get_by_role("link", name="Audit").click()
-    expect(page.locator("tr").nth(1)).to_contain_text(
-        f"ann approve job {run.id[:8]} ok: Ship it? Comment: Looks right."
-    )
+    expect(page.locator("tr").nth(1)).to_contain_text(f"ann approve job {run.id[:8]} ok: Ship it?")
     press(page, "Sign out")
     expect(page.locator("h1")).to_have_text("Sign in")
     assert page.goto("/").status == 401

@@ -31,7 +31,7 @@ def stored(site):
 
 
 def retype(page, old, new):
-    editor = page.get_by_role("textbox", name="jobs/job.yaml")
+    editor = page.locator(".cm-content")
     text = page.locator("textarea[name=source]").input_value()
     assert old in text
     editor.press("Control+a")
@@ -132,7 +132,8 @@ _TOUCHED = """() => [...document.querySelectorAll("[data-from] path")].map((path
         const on = path.getPointAtLength(path.getTotalLength() * part / 200);
         const {x, y} = on.matrixTransform(path.getScreenCTM());
         for (const [id, b] of boxes)
-            if (x > b.left - 1 && x < b.right + 1 && y > b.top - 1 && y < b.bottom + 1) touched.add(id);
+            if (x > b.left - 1 && x < b.right + 1 && y > b.top - 1 && y < b.bottom + 1)
+                touched.add(id);
     }
     return [[...touched].join(""), path.getAttribute("d").slice(1).split(",")];
 })"""

@@ -206,6 +206,7 @@ def test_back_between_two_searches_shows_each_ones_form_over_its_own_rows(site, 
 
 def test_a_call_in_flight_has_a_row_and_its_log_lines_have_their_own_times(site, browse):
     site.job(steps=[{"id": "slow", "skill": "look", "with": {"at": "the disk"}}])
+    site.worker.start()
     gate, run, page = site.world.hold("the disk"), site.fire(), browse("viewer")
 
     with site.working_on(run):

@@ -39,8 +39,8 @@ def test_spend_is_drawn_by_day_job_and_model(site, visitor):
         (40, "job", "big", 9),
     ):
         site.db.execute(
-            """INSERT INTO daily_spend VALUES ((now() AT TIME ZONE 'UTC')::date - :age, :job, :model,
-                                               false, 1, 100, 0, 10, :cost)""",
+            """INSERT INTO daily_spend VALUES ((now() AT TIME ZONE 'UTC')::date - :age, :job,
+                                               :model, false, 1, 100, 0, 10, :cost)""",
             age=age,
             job=job,
             model=model,

@@ -29,12 +29,12 @@ def says(page, cause, fix):
 def test_a_lost_request_for_approval_is_listed_with_its_cause_and_sent_again(site, visitor, room):
     site.job(steps=[{"id": "ok", "approval": "Ship it?"}])
     site.run([])
-    room.answers.append((403, {}))
+    room.answers.append((400, {}))
     site.deliver()
     admin = visitor("admin")
 
     page = admin.get("/fleet")
-    assert re.search(r"given up on.* ops approval Ship it\? .*403.* Send again", words(page))
+    assert re.search(r"given up on.* ops approval Ship it\? .*400.* Send again", words(page))
     (message,) = re.findall(r'name="message" value="([\w-]+)"', page.text)
     statuses = [admin.act("/fleet", "resend", channel="ops", message=message) for _ in range(2)]
     site.deliver()
@@ -53,7 +53,7 @@ def test_doctor_and_the_pages_use_the_same_words(site, visitor, room):
         )
     site.claim(site.fire())
     site.run([], "other")
-    room.answers.append((403, {}))
+    room.answers.append((400, {}))
     site.deliver()
     site.json("halt", "other")
     site.fire("other", trigger="webhook", event={"id": "1"})
@@ -228,7 +228,8 @@ def test_nobody_is_asked_about_a_call_that_could_not_be_made(site, skill):
 def test_a_long_result_can_be_read_whole_with_the_place_where_the_models_copy_ends(site, visitor):
     site.write(
         "skills/big.py",
-        "from matins import skill\n@skill.read\ndef big(of: str): return 'a' * 31_999 + 'Z' * 20_000",
+        "from matins import skill\n@skill.read\n"
+        "def big(of: str): return 'a' * 31_999 + 'Z' * 20_000",
     )
     site.config(
         models={"default": {"name": "m", "price": {"input": 1, "output": 1, "currency": "EUR"}}}
@@ -280,7 +281,7 @@ def test_the_calls_of_a_users_own_agent_are_shown(site, visitor):
         site,
         """
         ctx.step("today", lambda: 7)
-        return ask("Is it up?")
+        return say("Is it up?")
     """,
     )
     run = site.work(site.fire())

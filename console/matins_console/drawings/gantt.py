@@ -164,8 +164,9 @@ def _stage(stage: Report, step: StepSpec | None, asked: Sequence[Question], end:
 
 
 def _child(stage: Report, child: Report, end: datetime) -> Bar:
+    unnamed = f"item {child['number']}" if stage["children"][1:] else "its calls"
     return Bar(
-        str(child["name"] or f"item {child['number']}"),
+        child["name"] or unnamed,
         stage["kind"],
         child["started_at"] or child["finished_at"] or end,
         child["finished_at"],

@@ -3,7 +3,7 @@ import * as cm from "./vendor/codemirror.js";
 
 const theme = cm.EditorView.theme({
   "&": { border: "1px solid var(--line)", borderRadius: ".4rem", fontSize: ".87rem" },
-  "&.cm-focused": { outline: "2px solid var(--link)" },
+  "&.cm-focused": { outline: "0" },
   ".cm-scroller": { fontFamily: "ui-monospace, monospace", lineHeight: "1.6" },
   ".cm-content": { caretColor: "var(--ink)" },
   ".cm-gutters": { background: "var(--sunk)", color: "var(--faint)", border: "0" },

@@ -20,7 +20,8 @@ async function placed(svg) {
   for (const { dataset } of steps) graph.setNode(dataset.step, { width: WIDTH, height: HEIGHT });
   arrows.forEach(({ dataset, textContent }, index) => {
     const width = textContent.trim().length * LETTER;
-    graph.setEdge(dataset.from, dataset.to, { width, height: width && 14 }, `${index}`);
+    const label = { width, height: width && 14, labelpos: "c" };
+    graph.setEdge(dataset.from, dataset.to, label, `${index}`);
   });
   layout(graph);
 

@@ -24,7 +24,7 @@ class Breaker:
     @property
     def fix(self) -> str:
         what = "the provider is back" if self.name.startswith("model:") else "the skill works"
-        return f"They go on by themselves once {what}. `matins runs --verdict queued` lists them."
+        return f"Runs go on by themselves once {what}. See `matins runs --verdict queued`."
 
     def __str__(self) -> str:
         count = sum(self.waiting.values())

@@ -8,7 +8,7 @@ from matins.db.database import Sql
 
 _MATCHING = """
     WITH matching AS (
-        SELECT name, enabled,
+        SELECT name, enabled, instance_of,
                CASE WHEN :of = '' THEN coalesce(instance_of, name) ELSE name END AS line
         FROM jobs WHERE removed_at IS NULL AND NOT has_instances AND :of IN ('', instance_of)
         AND tags @> CAST(:tags AS text[])
@@ -72,7 +72,8 @@ def added_up(sql: Sql, search: Search, names: list[str]) -> dict[str, Instances]
                     min(next_slot) FILTER (WHERE paused IS NULL) AS next_slot,
                     coalesce(sum(tokens), 0)::bigint AS tokens_24h,
                     coalesce(sum(cost), 0) AS cost_24h
-             FROM (SELECT name AS job, enabled, line FROM matching WHERE line = ANY(:names)) own
+             FROM (SELECT name AS job, enabled, line FROM matching
+                   WHERE instance_of = ANY(:names)) own
              LEFT JOIN standings USING (job)
              LEFT JOIN (SELECT job, bool_or(kind = 'pause') AS paused,
                                bool_or(kind = 'halt') AS halted
