@@ -1,6 +1,7 @@
 """What a process takes from its environment."""
 
 import json
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -22,10 +23,14 @@ def _check_port(url: str) -> str:
     return url
 
 
+def _check_web_address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^?#\s]+", url):
+        raise ValueError("expected an address such as https://example.com, with no query")
+    return url.rstrip("/")
+
+
 Url = Annotated[str, AfterValidator(_check_port)]
-ConsoleUrl = Annotated[
-    str, Field(pattern=r"^https?://[^?#\s]+$"), AfterValidator(lambda url: url.rstrip("/"))
-]
+WebAddress = Annotated[str, AfterValidator(_check_web_address)]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 KIB, MIB = 2**10, 2**20
 
@@ -51,11 +56,11 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(default=15, ge=1, le=3600)
     database_connections: int = Field(default=8, ge=2)
     database_timeout_seconds: float = Field(default=30, ge=1)
-    console_url: ConsoleUrl | None = None
+    console_url: WebAddress | None = None
     link_secret: Annotated[str, AfterValidator(conceal)] | None = Field(
         default=None, min_length=16, repr=False
     )
-    oidc_issuer: ConsoleUrl | None = None
+    oidc_issuer: WebAddress | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: Annotated[str, AfterValidator(conceal)] | None = Field(
         default=None, repr=False
@@ -124,7 +129,8 @@ def load_settings() -> Settings:
         # Leave the value out: it may be a URL with a password.
         first = error.errors()[0]
         name = f"MATINS_{str(first['loc'][0]).upper()}"
-        raise MatinsError(f"{name} is not valid: {first['msg']}") from None
+        why = first["msg"].removeprefix("Value error, ")
+        raise MatinsError(f"{name} is not valid: {why}") from None
 
 
 class DevFiles:

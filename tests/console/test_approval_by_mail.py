@@ -119,3 +119,19 @@ def test_a_revoked_persons_links_are_refused_and_only_new_ones_work_again(
 
     assert [nobody.post(link).status_code for link in (before, ask()[1])] == [403, 200]
     assert site.get(run).reason == "approval"
+
+
+def test_a_link_stops_when_its_channel_is_removed(site, room, ask, visitor):
+    _, link = ask()
+
+    site.config(channels={"ops": room.channel()})
+
+    assert visitor().post(link).status_code == 403
+
+
+def test_revoking_takes_a_name_in_any_case(site):
+    token = access.create_token(site.app, "Ann", "admin", by="me")
+
+    access.revoke_token(site.app, "ann", by="me")
+
+    assert access.identify(site.app, token) is None

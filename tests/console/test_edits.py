@@ -229,14 +229,11 @@ def test_of_two_edits_from_one_version_the_second_is_told_of_the_first(site, adm
 )
 def test_two_edits_are_merged_unless_they_change_the_same_line(mine, theirs, expected):
     def draft(base, words):
-        text = words.replace(" ", "\n")
-        return Draft(base=base, source=text, includes={"prompt": text})
+        return Draft(base=base, source="{}", includes={"prompt": words.replace(" ", "\n")})
 
     both = merged(draft(1, "a b c"), draft(1, mine), draft(2, theirs))
 
-    assert [" ".join(text.split()) for text in (both.source, both.includes["prompt"])] == [
-        expected
-    ] * 2
+    assert " ".join(both.includes["prompt"].split()) == expected
     assert (both.base, both.has_conflict) == (2, "<" in expected)
 
 
@@ -345,3 +342,40 @@ def test_the_api_makes_the_same_edits(site, admin):
     diff = admin.get("/api/jobs/job/diff?old=1").json()["diff"]
     assert ("+      expire: 2h" in diff, "+timezone: Asia/Tokyo" in diff) == (True, True)
     assert admin.put("/api/jobs/job/source", json=draft | {"base": 3}).json()["version"] == 4
+
+
+A, B, C = (f"  - id: {id}\n    skill: look\n" for id in "abc")
+IF = "    if: input.big\n"
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "expected"),
+    [
+        (A + B + IF + C, A + C, None),
+        (A + B + C + IF, C + A + B, None),
+        (A + B.replace("look", "ask") + C, A + C, None),
+        (A + IF + B + C, A + B, A + IF + B),
+        (A + B + IF + C, A + B.replace(": b", ": d") + C, A + B.replace(": b", ": d") + IF + C),
+    ],
+)
+def test_a_merge_never_puts_a_change_into_another_step(mine, theirs, expected):
+    texts = enumerate((A + B + C, mine, theirs))
+
+    both = merged(*(Draft(base=n, source=f"steps:\n{steps}") for n, steps in texts))
+
+    assert both.source == f"steps:\n{expected}" if expected else both.has_conflict
+
+
+def test_a_change_to_a_prompt_that_the_other_has_removed_is_not_dropped():
+    base, mine = (Draft(base=1, source="{}", includes={"p.md": text}) for text in ("Old", "New"))
+
+    with pytest.raises(MatinsError, match=r"no longer includes p\.md"):
+        merged(base, mine, Draft(base=2, source="{}"))
+
+
+def test_an_edit_says_how_many_instances_it_changes_and_what_check_would_warn_of(site, admin):
+    site.job("many", instances=["a", "b"], agent={"skills": []})
+    form = {"timezone": "UTC", "kind0": "cron", "value0": "*/90 * * * *"}
+
+    assert "This changes all 2 instances." in words(admin.get("/jobs/many/schedule"))
+    assert "does not mean every 90" in words(admin.act("/jobs/many/schedule", "save", **form))

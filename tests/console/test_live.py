@@ -128,10 +128,7 @@ def test_a_result_that_a_later_step_needs_is_asked_for_and_can_be_given_afterwar
     expect(page.locator("h1")).to_contain_text("queued")
     assert site.work(run).reason == "template_error"
     page.get_by_label("Its result as JSON", exact=False).fill('{"number": 7}')
-    with page.expect_response(lambda response: response.request.method == "POST"):
-        press(page, "Save result")
-    expect(page.locator("#calls")).to_contain_text('{"number": 7}')
-    press(page, "Retry")
+    press(page, "Save result and retry")
     expect(page.locator("h1")).to_contain_text("queued")
 
     assert (site.work(run).verdict, texts(site)) == ("acted", ["pay", "Paid as 7"])
@@ -223,3 +220,25 @@ def test_a_call_in_flight_has_a_row_and_its_log_lines_have_their_own_times(site,
     (step,) = site.steps(run)
     assert (shown["open_calls"], line - step.started_at < step.finished_at - line) == ([], True)
     assert site.db.values("SELECT name FROM open_calls") == []
+
+
+def test_a_form_whose_answer_is_lost_says_so_and_acts_once_when_sent_again(site, browse):
+    site.job(overlap="queue")
+    (page := browse("admin")).goto("/jobs/job")
+
+    def lose(route):
+        if route.request.method != "POST":
+            return route.continue_()
+        route.fetch()
+        return route.abort()
+
+    page.route("**/jobs/job", lose)
+    page.get_by_text("Run now…").click()
+    press(page, "Run now")
+    expect(page.locator("#refusal")).to_contain_text("No answer came")
+    page.unroute("**/jobs/job")
+    expect(page.locator("#runs")).to_contain_text("queued")
+    press(page, "Run now")
+
+    expect(page.locator("h1")).to_have_text("queued")
+    assert len(site.runs()) == 1

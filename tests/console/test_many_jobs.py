@@ -27,7 +27,7 @@ def test_jobs_are_paged_searched_and_tagged_and_instances_share_a_line(site, vis
     assert "exports 3 instances" in words(viewer.get("/?tag=gold"))
     assert found(of="exports", tag="gold") == ["exports.c00", "exports.c01", "exports.c02"]
     assert (len(found(q="TEAM1")), found(q="%"), found(q="_")) == (12, ["exports"], [])
-    assert "exports.c07 sre@example.com" in words(viewer.get("/?q=c07"))
+    assert "exports.c07 sre@example.com" in words(viewer.get("/?q=free+C07"))
 
 
 def test_spend_is_drawn_by_day_job_and_model(site, visitor):
@@ -60,3 +60,12 @@ def test_spend_is_drawn_by_day_job_and_model(site, visitor):
         r"220 tokens in 7 days.* many.a 110 tokens",
         words(viewer.get("/spend?job=many&of=tokens&days=7")),
     )
+
+
+def test_a_mistyped_filter_is_explained_above_its_form(site, visitor):
+    site.job("disks")
+    viewer = visitor("viewer")
+
+    for path in ("/runs", "/findings", "/spend", "/audit"):
+        page = viewer.get(path, params={"job": "disk"})
+        assert ("did you mean 'disks'" in words(page), 'value="disk"' in page.text) == (True, True)

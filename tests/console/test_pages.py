@@ -37,7 +37,7 @@ def test_each_role_is_refused_every_action_that_is_not_its_own(site, visitor):
     run, clients = site.fire(), [visitor(role) for role in access.ROLES]
     actions = {
         f"/runs/{run.id}": "approve reject happened did-not-happen retry retry-afresh cancel "
-        "pin unpin",
+        "pin unpin give-result give-result-and-retry",
         "/jobs/job": "run pause resume halt unhalt rollback",
         "/fleet": "halt unhalt resend",
         "/jobs/job/versions": "rollback",
@@ -133,9 +133,10 @@ def test_the_overview_lists_all_that_needs_a_person(site, visitor, room):
     shown = words(visitor("viewer").get("/")).partition(" Jobs Search ")[0]
 
     assert re.search(
-        r"6 things need a person.* approval asks Go\?.* unknown write writes .* blocked · agent "
+        r"6 things need a person.* approval asks Go\?.* unknown write writes .* undelivered "
+        r"Messages not delivered to ops: .*500.* blocked · agent "
         r"stuck No access. and 1 more.* failed · model refused died .* 9 d ago "
-        r"overdue died .* undelivered Messages not delivered to ops: .*500",
+        r"overdue died",
         shown,
     ), shown
 

@@ -132,9 +132,19 @@ def test_a_refusal_or_an_outage_at_the_provider_leaves_the_token_form(consoles):
     ("changes", "fix"),
     [
         ({"console_url": None}, "set MATINS_CONSOLE_URL too"),
-        (dict.fromkeys(("oidc_admins", "oidc_approvers", "oidc_viewers"), " "), "name some groups"),
+        (dict.fromkeys(("oidc_admins", "oidc_approvers", "oidc_viewers"), " "), "name groups"),
+        ({"oidc_issuer": None}, "set MATINS_OIDC_ISSUER too"),
+        ({"oidc_scopes": "openid,email"}, "have spaces between"),
+        ({"console_url": "https://example.com/matins"}, "with no path"),
     ],
 )
 def test_a_console_does_not_start_half_set_up(consoles, changes, fix):
     with pytest.raises(MatinsError, match=fix):
         consoles(**changes)
+
+
+def test_a_misspelt_setting_is_named(consoles, monkeypatch):
+    monkeypatch.setenv("MATINS_OIDC_ADMIN", "sre")
+
+    with pytest.raises(MatinsError, match="did you mean 'MATINS_OIDC_ADMINS'"):
+        consoles()

@@ -11,6 +11,7 @@ import pytest
 from matins.definitions.config import Breaker
 from matins.embedded.servers import free_port
 from matins.maintenance.absence import watch_for_absence
+from matins.operations import attention
 from matins.testing import HttpError, call, finish
 from matins.testing.model import Call
 from tests.console.support import alive, words
@@ -67,10 +68,10 @@ def test_doctor_and_the_pages_use_the_same_words(site, visitor, room):
         for each in results
         if each["status"] != "ok"
     }
-    assert troubles["breaker"][0] == (
+    assert troubles["breaker of the skill look"][0] == (
         "Calls to the skill look keep failing: Boom. Runs that wait for it: 1."
     )
-    for check in ("breaker", "workers", "channel ops", "halt"):
+    for check in ("breaker of the skill look", "workers", "channel ops", "halt"):
         assert says(viewer.get("/fleet"), *troubles[check]), check
         assert check == "halt" or says(viewer.get("/"), *troubles[check]), check
     assert site.json("channels", "resend", "ops") == {"channel": "ops", "messages": 1}
@@ -306,3 +307,31 @@ def test_a_search_finds_an_id_under_any_filter_and_takes_a_time_range(site, visi
     assert viewer.get("/runs", params=search).url.path == f"/runs/{old.id}"
     assert (listed(since="1h"), listed(until="1h")) == ([new.id], [old.id])
     assert "From: " in words(viewer.get("/runs?since=soon"))
+
+
+def test_one_jobs_flood_hides_no_other_and_a_row_keeps_its_place(site, monkeypatch):
+    monkeypatch.setattr(attention, "MOST_ENDINGS", 3)
+    site.job("quiet"), site.job()
+    site.run([finish("blocked", "Payroll cannot be paid.")], "quiet")
+    keys = []
+    for headline in ("Slow for 3 s.", "Slow for 4 s.", "Disk full on db1.", "Disk full on web2."):
+        site.run([finish("blocked", headline)])
+        keys.append(attention.concerns(site.app)[0].key)
+
+    assert [each.text for each in attention.concerns(site.app)] == [
+        *("Disk full on web2.", "Disk full on db1.", "Slow for 4 s.", "Payroll cannot be paid.")
+    ]
+    assert (keys[0] == keys[1], len(set(keys))) == (True, 3)
+
+
+def test_a_result_that_another_has_just_given_is_not_replaced_unseen(site, visitor):
+    site.job(steps=[write("pay"), write("tell", "{{ steps.pay.number }}")])
+    site.world.faults["after effect"] = ["raise"]
+    run, admin = site.run([]), visitor("admin")
+    site.json("resolve", run.id, "--happened"), site.work(run)
+    (seen,) = re.findall(r'name="seen" value="(\w{16})"', admin.get(f"/runs/{run.id}").text)
+    form = {"write": site.writes(run)[0].id, "seen": seen}
+
+    pages = [admin.act(f"/runs/{run.id}", "give-result", **form, result=n) for n in "12"]
+
+    assert ([page.status_code for page in pages], site.writes(run)[0].result) == ([200, 409], 1)

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Query, Response
 
 from matins.db.registry.selection import Selector
 from matins.db.system.audit import Search
-from matins.errors import NotFound
 from matins.operations import listings
 from matins_console.pages.request_context import SignedIn
 
@@ -30,10 +29,8 @@ def audit(
     before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
 ) -> Response:
     search, found = Search(who.strip(), did, q.strip(), before), []
-    try:
+    with ctx.explaining():
         found = listings.list_actions(ctx.app, Selector(job.strip() or None), _LISTED + 1, search)
-    except NotFound as error:
-        ctx.error = error
     return ctx.page(
         "audit.html",
         actions=found[:_LISTED],

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
 
+from matins.db.registry import jobs
 from matins.definitions.job import Job
 from matins.definitions.steps import KINDS
 from matins.definitions.timing.clocks import Once
@@ -78,6 +79,7 @@ class _Editor:
             latest=latest,
             draft=self.draft,
             meanwhile=[*differences.lines_of(since)],
+            instances=len(jobs.instances(app.db, self._name)),
             last_editor=self._last_editor,
             **names,
         )
@@ -125,10 +127,8 @@ def schedule(ctx: SignedIn, name: str, base: int | None = None) -> Response:
 
     job: Job | None = None if form else editor.job
     if form.get("action") == "preview":
-        try:
+        with ctx.explaining():
             job = edits.check(ctx.app, name, editor.changed(change)).job
-        except MatinsError as error:
-            ctx.error = error
     elif done := editor.save(change):
         return done
     now = ctx.app.db.now()

@@ -16,7 +16,9 @@ def show(ctx: SignedIn, job: str = "", resolved: bool = False) -> Response:
     if done := ctx.act(finding_actions(ctx)):
         return done
     selector = Selector(job.strip() or None)
-    found = findings.list_findings(ctx.app, selector, resolved_too=resolved, limit=_LISTED + 1)
+    found = []
+    with ctx.explaining():
+        found = findings.list_findings(ctx.app, selector, resolved_too=resolved, limit=_LISTED + 1)
     return ctx.page(
         "findings.html", findings=found[:_LISTED], more=found[_LISTED:], job=job, resolved=resolved
     )

@@ -17,21 +17,23 @@ _MESSAGES_LISTED = 25
 
 
 @router.api_route("/fleet", methods=BOTH)
-def show(ctx: SignedIn) -> Response:
+def show(ctx: SignedIn, resent: bool = False) -> Response:
     app, form = ctx.app, ctx.form
 
-    def resend() -> None:
+    def resend() -> str:
         try:
             message = UUID(form.get("message", ""))
         except ValueError:
             raise HTTPException(400, "That form names no message.") from None
         messages.resend(app, form.get("channel", ""), message, by=ctx.person.name)
+        return "/fleet?resent=true"
 
     flips = switch_actions(ctx, None, ("halt", "unhalt"))
     return ctx.act({**flips, "resend": ("admin", resend)}) or ctx.page(
         "fleet.html",
         **show_fleet(app),
         troubles=[*troubles.absences(app), *troubles.hindrances(app)],
+        resent=resent,
         tripped=breakers(app),
         given_up=outbox.given_up(app.db, _MESSAGES_LISTED),
     )

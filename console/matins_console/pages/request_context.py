@@ -2,7 +2,8 @@
 
 import hmac
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -66,11 +67,17 @@ class RequestContext:
         def done() -> str:
             return onward if isinstance(onward := deed(), str) else address_of(self.request)
 
-        try:
+        with self.explaining():
             return RedirectResponse(once(self.app.db, self.form, done), 303)
+        return None
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """A refusal ends the block, and is shown above the page's own form."""
+        try:
+            yield
         except MatinsError as error:
             self.error = error
-            return None
 
     def page(self, template: str, **names: Any) -> Response:
         db, config = self.app.db, self.app.config()

@@ -19,6 +19,7 @@ from matins.runs import approvals
 from matins_console.bodies import answer_in, json_field
 from matins_console.drawings import gantt
 from matins_console.pages.request_context import BOTH, Actions, RequestContext, SignedIn
+from matins_console.phrases import digest, text_of
 from matins_console.rendering import download
 
 router = APIRouter(prefix="/runs/{run_id}")
@@ -105,11 +106,18 @@ def _actions(ctx: RequestContext, run: Run) -> Actions:
         id = form.get("write") or None
         for write in (each for each in writes.unknown(app.db) if each.id == id):
             ctx.require_seen(write.sends, f"{write.skill} has been sent again")
+        given = writes.by_hand_in_family(app.db, run.id) if happened is None else []
+        for write in (each for each in given if each.id == id):
+            ctx.require_seen(digest(text_of(write.result)), "Someone has given it another result")
         settling.resolve(app, run.id, happened=happened, result=result, write_id=id, by=by)
 
     def retry(afresh: bool) -> str:
         ctx.require_seen(run.retry, "This run has been retried")
         return f"/runs/{repair.retry(app, run.id, afresh=afresh, by=by).id}"
+
+    def give_result_and_retry() -> None:
+        resolve(None)
+        repair.retry(app, run.id, by=by)
 
     def cancel() -> None:
         ctx.require_seen(run.retry, "This run has been retried")
@@ -121,6 +129,7 @@ def _actions(ctx: RequestContext, run: Run) -> Actions:
         "happened": ("admin", partial(resolve, True)),
         "did-not-happen": ("admin", partial(resolve, False)),
         "give-result": ("admin", partial(resolve, None)),
+        "give-result-and-retry": ("admin", give_result_and_retry),
         "retry": ("admin", partial(retry, False)),
         "retry-afresh": ("admin", partial(retry, True)),
         "cancel": ("admin", cancel),

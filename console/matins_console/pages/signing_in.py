@@ -33,8 +33,10 @@ def ask_to_sign_in(request: Request, _: Exception) -> Response:
 
 
 def sign_in_page(request: Request, status: int, onward: str, refusal: str = "") -> Response:
-    has_provider = bool(request.app.state.context.settings.oidc_issuer)
-    return page("sign_in.html", status, onward=onward, refusal=refusal, has_provider=has_provider)
+    settings = request.app.state.context.settings
+    # It has to begin on the host that the provider comes back to, whose cookie holds it.
+    provider = settings.oidc_issuer and f"{settings.console_url}/sign-in/sso"
+    return page("sign_in.html", status, onward=onward, refusal=refusal, provider=provider)
 
 
 def let_in(request: Request, session: str, lasts: timedelta, onward: str) -> Response:

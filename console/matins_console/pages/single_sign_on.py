@@ -1,7 +1,9 @@
 """Signing in through an OpenID Connect provider: the code flow, with PKCE."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 import structlog
@@ -13,7 +15,7 @@ from joserfc.errors import JoseError
 from starlette.middleware.sessions import SessionMiddleware
 
 from matins.db.system.tokens import Person, Role
-from matins.errors import DatabaseUnavailable, MatinsError, describe
+from matins.errors import DatabaseUnavailable, MatinsError, describe, suggest
 from matins.operations import access
 from matins.settings import Settings
 from matins.tls import tls_context
@@ -28,16 +30,11 @@ _FAULTS = (AuthlibBaseError, JoseError, httpx2.HTTPError, ValueError, LookupErro
 
 
 def set_up(pages: FastAPI, settings: Settings) -> None:
-    """Raises MatinsError if it is asked for, and a setting is missing."""
+    """Raises MatinsError if it is asked for, and a setting is missing or wrong."""
+    for fault in _faults(settings):
+        raise MatinsError(fault)
     if not settings.oidc_issuer:
         return
-    for name in ("oidc_client_id", "oidc_client_secret", "console_url", "link_secret"):
-        if not getattr(settings, name):
-            raise MatinsError(f"MATINS_OIDC_ISSUER is set, so set MATINS_{name.upper()} too")
-    if not any(_groups_by_role(settings).values()):
-        raise MatinsError(
-            "nobody could sign in: name some groups in MATINS_OIDC_ADMINS, _APPROVERS or _VIEWERS"
-        )
     options = {"code_challenge_method": "S256", "timeout": 10, "verify": tls_context()}
     pages.state.provider = OAuth().register(
         "provider",
@@ -56,6 +53,24 @@ def set_up(pages: FastAPI, settings: Settings) -> None:
         max_age=_SECONDS_TO_SIGN_IN,
         https_only=str(settings.console_url).startswith("https:"),
     )
+
+
+def _faults(settings: Settings) -> Iterator[str]:
+    known = [f"MATINS_{name.upper()}" for name in Settings.model_fields if "oidc" in name]
+    for name in (name for name in os.environ if name.startswith("MATINS_OIDC_")):
+        if name not in known:
+            yield f"there is no setting {name}; {suggest(name, known)}"
+    if not (settings.oidc_issuer or settings.oidc_client_id):
+        return
+    needed = ("oidc_issuer", "oidc_client_id", "oidc_client_secret", "console_url", "link_secret")
+    for name in (name for name in needed if not getattr(settings, name)):
+        yield f"for single sign-on, set MATINS_{name.upper()} too"
+    if urlsplit(str(settings.console_url)).path:
+        yield "for single sign-on, MATINS_CONSOLE_URL must be a host of its own, with no path"
+    if "openid" not in settings.oidc_scopes.split():
+        yield "MATINS_OIDC_SCOPES must include openid, and have spaces between the scopes"
+    if not any(_groups_by_role(settings).values()):
+        yield "nobody could sign in: name groups in MATINS_OIDC_ADMINS, _APPROVERS or _VIEWERS"
 
 
 @router.get("")
@@ -78,7 +93,9 @@ async def finish(request: Request, app: App) -> Response:
         claims = dict(token["userinfo"])
         wanted = {settings.oidc_name_claim, settings.oidc_groups_claim}
         if wanted - claims.keys() and "userinfo_endpoint" in provider.server_metadata:
-            claims = dict(await provider.userinfo(token=token)) | claims
+            if (more := dict(await provider.userinfo(token=token)))["sub"] != claims["sub"]:
+                raise ValueError("the provider's userinfo is about someone else")
+            claims = more | claims
     except _FAULTS as error:
         return _failed(request, onward, error)
     try:

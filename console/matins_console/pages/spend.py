@@ -22,10 +22,12 @@ def show(
 ) -> Response:
     app, selector = ctx.app, Selector(job.strip() or None, tag.split())
     span = spend.days_of(app, f"{days - 1}d", None)
-    daily, jobs, models = (
-        spend.report(app, selector, by, span)
-        for by in ("day,model", "job" if job else "file", "model")
-    )
+    daily, jobs, models = [], [], []
+    with ctx.explaining():
+        daily, jobs, models = (
+            spend.report(app, selector, by, span)
+            for by in ("day,model", "job" if job else "file", "model")
+        )
     measure = of or ("cost" if any(row["cost"] for row in models) else "tokens")
     return ctx.page(
         "spend.html",

@@ -5,7 +5,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 
 from matins.db.registry import jobs
-from matins.operations.revisions import versions
+from matins.operations.revisions import edits, versions
 from matins_console.bodies import number_field
 from matins_console.drawings import differences
 from matins_console.pages.request_context import BOTH, Actions, RequestContext, SignedIn
@@ -37,13 +37,15 @@ def whole(ctx: SignedIn, name: str, number: int) -> Response:
 
 @router.get("/diff")
 def diff(ctx: SignedIn, name: str, old: int, new: int) -> Response:
+    latest = jobs.latest(ctx.app.db, name).version
     return ctx.page(
         "diff.html",
         name=name,
         old=old,
         new=new,
         lines=[*differences.lines_of(versions.compare(ctx.app, name, old, new))],
-        latest=jobs.latest(ctx.app.db, name).version,
+        latest=latest,
+        warnings=edits.warnings(ctx.app, name) if new == latest else [],
     )
 
 

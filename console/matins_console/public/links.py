@@ -37,15 +37,13 @@ def follow(
 
 
 def _no_longer_trusted(app: AppContext, link: Link) -> str | None:
-    """The person that it acts as, if they were revoked or its channel is now another's."""
+    """The person that it acts as, if they were revoked or their channel is no longer theirs."""
     if isinstance(link, FileLink) or not link.person:
         return None
-    channel, sent = (
-        app.config().channels.get(link.channel),
-        datetime.fromtimestamp(link.expires, UTC),
-    )
-    is_anothers = channel is not None and channel.person != link.person
-    return link.person if is_anothers or was_revoked(app.db, link.person, sent - LASTS) else None
+    channels, sent = app.config().channels, datetime.fromtimestamp(link.expires, UTC) - LASTS
+    # A console may have no matins.yaml.
+    is_theirs = not channels or getattr(channels.get(link.channel), "person", None) == link.person
+    return None if is_theirs and not was_revoked(app.db, link.person, sent) else link.person
 
 
 def who(link: QuestionLink | FindingsLink, form: dict[str, str]) -> str:

@@ -51,7 +51,8 @@ async function send(form, button) {
   const fields = new FormData(form, button);
   fields.set("proof", byId("page").dataset.proof); // The person may have signed in anew.
   const address = form.getAttribute("action") ?? location.pathname + location.search;
-  const response = await fetch(address, { method: "POST", body: new URLSearchParams(fields) });
+  const [body, signal] = [new URLSearchParams(fields), AbortSignal.timeout(2 * PATIENCE_MS)];
+  const response = await fetch(address, { method: "POST", body, signal });
   if (response.status === 401) {
     warn("signed-out");
     return refuse("Not done: your sign-in has ended. What you typed is still here.");
@@ -76,6 +77,7 @@ addEventListener("submit", async (event) => {
   try {
     await send(form, button);
   } catch {
+    form.toggleAttribute("data-typed", true); // So that it keeps its nonce.
     refuse("No answer came, so that may or may not be done. Sending it again cannot do it twice.");
   }
   sent += 1;

@@ -50,11 +50,11 @@ def cause_of(body: Mapping[str, Any], version: Version) -> str | None:
 
 def _in_general(text: str, version: Version) -> str:
     values = (str(value) for value in version.job.vars.values() if isinstance(value, str))
-    return in_general(text, version.name, str(version.instance), *values)
+    return _VARIES.sub("*", without_own(text, version.name, str(version.instance), *values))
 
 
-def in_general(text: str, job: str, *words: str) -> str:
-    """Without a job's name, its own words, or the numbers that differ from run to run."""
+def without_own(text: str, job: str, *words: str) -> str:
+    """With a * for a job's name, and for each of its own words."""
     own = {job, *(word for word in words if len(word) >= _SHORTEST_VALUE)}
     pattern = "|".join(map(re.escape, sorted(own, key=len, reverse=True)))
-    return _VARIES.sub("*", re.sub(rf"(?<![^\W_])({pattern})(?![^\W_])", "*", text, flags=re.I))
+    return re.sub(rf"(?<![^\W_])({pattern})(?![^\W_])", "*", text, flags=re.I)

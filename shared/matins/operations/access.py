@@ -38,7 +38,7 @@ def revoke_token(app: AppContext, name: str, *, by: str) -> Token | None:
     people = [channel.person for channel in app.config().channels.values() if channel.person]
     with app.db.transaction() as tx:
         token, signed_in = tokens.remove(tx, name), tokens.remove_sessions_of(tx, name)
-        if not (token or signed_in or name in people):
+        if not (token or signed_in or name.lower() in map(str.lower, people)):
             known = suggest(name, [*people, *(each.name for each in tokens.listed(tx))])
             raise NotFound(f"there is no token {name!r}; {known}")
         tokens.note_revoked(tx, name)

@@ -80,7 +80,7 @@ def hindrances(app: AppContext) -> list[Trouble]:
 def of_breakers(app: AppContext) -> Iterator[Trouble]:
     for each in breakers(app) or ():
         if each.state == "open" or each.waiting:
-            yield Trouble("breaker", str(each), each.fix, each.since)
+            yield Trouble(f"breaker of {each.subject}", str(each), each.fix, each.since)
 
 
 def _of_halts(app: AppContext) -> Iterator[Trouble]:

@@ -81,7 +81,8 @@ class SkillCaller:
         if skill.file is None:
             faults = faults_against(skill.parameters, arguments)
             return f"Bad arguments, so nothing was done. {faults}" if faults else None
-        with self.host_for(skill) as host:
+        # It makes no call, so it must not take a half-open breaker's one probe.
+        with self.library.host_for(skill, self._tenant, self.claim.allow(math.inf)) as host:
             prepared = host.prepare(skill, arguments, self.claim.allow(skill.timeout))
         return None if prepared.succeeded else prepared.message
 

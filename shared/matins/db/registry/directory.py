@@ -1,5 +1,6 @@
 """The jobs a page at a time, with each job's instances on one line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,18 +13,21 @@ _MATCHING = """
                CASE WHEN :of = '' THEN coalesce(instance_of, name) ELSE name END AS line
         FROM jobs WHERE removed_at IS NULL AND NOT has_instances AND :of IN ('', instance_of)
         AND tags @> CAST(:tags AS text[])
-        AND (:words = '' OR strpos(lower(concat_ws(' ', name, description, owner)), :words) > 0))"""
+        AND (cardinality(CAST(:patterns AS text[])) = 0
+             OR concat_ws(' ', name, description, owner, array_to_string(tags, ' '))
+                ILIKE ALL(CAST(:patterns AS text[]))))"""
 
 
 @dataclass(frozen=True)
 class Search:
-    words: str = ""  # In a name, a description or an owner.
+    words: str = ""  # Each must be in the name, the description, the owner or a tag.
     tags: Sequence[str] = ()
     of: str = ""  # Only this job's instances, each on a line of its own.
 
     @property
     def parameters(self) -> dict[str, object]:
-        return {"words": self.words.lower(), "tags": list(self.tags), "of": self.of}
+        patterns = ["%" + re.sub(r"[%_\\]", r"\\\g<0>", word) + "%" for word in self.words.split()]
+        return {"patterns": patterns, "tags": list(self.tags), "of": self.of}
 
 
 @dataclass(frozen=True)

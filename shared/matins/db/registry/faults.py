@@ -33,13 +33,14 @@ def of_triggers(sql: Sql) -> list[Fault]:
     )
 
 
-def ended_badly(sql: Sql, limit: int) -> list[str]:
+def ended_badly(sql: Sql, besides: list[str], limit: int) -> list[str]:
     """The jobs that have yet to recover from a failure or a block, in any scope."""
     return sql.values(
-        """SELECT name FROM jobs WHERE removed_at IS NULL AND name IN (
+        """SELECT name FROM jobs WHERE removed_at IS NULL AND name <> ALL(:besides) AND name IN (
                SELECT job FROM standings WHERE trouble IS NOT NULL
                UNION SELECT job FROM scopes WHERE trouble IS NOT NULL)
            ORDER BY name LIMIT :limit""",
+        besides=besides,
         limit=limit,
     )
 

@@ -273,9 +273,12 @@ def given_up(sql: Sql, limit: int) -> list[Delivery]:
 
 
 def resend(sql: Sql, channel: str, message: str | None) -> list[Delivery]:
-    """One that was given up on, or else all of the last day's. Its parts that arrived stand."""
+    """One that was given up on, or else all of the last day's. Its parts that arrived stand.
+
+    It counts as new, for how long it is tried and for how long its links last.
+    """
     c = outbox.c
     which = c.message == message if message else c.finished_at > NOW - timedelta(days=1)
     again = sa.update(outbox).filter_by(channel=channel, state="failed").where(which)
-    again = again.values(state="pending", error=None, finished_at=None, due_at=NOW)
+    again = again.values(state="pending", error=None, finished_at=None, due_at=NOW, created_at=NOW)
     return sql.rows(Delivery, again.returning(*_COLUMNS))

@@ -48,7 +48,9 @@ def listed(sql: Sql) -> list[Token]:
 
 
 def remove(sql: Sql, name: str) -> Token | None:
-    return sql.row(Token, sa.delete(tokens).where(tokens.c.name == name).returning(*_COLUMNS))
+    """In any case, since `approvers` takes all of those for one person."""
+    theirs = sa.delete(tokens).where(sa.func.lower(tokens.c.name) == sa.func.lower(name))
+    return next(iter(sql.rows(Token, theirs.returning(*_COLUMNS))), None)
 
 
 def add_session(sql: Sql, digest: str, token: str, lasts: timedelta) -> None:

@@ -6,6 +6,7 @@ from matins.app_context import AppContext
 from matins.db.database import Sql
 from matins.db.registry import jobs, skills
 from matins.db.system import audit
+from matins.definitions.doubts import doubts
 from matins.definitions.job_file import JobFile
 from matins.definitions.job_files import read_job
 from matins.definitions.references import config_faults, skill_faults
@@ -61,10 +62,18 @@ def check(app: AppContext, job: str, draft: Draft) -> JobFile:
     return _checked(app, app.db, in_use(app.db, job), draft)
 
 
+def warnings(app: AppContext, job: str) -> list[str]:
+    """What `matins check` would warn of in the version in use, if that can be read here."""
+    try:
+        return [*map(str, doubts(check(app, job, draft_of(app, job))))]
+    except MatinsError:
+        return []
+
+
 def _checked(app: AppContext, sql: Sql, current: jobs.Stored, draft: Draft) -> JobFile:
     if draft.has_conflict:
         raise Outdated(
-            f"You and {current.actor} have changed the same lines. In the YAML they are between "
+            f"You and {current.actor} have changed the same part. In the YAML it is between "
             "<<<<<<< and >>>>>>>: keep what is right, delete the markers, and save."
         )
     for path in draft.includes.keys() - current.includes.keys():

@@ -5,9 +5,14 @@ Unlike in git, changes to lines that only touch are no conflict: in YAML, each s
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ruamel.yaml.error import YAMLError
+
+from matins.definitions.yaml_tree import Location
+from matins.errors import Outdated
 from matins.operations.revisions.edits import CONFLICT, Draft
+from matins.operations.revisions.rewriting import read
 
 
 class _Hunk(NamedTuple):
@@ -22,6 +27,12 @@ def merged(base: Draft, mine: Draft, theirs: Draft) -> Draft:
     if theirs.base == base.base:
         return mine
     label = f"version {theirs.base}"
+    for path in base.includes.keys() - theirs.includes.keys():
+        if mine.includes[path].splitlines() != base.includes[path].splitlines():
+            raise Outdated(
+                f"{label} no longer includes {path}, which you have changed. Copy your text, load "
+                "this page again, and put it where it now belongs."
+            )
     includes = {
         path: _text(base.includes[path], mine.includes[path], text, label)
         if path in base.includes
@@ -29,7 +40,56 @@ def merged(base: Draft, mine: Draft, theirs: Draft) -> Draft:
         for path, text in theirs.includes.items()
     }
     source = _text(base.source, mine.source, theirs.source, label)
+    if CONFLICT not in source and not _says_both(base.source, mine.source, theirs.source, source):
+        source = _side_by_side(mine.source, theirs.source, label)
     return Draft(base=theirs.base, source=source, includes=includes)
+
+
+def _says_both(base: str, mine: str, theirs: str, both: str) -> bool:
+    """Lines that merge cleanly can still end up in the wrong step."""
+    try:
+        old = read(base)
+        before, own, other = (_settings(read(text), old) for text in (base, mine, theirs))
+    except YAMLError:  # The save says where.
+        return True
+    try:
+        result = _settings(read(both), old)
+    except YAMLError:
+        return False
+    return all(
+        result.get(at) == (other if own.get(at) == before.get(at) else own).get(at)
+        for at in {*own, *other, *result}
+        if before.get(at) in (own.get(at), other.get(at))  # Or both changed lines of one text.
+    )
+
+
+def _settings(data: Any, old: Any, at: Location = ()) -> dict[Location, Any]:
+    """Each value by its place. A step's is its id, as that was in the `old` version."""
+    if at == ("steps",) and isinstance(data, list):
+        ids, were = ([_id_of(step) for step in steps] for steps in (data, old.get("steps") or []))
+        renamed = {n: o for n, o in zip(ids, were, strict=False) if n not in were and o not in ids}
+        data = {renamed.get(id, id): step for id, step in zip(ids, data, strict=True)}
+    if not (data and isinstance(data, dict | list)):
+        return {at: data}
+    items = data.items() if isinstance(data, dict) else enumerate(data)
+    return {p: v for key, item in items for p, v in _settings(item, old, (*at, key)).items()}
+
+
+def _id_of(step: Any) -> str:
+    return str(step.get("id") if isinstance(step, dict) else step)
+
+
+def _side_by_side(mine: str, theirs: str, label: str) -> str:
+    """With markers around each place where the two differ."""
+    own, other, lines = mine.splitlines(), theirs.splitlines(), []
+    for tag, start, end, first, last in SequenceMatcher(None, own, other).get_opcodes():
+        same = own[start:end]
+        lines += same if tag == "equal" else _marked(same, other[first:last], label)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _marked(own: list[str], other: list[str], label: str) -> list[str]:
+    return [CONFLICT, *own, "=======", *other, f">>>>>>> {label}"]
 
 
 def _text(base: str, mine: str, theirs: str, label: str) -> str:
@@ -44,7 +104,7 @@ def _text(base: str, mine: str, theirs: str, label: str) -> str:
         elif own == old[start:end]:
             result += other
         else:
-            result += [CONFLICT, *own, "=======", *other, f">>>>>>> {label}"]
+            result += _marked(own, other, label)
         done = end
     return "".join(f"{line}\n" for line in (*result, *old[done:]))
 

@@ -34,8 +34,9 @@ CREATE TABLE revocations (
     at     timestamptz NOT NULL,
     stands boolean NOT NULL   -- They have had no token and no sign-in since.
 );
+-- Revoking did not stop a person's later links then, so those go on working.
 INSERT INTO revocations
-SELECT name, max(at), name NOT IN (SELECT lower(name) FROM tokens)
+SELECT name, max(at), false
 FROM (SELECT lower(substr(note, 9)) AS name, at FROM audit
       WHERE action = 'token' AND starts_with(note, 'revoked ')) revoked
 GROUP BY name;
