@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-overview bench-reuse vendor lint format install clean
+.PHONY: demo test eval local-model test-frameworks test-install test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-overview bench-reuse bench-takeover vendor lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -64,6 +64,9 @@ bench-instances: $(INSTALLED)
 
 bench-overview: $(INSTALLED)
 	$(BIN)/python benchmarks/overview.py
+
+bench-takeover: $(INSTALLED)
+	$(BIN)/python benchmarks/takeover.py
 
 bench-lanes: $(INSTALLED)
 	$(BIN)/python benchmarks/lanes.py

@@ -12,7 +12,7 @@ from celery.concurrency.thread import TaskPool
 from celery.utils.text import str_to_list
 
 from matins.app_context import AppContext
-from matins.db.system.heartbeats import Process
+from matins.db.system.heartbeats import Process, name_of
 from matins.definitions.lanes import TRIGGER_QUEUE, Lane
 from matins.errors import MatinsError, suggest
 from matins.liveness import Liveness
@@ -47,9 +47,9 @@ class Service(bootsteps.StartStopStep):
             home = "default" if "default" in served else next(iter(served), "default")
             self._worker = Worker(app, controller.hostname, home)
             write_back = partial(call_with_progress, app, self._worker.library)
-            name = f"{controller.hostname} (pid {os.getpid()})"
+            name = name_of(controller.hostname, os.getpid())
             self._maintenance = Maintenance(
-                app, Process(name, "worker", [*served], served), write_back
+                app, Process(name, "worker", [*served], served), write_back, self._worker.name
             )
         except MatinsError as error:
             sys.exit(f"error: {error}")

@@ -1,6 +1,5 @@
 """Circuit breakers for models and skills. With Redis down, every call is let through."""
 
-import re
 import secrets
 import time
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Any, Literal
 import redis
 import structlog
 
-from matins.coordination.client import LUA_NOW
+from matins.coordination.client import LUA_NOW, starting_with
 from matins.definitions.config import Breaker
 from matins.errors import one_line
 
@@ -110,8 +109,7 @@ class CircuitBreakers:
         start, found = f"{self._prefix}breaker:", {}
         try:
             now = self._client.time()[0] * 1000
-            pattern = re.sub(r"[][*?\\]", r"\\\g<0>", start) + "*"
-            for key in self._client.scan_iter(pattern, count=1000, _type="hash"):
+            for key in self._client.scan_iter(starting_with(start), count=1000, _type="hash"):
                 fields: Any = self._client.hmget(key, ["open_until", "since", "cause"])
                 until, since, cause = fields
                 found[key.decode().removeprefix(start)] = Status(

@@ -1,5 +1,6 @@
 """The connection to Redis."""
 
+import re
 from typing import NamedTuple
 
 import redis
@@ -25,6 +26,11 @@ def redis_client(settings: Settings, timeout: float = 2) -> redis.Redis:
         socket_connect_timeout=timeout,
         retry=Retry(NoBackoff(), 0),
     )
+
+
+def starting_with(prefix: str) -> str:
+    """A pattern for keys or channels."""
+    return re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"
 
 
 class Trouble(NamedTuple):

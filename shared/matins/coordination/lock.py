@@ -7,6 +7,7 @@ import contextlib
 import math
 import secrets
 import threading
+from collections.abc import Collection
 from datetime import timedelta
 
 import redis
@@ -67,3 +68,8 @@ class Locks:
     def on(self, run_id: str, at_most: float = math.inf) -> RunLock:
         """It lasts a lease, or `at_most` seconds, unless it is renewed."""
         return RunLock(self.client, self._prefix + run_id, min(self._lease, at_most))
+
+    def free(self, run_ids: Collection[str]) -> None:
+        """Whoever holds them. Raises RedisError."""
+        if run_ids:
+            self.client.delete(*(self._prefix + run_id for run_id in run_ids))

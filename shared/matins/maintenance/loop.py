@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import structlog
 
@@ -16,6 +17,7 @@ from matins.db.system.heartbeats import Process
 from matins.db.system.maintenance import claim_due
 from matins.errors import MatinsError
 from matins.maintenance import absence, housekeeping, outages, recovery, timers, triggers
+from matins.maintenance.deaths import DeathWatch
 from matins.maintenance.outbox_dispatcher import CallSkill, OutboxDispatcher
 
 log = structlog.get_logger()
@@ -38,9 +40,15 @@ class MaintenanceTask:
 
 class Maintenance:
     def __init__(
-        self, app: AppContext, process: Process, call_skill: CallSkill | None = None
+        self,
+        app: AppContext,
+        process: Process,
+        call_skill: CallSkill | None = None,
+        worker: str | None = None,
     ) -> None:
-        """Raises MatinsError if matins.yaml is broken."""
+        """`worker` is the name on this process's claims. Raises MatinsError if matins.yaml is
+        broken.
+        """
         app.config()
         app.liveness.show()
         self._app = app
@@ -50,6 +58,7 @@ class Maintenance:
         self._dispatcher = OutboxDispatcher(app, call_skill, has_workspace=self._has_workspace)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._loop, name="maintenance", daemon=True)
+        self._death_watch = DeathWatch(app, process, worker)
         self._threads = ThreadPoolExecutor(16, thread_name_prefix="maintenance")
         self._busy: dict[str, Future[None]] = {}
         self._reported_at = float("-inf")
@@ -86,6 +95,8 @@ class Maintenance:
 
     def start(self) -> None:
         self._thread.start()
+        watch = partial(self._death_watch.watch, self._stopping)
+        threading.Thread(target=watch, name="death watch", daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()

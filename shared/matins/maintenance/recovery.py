@@ -45,7 +45,7 @@ def rescue_expired(app: AppContext) -> None:
 
 
 def _after_loss(run: Run, loss: leases.Loss) -> Outcome:
-    """It has waited a whole lease already, so there is no backoff."""
+    """Its work has stood still since the loss, so there is no backoff."""
     cause = f"worker {run.worker} stopped renewing its lease."
     if loss.in_company and loss.in_a_row <= _MOST_FREE_LOSSES:
         return Outcome.later(f"The {cause} It had other runs too, so this costs no attempt.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -272,3 +272,14 @@ _EXPIRED = (
 
 def expired(sql: Sql, limit: int) -> list[Run]:
     return sql.rows(Run, _EXPIRED, most=limit)
+
+
+def cut_short(tx: Transaction, worker: str, claimed_before: datetime) -> list[str]:
+    """End a dead worker's leases now. A later claim is that of a new worker with the same name."""
+    return tx.values(
+        """UPDATE runs SET lease_until = now() - interval '1 ms' WHERE id = ANY(ARRAY(
+               SELECT id FROM runs WHERE worker = :worker AND claimed_at < :claimed_before
+               FOR NO KEY UPDATE SKIP LOCKED)) RETURNING id""",
+        worker=worker,
+        claimed_before=claimed_before,
+    )

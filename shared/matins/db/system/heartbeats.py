@@ -1,7 +1,7 @@
 """Which workers and beats are alive."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 from matins.db.database import Sql
@@ -33,3 +33,15 @@ def alive(sql: Sql) -> list[Process]:
         Process,
         "SELECT name, role, lanes, slots FROM processes WHERE alive_until > now() ORDER BY name",
     )
+
+
+def name_of(worker: str, pid: int) -> str:
+    """Two workers may have one name."""
+    return f"{worker} (pid {pid})"
+
+
+def last_of(sql: Sql, worker: str) -> datetime | None:
+    """It changes each time that a worker of this name renews."""
+    query = "SELECT max(alive_until) FROM processes WHERE starts_with(name, :worker || ' (pid ')"
+    until: datetime | None = sql.value(query, worker=worker)
+    return until
