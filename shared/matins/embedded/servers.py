@@ -9,7 +9,7 @@ import socket
 import stat
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -40,14 +40,12 @@ def within_reach(folder: Path) -> bool:
     return not _account() or all(p.stat().st_mode & stat.S_IXOTH for p in (path, *path.parents))
 
 
-def free_port(preferred: int = 0) -> int:
-    try:
-        with socket.create_server(("127.0.0.1", preferred)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError:
-        if not preferred:
-            raise
-        return free_port()
+def free_port() -> int:
+    """Below those that the kernel hands out, one of which any connection could take meanwhile."""
+    while True:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port := 12_000 + secrets.randbelow(20_000)))
+            return port
 
 
 class Server:

@@ -77,7 +77,7 @@ def list_runs(
 def list_actions(
     app: AppContext, selector: Selector, limit: int, search: audit.Search | None = None
 ) -> list[audit.Action]:
-    return audit.newest(app.db, selection.names(app.db, selector), limit, search or audit.Search())
+    return audit.newest(app.db, selection.names(app.db, selector), limit, search)
 
 
 def show_run(app: AppContext, run_id: str) -> Report:

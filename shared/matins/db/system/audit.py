@@ -49,9 +49,11 @@ def add(
     )
 
 
-def newest(sql: Sql, jobs: list[str] | None, limit: int, search: Search) -> list[Action]:
+def newest(
+    sql: Sql, jobs: list[str] | None, limit: int, search: Search | None = None
+) -> list[Action]:
     """An instance shares the versions of its job, and the whole fleet's switch."""
-    c = audit.c
+    c, search = audit.c, search or Search()
     query = sa.select(*columns_of(audit, Action)).order_by(c.id.desc()).limit(limit)
     if jobs is not None:
         files = sql.values(

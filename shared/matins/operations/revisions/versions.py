@@ -91,17 +91,20 @@ def rollback(app: AppContext, job: str, number: int | None, *, by: str) -> Chang
             return Change(job, current.version, "unchanged")
         for name, _, fault in faults_among(app, tx, restored):
             raise MatinsError(f"version {number} no longer fits with {name}: {fault}")
-        for name, each in restored.jobs.items():
-            lacking = (
-                *config_faults(each, app.config()),
-                *skill_faults(each, skills.catalogue(tx)),
-            )
-            for _, fault in lacking:
-                raise MatinsError(f"version {number} can no longer run as {name}: {fault}")
+        for name, fault in _lacks(app, tx, restored):
+            raise MatinsError(f"version {number} can no longer run as {name}: {fault}")
         first = target.restores or target.version
         version, _ = store(tx, app, restored, by, restores=first, edited=target.edited)
         audit.add(tx, by, "rollback", job, note=f"v{version} restores v{first}")
     return Change(job, version, "restored")
+
+
+def _lacks(app: AppContext, sql: Sql, file: Definition) -> Iterator[tuple[str, str]]:
+    catalogue = skills.catalogue(sql)
+    for name, job in file.jobs.items():
+        yield from ((name, fault) for _, fault in config_faults(job, app.config()))
+        if catalogue.skills:  # Or no `apply` has recorded them.
+            yield from ((name, fault) for _, fault in skill_faults(job, catalogue))
 
 
 def _as_it_was(app: AppContext, sql: Sql, old: Stored) -> Definition:
