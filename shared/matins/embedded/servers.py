@@ -40,12 +40,13 @@ def within_reach(folder: Path) -> bool:
     return not _account() or all(p.stat().st_mode & stat.S_IXOTH for p in (path, *path.parents))
 
 
-def free_port() -> int:
-    """Below those that the kernel hands out, one of which any connection could take meanwhile."""
-    while True:
-        with suppress(OSError), socket.socket() as probe:
-            probe.bind(("127.0.0.1", port := 12_000 + secrets.randbelow(20_000)))
+def free_port(preferred: int = 0) -> int:
+    """Or one below those that the kernel hands out, which any connection could take meanwhile."""
+    candidates = (12_000 + secrets.randbelow(20_000) for _ in range(100))
+    for port in filter(None, (preferred, *candidates)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
+    raise MatinsError("cannot listen on 127.0.0.1, on any port that was tried")
 
 
 class Server:
