@@ -1,7 +1,7 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import date
+from datetime import date, timedelta
 
 import psycopg
 import pytest
@@ -12,7 +12,8 @@ from matins.app_context import AppContext
 from matins.db import schema
 from matins.db.database import Database
 from matins.db.execution import daily_spend, lookups, spend
-from matins.db.registry import jobs
+from matins.db.registry import faults, jobs
+from matins.db.system import tokens
 from matins.errors import MatinsError
 from matins.operations.listings import list_jobs
 from matins.settings import Settings
@@ -188,3 +189,26 @@ def test_spend_from_before_the_upgrade_is_counted_even_if_its_run_was_pruned(emp
         ("2026-01-02", "small", 1, 200),
     ]
     assert (in_all["runs"], in_all["input_tokens"], in_all["cost"]) == (2, 400, 2)
+
+
+def test_sessions_lanes_and_revocations_from_before_the_upgrade_hold(empty, monkeypatch):
+    with monkeypatch.context() as patch:
+        upgrade = command.upgrade
+        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
+        schema.migrate(empty)
+    with closing(Database(empty)) as db:
+        db.execute(
+            """DO $$ BEGIN
+               INSERT INTO jobs (name, version) VALUES ('old', 1);
+               INSERT INTO job_versions VALUES ('old', 1, '', '{"lane": "batch"}');
+               INSERT INTO tokens (name, role, digest, created_by) VALUES ('bob', 'admin', 't', '');
+               INSERT INTO sessions VALUES ('s', 'bob', now() + interval '1h');
+               INSERT INTO audit (actor, action, note) VALUES ('bob', 'token', 'revoked Ann');
+               END $$"""
+        )
+        schema.migrate(empty)
+
+        assert faults.lanes_needed(db) == ["batch"]
+        assert tokens.of_session(db, "s") == tokens.Person("bob", "admin")
+        links_sent = (db.now() - timedelta(days=1), db.now())
+        assert [tokens.was_revoked(db, "ann", at) for at in links_sent] == [True, False]
