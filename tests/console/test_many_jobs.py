@@ -14,7 +14,13 @@ def test_jobs_are_paged_searched_and_tagged_and_instances_share_a_line(site, vis
     for number in range(24):
         site.write(f"jobs/j{number:02}.yaml", f"owner: team{number % 2}\nagent: {{goal: Go}}")
     customers = {f"c{n:02}": {"plan": "gold" if n < 3 else "free"} for n in range(30)}
-    site.job("exports", tags=["{{ vars.plan }}"], instances=customers, description="Checks 100%.")
+    site.job(
+        "exports",
+        tags=["{{ vars.plan }}"],
+        instances=customers,
+        description="Checks 100%.",
+        triggers=[{"every": "1d"}],
+    )
     site.run([finish("blocked")], "exports.c01")
     site.json("pause", "exports", "--tag", "gold")
     viewer = visitor("viewer")
@@ -23,7 +29,11 @@ def test_jobs_are_paged_searched_and_tagged_and_instances_share_a_line(site, vis
         return lines(viewer.get("/", params=search))
 
     assert (found()[:2], len(found()), len(found(page=2))) == (["exports", "j00"], 20, 5)
-    assert "30 instances 1 failed or blocked 3 paused" in words(viewer.get("/"))
+    spent = site.runs()[0].tokens
+    assert re.search(
+        f"30 instances 1 failed or blocked 3 paused in .{{,8}} {spent:,} tokens",
+        words(viewer.get("/")),
+    )
     assert "exports 3 instances" in words(viewer.get("/?tag=gold"))
     assert found(of="exports", tag="gold") == ["exports.c00", "exports.c01", "exports.c02"]
     assert (len(found(q="TEAM1")), found(q="%"), found(q="_")) == (12, ["exports"], [])

@@ -69,25 +69,30 @@ def added_up(sql: Sql, search: Search, names: list[str]) -> dict[str, Instances]
     found = sql.rows(
         Instances,
         _MATCHING
-        + """SELECT line AS name, count(*) FILTER (WHERE NOT enabled) AS disabled,
-                    count(trouble) AS troubled, count(overdue_since) AS overdue,
-                    count(*) FILTER (WHERE paused) AS paused,
-                    count(*) FILTER (WHERE halted) AS halted,
-                    min(next_slot) FILTER (WHERE paused IS NULL) AS next_slot,
-                    coalesce(sum(tokens), 0)::bigint AS tokens_24h,
-                    coalesce(sum(cost), 0) AS cost_24h
-             FROM (SELECT name AS job, enabled, line FROM matching
-                   WHERE instance_of = ANY(:names)) own
-             LEFT JOIN standings USING (job)
-             LEFT JOIN (SELECT job, bool_or(kind = 'pause') AS paused,
-                               bool_or(kind = 'halt') AS halted
-                        FROM switches GROUP BY job) stopped USING (job)
-             LEFT JOIN (SELECT job, min(next_slot) AS next_slot
-                        FROM schedules GROUP BY job) clocks USING (job)
-             LEFT JOIN (SELECT job, sum(tokens) AS tokens, sum(cost) AS cost FROM spend
-                        WHERE minute > now() - interval '24 hours 1 minute'
-                        GROUP BY job) spent USING (job)
-             GROUP BY line""",
+        # With no join, so that no wrong estimate can make it quadratic.
+        + """, facts (job, line, flag, next_slot, tokens, cost) AS (
+                 SELECT name, line, CASE WHEN NOT enabled THEN 'disabled' END,
+                        NULL::timestamptz, 0::numeric, 0::float8
+                 FROM matching WHERE instance_of = ANY(:names)
+                 UNION ALL SELECT job, NULL, 'troubled', NULL, 0, 0
+                 FROM standings WHERE trouble IS NOT NULL
+                 UNION ALL SELECT job, NULL, 'overdue', NULL, 0, 0
+                 FROM standings WHERE overdue_since IS NOT NULL
+                 UNION ALL SELECT job, NULL, kind, NULL, 0, 0 FROM switches
+                 UNION ALL SELECT job, NULL, NULL, next_slot, 0, 0 FROM schedules
+                 UNION ALL SELECT job, NULL, NULL, NULL, sum(tokens), sum(cost) FROM spend
+                 WHERE minute > now() - interval '24 hours 1 minute' GROUP BY job),
+             each AS (
+                 SELECT min(line) AS line, array_agg(flag) AS flags, min(next_slot) AS next_slot,
+                        sum(tokens) AS tokens, sum(cost) AS cost FROM facts GROUP BY job)
+             SELECT line AS name, count(*) FILTER (WHERE 'disabled' = ANY(flags)) AS disabled,
+                    count(*) FILTER (WHERE 'troubled' = ANY(flags)) AS troubled,
+                    count(*) FILTER (WHERE 'overdue' = ANY(flags)) AS overdue,
+                    count(*) FILTER (WHERE 'pause' = ANY(flags)) AS paused,
+                    count(*) FILTER (WHERE 'halt' = ANY(flags)) AS halted,
+                    min(next_slot) FILTER (WHERE NOT flags && '{pause,halt}') AS next_slot,
+                    sum(tokens)::bigint AS tokens_24h, sum(cost) AS cost_24h
+             FROM each WHERE line IS NOT NULL GROUP BY line""",
         **search.parameters,
         names=names,
     )
