@@ -1,13 +1,13 @@
 """Check, then apply: shared by `matins apply` and `matins dev`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from itertools import groupby
 
 from matins.app_context import AppContext
 from matins.db.registry import jobs
 from matins.db.registry.selection import EVERY, select
-from matins.errors import MatinsError, suggest
+from matins.errors import MatinsError, some_of, suggest
 from matins.operations.revisions.apply import apply_jobs
 from matins.operations.revisions.storing import Change
 from matins_cli import output
@@ -37,7 +37,9 @@ def apply_workspace(
     for warning in (*found.catalogue.problems, *found.warnings):
         output.warn(str(warning))
     if off := [job.name for job in select(app.db, EVERY) if job.name in was_on and not job.enabled]:
-        output.warn(f"these now have `enabled: false`, and will not run: {_some(off)}")
+        output.warn(
+            f"these now have `enabled: false`, and will not run: {some_of(off, _MOST_NAMED)}"
+        )
     for job in (
         change.job for change in changes if change.change == "kept" and not change.instance_of
     ):
@@ -53,11 +55,6 @@ def _enabled(app: AppContext) -> set[str]:
     return {job.name for job in select(app.db, EVERY) if job.can_run and job.enabled}
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def print_changes(changes: Iterable[Change]) -> None:
     """A job's instances take one line for each kind of change."""
     for job, group in groupby(changes, key=lambda change: change.instance_of or change.job):
@@ -69,4 +66,5 @@ def print_changes(changes: Iterable[Change]) -> None:
                 output.say(output.status(change.change), f" {job} v{change.version}")
         for kind, names in instances.items():
             count = f" {len(names):,} instance{'s' * (len(names) > 1)} of {job}"
-            output.say("  ", output.status(kind), count, f": {_some(names)}" * (kind not in _SAME))
+            which = "" if kind in _SAME else f": {some_of(names, _MOST_NAMED)}"
+            output.say("  ", output.status(kind), count, which)

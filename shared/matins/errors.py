@@ -1,6 +1,6 @@
 """Errors meant for a person. Each names its cause and its fix, and needs no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -71,6 +71,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if not names:
         return "there are none"
     return "choose from " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """The first names, and a count of the rest."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def one_line(text: str) -> str:

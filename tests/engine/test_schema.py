@@ -27,6 +27,13 @@ def empty(urls):
         yield Settings(database_url=url)
 
 
+def migrate_to(settings, revision):
+    upgrade = command.upgrade
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, revision))
+        schema.migrate(settings)
+
+
 def test_the_required_revision_is_the_newest_migration():
     assert int(ScriptDirectory(str(schema.MIGRATIONS)).get_current_head()) == schema.REVISION
 
@@ -73,11 +80,8 @@ def test_a_migration_that_fails_changes_nothing(empty):
         assert db.value("SELECT to_regclass('jobs')") is None
 
 
-def test_a_database_from_the_first_revision_is_refused_then_upgraded_whole(empty, monkeypatch):
-    with monkeypatch.context() as patch:
-        upgrade = command.upgrade
-        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0001"))
-        schema.migrate(empty)
+def test_a_database_from_the_first_revision_is_refused_then_upgraded_whole(empty):
+    migrate_to(empty, "0001")
     spec = '{"owner": "sre", "review_by": "2030-01-02", "agent": {"goal": "g"}}'
     with closing(Database(empty)) as db:
         db.execute("INSERT INTO jobs (name, version) VALUES ('old', 1)")
@@ -92,11 +96,8 @@ def test_a_database_from_the_first_revision_is_refused_then_upgraded_whole(empty
     assert (job["name"], job["owner"], str(job["review_by"])) == ("old", "sre", "2030-01-02")
 
 
-def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monkeypatch):
-    with monkeypatch.context() as patch:
-        upgrade = command.upgrade
-        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0003"))
-        schema.migrate(empty)
+def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty):
+    migrate_to(empty, "0003")
     with closing(Database(empty)) as db:
         db.execute(
             """DO $$ BEGIN
@@ -119,11 +120,8 @@ def test_a_run_in_flight_keeps_what_it_has_spent_across_the_upgrade(empty, monke
     assert (spent.tokens, writes.own) == (207, 1)
 
 
-def test_a_migration_that_loses_a_deadlock_with_a_worker_is_tried_again(empty, monkeypatch):
-    upgrade = command.upgrade
-    with monkeypatch.context() as released:
-        released.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
-        schema.migrate(empty)
+def test_a_migration_that_loses_a_deadlock_with_a_worker_is_tried_again(empty):
+    migrate_to(empty, "0009")
     with (
         closing(Database(empty)) as db,
         psycopg.connect(empty.database, autocommit=True) as worker,
@@ -141,11 +139,8 @@ def test_a_migration_that_loses_a_deadlock_with_a_worker_is_tried_again(empty, m
         assert migrating.result() == (9, schema.REVISION)
 
 
-def test_the_secrets_of_jobs_applied_before_the_upgrade_are_known(empty, monkeypatch):
-    with monkeypatch.context() as released:
-        upgrade = command.upgrade
-        released.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
-        schema.migrate(empty)
+def test_the_secrets_of_jobs_applied_before_the_upgrade_are_known(empty):
+    migrate_to(empty, "0009")
     spec = '{"triggers": [{"webhook": {"secret_env": "HOOK"}}, {"table": {"url_env": "SHOP"}}]}'
     with closing(Database(empty)) as db:
         db.execute("INSERT INTO jobs (name, version) VALUES ('old', 1)")
@@ -156,11 +151,8 @@ def test_the_secrets_of_jobs_applied_before_the_upgrade_are_known(empty, monkeyp
         assert sorted(jobs.secret_variables(db)) == ["HOOK", "SHOP"]
 
 
-def test_spend_from_before_the_upgrade_is_counted_even_if_its_run_was_pruned(empty, monkeypatch):
-    with monkeypatch.context() as patch:
-        upgrade = command.upgrade
-        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
-        schema.migrate(empty)
+def test_spend_from_before_the_upgrade_is_counted_even_if_its_run_was_pruned(empty):
+    migrate_to(empty, "0009")
     with closing(Database(empty)) as db:
         db.execute(
             """DO $$ BEGIN
@@ -191,11 +183,8 @@ def test_spend_from_before_the_upgrade_is_counted_even_if_its_run_was_pruned(emp
     assert (in_all["runs"], in_all["input_tokens"], in_all["cost"]) == (2, 400, 2)
 
 
-def test_sessions_lanes_and_revocations_from_before_the_upgrade_hold(empty, monkeypatch):
-    with monkeypatch.context() as patch:
-        upgrade = command.upgrade
-        patch.setattr(command, "upgrade", lambda config, _: upgrade(config, "0009"))
-        schema.migrate(empty)
+def test_sessions_lanes_and_revocations_from_before_the_upgrade_hold(empty):
+    migrate_to(empty, "0009")
     with closing(Database(empty)) as db:
         db.execute(
             """DO $$ BEGIN

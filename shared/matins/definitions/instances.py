@@ -17,7 +17,7 @@ from matins.settings import Settings
 
 MOST_INSTANCES = 10_000
 
-_NAME = re.compile(r"\w[\w.-]{0,99}")
+NAME = re.compile(r"\w[\w.-]{0,99}")
 _VARS = TypeAdapter(Vars)
 _OR_FILE = ". A file of instances is given as {file: customers.csv}"
 _FORMS = "expected `NAME: {var: value}` lines, a list of names, or {file: customers.csv}"
@@ -106,7 +106,7 @@ def _checked(instances: list[Instance], job: Document) -> list[Instance]:
     problems: list[Problem] = []
     for each in instances:
         problems += map(each.problem, each.faults)
-        if not _NAME.fullmatch(each.name):
+        if not NAME.fullmatch(each.name):
             fix = "use at most 100 letters, digits, - and _"
             problems.append(each.problem(f"{each.name[:40]!r} cannot name an instance; {fix}"))
         elif twin := checked.get(each.name):

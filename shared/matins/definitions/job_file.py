@@ -14,7 +14,7 @@ from matins.definitions.instances import Instance, read_instances
 from matins.definitions.job import Job
 from matins.definitions.variables import Filler, Use, unknown_var
 from matins.definitions.yaml_tree import Location
-from matins.errors import InvalidWorkspace, Problem
+from matins.errors import InvalidWorkspace, Problem, some_of
 
 _MOST_NAMED = 3
 _MOST_PROBLEMS = 5
@@ -65,15 +65,13 @@ def merged(found: Mapping[str, Iterable[Problem]]) -> list[Problem]:
             having[problem].append(name)
     common = [problem for problem, names in having.items() if len(names) == len(found)]
     rest = [(problem, names) for problem, names in having.items() if len(names) < len(found)]
-    shown = [replace(p, message=f"{p.message} (in {_some(n)})") for p, n in rest[:_MOST_PROBLEMS]]
+    shown = [
+        replace(p, message=f"{p.message} (in {some_of(n, _MOST_NAMED)})")
+        for p, n in rest[:_MOST_PROBLEMS]
+    ]
     if more := len(rest) - len(shown):
         shown.append(replace(shown[-1], message=f"and {more:,} more, in other instances"))
     return common + shown
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def read_job_file(

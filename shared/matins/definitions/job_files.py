@@ -1,6 +1,5 @@
 """The jobs/ folder, and the files in calendars/ that its jobs can name."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +10,12 @@ from matins.definitions.chains import Chains
 from matins.definitions.config import CONFIG_FILE, read_vars
 from matins.definitions.documents import Document
 from matins.definitions.includes import Calendars, Includer
+from matins.definitions.instances import NAME
 from matins.definitions.job_file import JobFile, read_job_file
 from matins.definitions.timing.calendars import Calendar
 from matins.definitions.variables import NOT_FOR_SECRETS, holding_secrets
 from matins.errors import InvalidWorkspace, MatinsError, Problem
 from matins.settings import Settings
-
-_NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
 def require_workspace(settings: Settings) -> None:
@@ -138,7 +136,7 @@ def _documents(
     paths: dict[str, str] = {}
     for path in _yaml_files(settings.root / folder):
         file = f"{folder}/{path.name}"
-        if not _NAME.fullmatch(path.stem):
+        if not NAME.fullmatch(path.stem):
             advice = "rename it, with at most 100 letters, digits, - and _"
             problems.append(Problem(file, None, advice))
         elif (twin := paths.setdefault(path.stem, file)) != file:

@@ -8,6 +8,7 @@ from matins.db.database import Transaction
 from matins.db.registry import mutes
 from matins.db.system import outages, outbox
 from matins.db.system.outages import Outage
+from matins.errors import some_of
 from matins.notify.causes import BREAKER
 from matins.notify.messages import Message, channels_for, letter_for
 from matins.runs.breakers import Breaker, breakers
@@ -39,9 +40,7 @@ def _tell(tx: Transaction, app: AppContext, breaker: Breaker, told: list[str]) -
         if version := app.versions.readable(tx, job):
             channels |= channels_for(version.job.notify, news=False, problem=True)
     if new := sorted(channels - {*told}):
-        names, more = [*breaker.waiting][:_MOST_NAMED], len(breaker.waiting) - _MOST_NAMED
-        jobs = ", ".join(names) + (f" and {more:,} more" if more > 0 else "")
-        details = f"Jobs: {jobs}.\n\n{breaker.fix}"
+        details = f"Jobs: {some_of([*breaker.waiting], _MOST_NAMED)}.\n\n{breaker.fix}"
         message = Message(event="message", headline=str(breaker), details=details)
         _post(tx, Outage(breaker.name, breaker.subject, new), message)
         outages.save(tx, Outage(breaker.name, breaker.subject, [*told, *new]))

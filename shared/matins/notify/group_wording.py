@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from matins.db.system.alert_groups import Group
+from matins.errors import some_of
 from matins.notify.findings.wording import NO_FINDINGS
 from matins.notify.messages import Message
 from matins.notify.written import code_span
@@ -81,5 +82,4 @@ def _counted(members: Collection[str]) -> str:
 
 def _named(group: Group, members: Collection[str]) -> str:
     names = [member.removeprefix(f"{group.job}.") for member in sorted(members)]
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return some_of(names, _MOST_NAMED)

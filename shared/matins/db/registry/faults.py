@@ -10,7 +10,6 @@ from matins.db.database import Sql
 @dataclass(frozen=True)
 class Fault:
     job: str
-    instance_of: str | None
     kind: Literal["overdue", "clock", "source"]
     source: str | None
     error: str | None
@@ -20,7 +19,7 @@ class Fault:
 def of_triggers(sql: Sql) -> list[Fault]:
     return sql.rows(
         Fault,
-        """SELECT job, instance_of, kind, source, error, since FROM (
+        """SELECT job, kind, source, error, since FROM (
                SELECT job, 'overdue' AS kind, NULL AS source, overdue_why AS error,
                       overdue_since AS since FROM standings WHERE overdue_since IS NOT NULL
                UNION ALL SELECT job, 'overdue', name, NULL, polled_at + patience

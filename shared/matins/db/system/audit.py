@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from matins.db.database import Sql
 from matins.db.expressions import columns_of
+from matins.db.registry.jobs import files_of
 from matins.db.tables import audit
 
 
@@ -56,9 +57,7 @@ def newest(
     c, search = audit.c, search or Search()
     query = sa.select(*columns_of(audit, Action)).order_by(c.id.desc()).limit(limit)
     if jobs is not None:
-        files = sql.values(
-            "SELECT DISTINCT instance_of FROM jobs WHERE name = ANY(:jobs)", jobs=jobs
-        )
+        files = {*files_of(sql, jobs).values()}
         of_file = c.job.in_(files) & c.action.in_(("apply", "edit", "rollback"))
         query = query.where(
             (c.job == sa.any_(sa.literal([*jobs, "*"], sa.ARRAY(sa.Text)))) | of_file

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from matins.durations import format_duration
+from matins.errors import some_of
 from matins.findings import Stated
 from matins.notify.text import defuse
 from matins.notify.written import code_span
@@ -54,11 +55,8 @@ def markdown(lists: Lists, body: Mapping[str, Any]) -> str:
                 lines.append(f"- and {rest:,} more: see `matins findings`")
             parts += [f"{title}:", "\n".join(lines)]
         elif found:
-            names = ", ".join(
-                f"{defuse(f['subject'])} ({f['severity']})" for f in found[:_MOST_IN_BRIEF]
-            )
-            rest = len(found[_MOST_IN_BRIEF:])
-            parts.append(f"{title}: {names}" + f" and {rest:,} more" * bool(rest))
+            names = [f"{defuse(f['subject'])} ({f['severity']})" for f in found]
+            parts.append(f"{title}: {some_of(names, _MOST_IN_BRIEF)}")
     return "\n\n".join(parts)
 
 
