@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -27,13 +28,16 @@ class Dev:
         self.child = None
 
     def start(self):
+        port = free_port()
         with (self.root / "dev.log").open("wb") as log:
             self.child = Child(
-                [BIN / "matins", "dev", f"--port={free_port()}"],
+                [BIN / "matins", "dev", f"--port={port}"],
                 cwd=self.root,
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )
+        self.wait_for_log("The console: ")
+        socket.create_connection(("127.0.0.1", port)).close()  # Its link works once printed.
         for words in ("Ready.", "worker ready", "beat ready", "console ready"):
             self.wait_for_log(words)
 
