@@ -9,10 +9,11 @@ import pytest
 
 from matins.db.execution import past_spend
 from matins.db.execution.past_spend import PastSpend
-from tests.support.statistics import rows_read
 
 FILL = """INSERT INTO spend SELECT job, date_trunc('minute', now()) - n * interval '1m', n, n / 8.0
           FROM unnest(ARRAY['a', 'b']) job, generate_series(0, 1600) n"""
+READ = """SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables
+          WHERE relid = 'spend'::regclass"""
 
 
 @pytest.mark.parametrize("job", ["a", None])
@@ -33,9 +34,9 @@ def test_only_the_minutes_that_came_and_went_are_read(site, monkeypatch, job):
         monkeypatch.setattr(
             past_spend, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 300)
         )
-        before = rows_read(tx, "spend")
+        before = tx.value(READ)
 
         now = past.at_most(tx, job)
 
         assert (now.amount, earlier.amount != whole.amount) == (whole.amount, True)
-        assert rows_read(tx, "spend") - before <= 30
+        assert tx.value(READ) - before <= 30

@@ -142,7 +142,7 @@ def due_channels(sql: Sql) -> list[str]:
 
 
 def _next_due() -> sa.Executable:
-    """Not an anti-join, which takes quadratic time on a backlog that Postgres does not expect."""
+    """No anti-join and no `ALL`: Postgres may run either again for each message that waits."""
     c = outbox.c
     of_channel = c.channel == param("channel")
     line = (c.job, sa.case((sa.func.starts_with(c.channel, const(SKILL_CHANNEL)), c.run_id)))
@@ -150,11 +150,10 @@ def _next_due() -> sa.Executable:
         of_channel, c.state == const("pending")
     )
     firsts = pending.ext(distinct_on(*line)).order_by(*line, c.serial).cte("firsts")
-    of_no_job = sa.select(firsts.c.serial).where(firsts.c.job.is_(None)).correlate(None)
+    of_no_job = sa.select(sa.func.min(firsts.c.serial)).where(firsts.c.job.is_(None))
+    barrier = sa.func.coalesce(of_no_job.correlate(None).scalar_subquery(), firsts.c.serial)
     oldest = sa.select(firsts.c.message).order_by(firsts.c.serial).limit(const(1))
-    oldest = oldest.where(
-        firsts.c.due_at <= NOW, firsts.c.serial <= sa.all_(of_no_job.scalar_subquery())
-    )
+    oldest = oldest.where(firsts.c.due_at <= NOW, firsts.c.serial <= barrier)
     return sa.select(*_COLUMNS).where(of_channel, c.message == oldest.scalar_subquery())
 
 
