@@ -38,7 +38,7 @@ COUNTS = """SELECT count(*) FILTER (WHERE state <> 'skipped') AS admitted,
                    (SELECT count(*) FROM outbox WHERE state IN ('pending', 'held')) AS unsent
             FROM runs WHERE parent_id IS NULL"""
 BEHIND = "SELECT count(*) FROM schedules WHERE next_slot < to_timestamp(:end)"
-TAKEOVERS = "SELECT count(*) FROM run_events WHERE note LIKE '%stopped renewing%'"
+TAKEOVERS = "SELECT count(*) FROM run_events WHERE note ~ 'worker [^ ]+ (died|stopped renewing)'"
 
 
 class Trial:

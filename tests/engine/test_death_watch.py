@@ -95,5 +95,5 @@ def test_a_death_takes_back_no_other_workers_lapsed_lease(site, watch):
 
     presence._subscription.close()
 
-    site.wait(dead, "queued")
+    assert site.wait(dead, "queued").headline.endswith("the worker one died.")
     assert site.get(lapsed).worker == "two"

@@ -110,4 +110,4 @@ class DeathWatch:
             locks.free([run.id for run in held])
         if held:
             log.warning("worker died", worker=worker, runs=len(held))
-            rescue(self._app, held)
+            rescue(self._app, held, fate="died")

@@ -27,10 +27,10 @@ def rescue_expired(app: AppContext) -> None:
     """Take runs away from workers that have died, frozen or held on past the time limit."""
     with app.db.index_scans() as tx:
         expired = leases.expired(tx, BATCH)
-    rescue(app, expired)
+    rescue(app, expired, fate="stopped renewing its lease")
 
 
-def rescue(app: AppContext, expired: Iterable[Run]) -> None:
+def rescue(app: AppContext, expired: Iterable[Run], *, fate: str) -> None:
     def take_back(run: Run) -> None:
         leases.note_company(app.db, run)
         try:
@@ -38,7 +38,8 @@ def rescue(app: AppContext, expired: Iterable[Run]) -> None:
                 lock_queue.guard(tx, run.job, run.lock_name)
                 if not (loss := leases.count_loss(tx, run)):
                     return
-                ready = release(tx, app, run, outcome := _after_loss(run, loss), expired=True)
+                outcome = _after_loss(run, loss, fate)
+                ready = release(tx, app, run, outcome, expired=True)
         except leases.LeaseLost:
             return
         app.broker.publish(ready)
@@ -47,9 +48,9 @@ def rescue(app: AppContext, expired: Iterable[Run]) -> None:
     for_each_run(expired, take_back)
 
 
-def _after_loss(run: Run, loss: leases.Loss) -> Outcome:
+def _after_loss(run: Run, loss: leases.Loss, fate: str) -> Outcome:
     """Its work has stood still since the loss, so there is no backoff."""
-    cause = f"worker {run.worker} stopped renewing its lease."
+    cause = f"worker {run.worker} {fate}."
     if loss.in_company and loss.in_a_row <= _MOST_FREE_LOSSES:
         return Outcome.later(f"The {cause} It had other runs too, so this costs no attempt.")
     return Outcome.retry(
