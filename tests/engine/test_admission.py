@@ -65,6 +65,7 @@ def test_only_a_skipped_run_is_revived(site):
     holder = site.fire()
     skipped = site.fire(key="K")
     assert (skipped.state, skipped.reason) == ("skipped", "overlap")
+    assert skipped.created_at <= skipped.finished_at
     site.work(holder)
 
     revived = site.work(site.fire(key="K", input={"n": 2}))

@@ -10,6 +10,7 @@ from sqlalchemy.dialects.postgresql import insert as upsert
 
 from matins.db.database import Sql, Transaction
 from matins.db.expressions import (
+    CLOCK,
     NOW,
     columns_of,
     condition,
@@ -143,7 +144,7 @@ def _insert() -> sa.Executable:
     ended = new["state"].in_([const("skipped"), const("failed")])
     times = {
         "published_at": sa.case((new["holds_lock"], NOW)),
-        "finished_at": sa.case((ended, NOW)),
+        "finished_at": sa.case((ended, CLOCK)),
     }
     statement = upsert(runs).values(new | times)
     again = statement.excluded
