@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 from tests.chaos.workspace import run_of
 
-RUNS = """SELECT id, job, key, slot, state, verdict, reason,
+RUNS = """SELECT id, job, key, slot, state, verdict, reason, headline,
                  extract(epoch FROM created_at)::float8 AS created,
                  extract(epoch FROM finished_at)::float8 AS ended
           FROM runs WHERE parent_id IS NULL"""

@@ -32,7 +32,7 @@ patiently = tenacity.Retrying(
 @dataclass
 class Halt:
     job: str | None
-    asked: float
+    note: str  # A slot that it skips quotes this.
     # It was certainly on between these two.
     since: float = math.inf
     until: float = math.inf
@@ -71,8 +71,8 @@ class Operator:
 
     @contextmanager
     def halting(self, job):
-        self.halts.append(halt := Halt(job, time.time()))
-        patiently(controls.flip, self._app, "halt", Selector(job), by="chaos")
+        self.halts.append(halt := Halt(job, f"number {len(self.halts)}."))
+        patiently(controls.flip, self._app, "halt", Selector(job), note=halt.note, by="chaos")
         halt.since = time.time()
         yield
         halt.until = time.time()

@@ -34,8 +34,9 @@ def _is_expected(run, operator):
         case "skipped", "overlap":
             return run.job == "clock-skip"
         case "skipped", "halted":
-            # It read the switch after its transaction began (`ended`), and before its insert.
-            return any(it.asked <= run.created and run.ended <= it.over for it in operator.halts)
+            # Its time is taken before it reads the switch, so it can precede the halt.
+            halts = (it for it in operator.halts if run.headline.endswith(it.note))
+            return any(it.job in (None, run.job) and run.created <= it.over for it in halts)
         case "cancelled", "operator":
             return run.id in operator.cancels
 
