@@ -52,7 +52,7 @@ soak: $(INSTALLED)
 check-deploy: $(INSTALLED)
 	$(BIN)/pytest tests/deploy $(ARGS)
 
-# Beside DBOS and bare Celery, and then at scale. It takes about 35 minutes.
+# Beside DBOS and bare Celery, and then at scale. It takes about 40 minutes.
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python benchmarks/bench.py $(ARGS)
