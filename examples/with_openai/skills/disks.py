@@ -17,7 +17,7 @@ client = OpenAI()
 def disk_usage(path: str) -> dict[str, int]:
     """Report how full the file system at a path is."""
     usage = shutil.disk_usage(path)
-    return {"percent_used": 100 * usage.used // usage.total}
+    return {"percent_used": 100 * usage.used // (usage.used + usage.free)}
 
 
 @skill.write

@@ -21,7 +21,7 @@ def the_time() -> str:
 def disk_usage(path: str) -> dict[str, int]:
     """Report how full the file system at a path is."""
     usage = shutil.disk_usage(path)
-    return {"percent_used": 100 * usage.used // usage.total}
+    return {"percent_used": 100 * usage.used // (usage.used + usage.free)}
 
 
 @agent.tool_plain
