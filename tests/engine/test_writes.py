@@ -152,6 +152,15 @@ def test_an_identical_call_is_a_duplicate_until_another_write(site):
     assert [effect["text"] for effect in site.world.effects] == ["hello", "other", "hello"]
 
 
+def test_a_keyed_call_is_a_duplicate_even_after_another_write(site):
+    both = [call("keyed", topic="a"), call("keyed", topic="b")]
+
+    run = site.run([*both, *both, ACTED])
+
+    assert statuses(site, run) == ["ok", "ok", "duplicate", "duplicate"]
+    assert len(site.world.effects) == 2
+
+
 def test_unchanged_is_a_no_op(site):
     run = site.run([call("already_so"), ACTED])
 
