@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from matins.processes import Child
@@ -25,6 +26,11 @@ class Process:
 
     def logs(self):
         return self._log.read_text()
+
+    def runs(self, event):
+        """The ids of those for which it has logged `event`."""
+        *lines, _unfinished = self.logs().split("\n")
+        return {json.loads(line)["run"] for line in lines if f'"event": "{event}"' in line}
 
     def wait_for_log(self, text):
         wait_for(lambda: text in self.logs() or not self._child.alive, f"{text!r} in {self._log}")
@@ -99,6 +105,17 @@ class Installation:
 
     def beat(self):
         return self._start("beat")
+
+    @contextmanager
+    def taking_no_runs(self):
+        """Its worker stays up, and leaves the queue to others."""
+        self._control("cancel_consumer", "default")
+        yield
+        self._control("add_consumer", "default")
+
+    def _control(self, *command):
+        options = [f"--destination={self.hostname}", "--timeout=60"]
+        self._run("celery", "-A", "matins", "control", *options, *command)
 
     def _start(self, role, *options):
         command = [self._bin / "celery", "-A", "matins", role, *options]

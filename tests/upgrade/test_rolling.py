@@ -68,15 +68,18 @@ def test_a_fleet_is_migrated_and_replaced_while_its_clock_runs(old, new, world, 
         assert runs[name]["attempts"] == 1
         world.assert_done_once(name)
 
-    new_worker, new_beat = new.worker(), new.beat()
-    for beat in (old_beat, new_beat):
-        wait_for_another(beat, "run admitted")
-    for worker in (old_worker, new_worker):
-        wait_for_another(worker, "run released")
+    # One beat may win every slot, and one worker every run, so each pair is left alone in turn.
+    new_worker = new.worker()
+    with old.taking_no_runs():
+        wait_for_slots(1, [old_beat], [new_worker])
+    new_beat = new.beat()
+    wait_for_slots(10, [old_beat, new_beat], [old_worker, new_worker])
     old_beat.kill()
+    with new.taking_no_runs():
+        wait_for_slots(1, [new_beat], [old_worker])
     old_worker.ask_to_stop()
     assert old_worker.wait() == 0
-    wait_for_another(new_beat, "run admitted")
+    wait_for_slots(1, [new_beat], [new_worker])
     new_beat.kill()
 
     ticks = new.runs("clock")
@@ -96,9 +99,15 @@ def upgrade(new):
     new.json("apply")
 
 
-def wait_for_another(process, event):
-    so_far = process.logs().count(event)
-    wait_for(lambda: process.logs().count(event) > so_far, f"another {event!r}", timeout=120)
+def wait_for_slots(count, beats, workers):
+    """Until `count` more runs, admitted by these beats, have been finished by these workers."""
+
+    def done():
+        admitted = {run for beat in beats for run in beat.runs("run admitted")}
+        return sum(len(admitted & worker.runs("run released")) for worker in workers)
+
+    wanted = done() + count
+    wait_for(lambda: done() >= wanted, f"{count} more of the clock's runs")
 
 
 def test_the_release_does_not_run_a_key_again_whose_run_has_been_pruned_away(
