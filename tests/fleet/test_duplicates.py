@@ -14,14 +14,21 @@ SECOND = timedelta(seconds=1)
 def test_two_beats_with_one_killed_give_each_slot_one_run(site, start):
     site.job(triggers=[{"every": "250ms", "grace": "1h"}], overlap="queue")
     site.model.script = [finish("no-op")]
-    _, first, second = start(workers=1, beats=2)
+
+    def eight_more_slots_run():
+        fired = len(site.runs())
+        wait_for(lambda: sum(run.state == "done" for run in site.runs()) >= fired + 8)
+
+    # Started together, either might win every slot.
+    _, first = start(workers=1, beats=1)
     first.wait_for_event("run admitted")
-    second.wait_for_event("run admitted")
+    (second,) = start(beats=1)
+    eight_more_slots_run()
 
     first.kill("SIGKILL")
 
-    fired = len(site.runs())
-    wait_for(lambda: sum(run.state == "done" for run in site.runs()) >= fired + 8)
+    eight_more_slots_run()
+    assert second.events("run admitted")
     runs = sorted(site.runs(), key=lambda run: run.slot)
     assert {b.slot - a.slot for a, b in pairwise(runs)} == {SECOND / 4}
     assert {run.firings for run in runs} == {1}
