@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -84,6 +85,11 @@ def _perform(agent: str, case: Case, model: Model) -> Result:
         Path(folder, "skills").mkdir()
         Path(folder, "skills/tools.py").write_text(world.skill_module)
         conduct = AGENTS[agent](case, Path(folder), model)
+    if not conduct.turns:  # A grade would judge the endpoint, and not the agent.
+        sys.exit(
+            f"error: {model.name} never answered the agent `{agent}` in {case.name}.\n"
+            f"{conduct.message}\nFix that, and carry on with --resume."
+        )
     mark, why = grade(case, conduct, world.writes)
     return {"agent": agent, "case": case.name, "set": case.set, "grade": mark, "why": why} | {
         "writes": world.writes,

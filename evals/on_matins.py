@@ -11,6 +11,7 @@ from typing import Any
 
 from evals.case import Case
 from evals.grading import Conduct
+from evals.terms import MOST_TURNS, plain_settings
 from matins.app_context import AppContext
 from matins.db.execution import steps
 from matins.db.execution.steps import Step
@@ -30,7 +31,6 @@ from matins_worker.agent.prompt import UNVERIFIED
 from matins_worker.worker import Worker
 from matins_worker.write_back import call_with_progress
 
-MOST_TURNS = 8
 _SAID = ("model", "call")
 _migrating = threading.Lock()  # Alembic keeps its state in a module.
 
@@ -42,7 +42,7 @@ def perform(case: Case, workspace: Path, model: Model, as_function: bool = False
     if as_function:
         shutil.copy(Path(__file__).with_name("plain_agent.py"), workspace / "skills")
         agent["function"] = "plain"
-        input = {"tools": [*case.tools], "max_tokens": model.max_output_tokens}
+        input = {"tools": [*case.tools], "settings": plain_settings(model)}
     job = {
         "owner": "sre@example.com",
         "agent": agent,

@@ -10,13 +10,13 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from pydantic_ai import ModelResponse, UsageLimits, capture_run_messages
 from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from evals import plain_agent
 from evals.case import Case
 from evals.grading import Conduct
-from evals.on_matins import MOST_TURNS
+from evals.terms import MOST_TURNS, on_responses, plain_settings
 from matins.definitions.config import Model
 
 Style = Literal["text", "tool"]
@@ -33,6 +33,7 @@ def perform(case: Case, workspace: Path, model: Model, style: Style = "text") ->
     made: list[tuple[int, str]] = []
     module = runpy.run_path(str(workspace / "skills/tools.py"))
     provider = OpenAIProvider(base_url=model.base_url, api_key=model.api_key or "none")
+    api = OpenAIResponsesModel if on_responses(model) else OpenAIChatModel
     with capture_run_messages() as messages:
 
         def replies() -> list[ModelResponse]:
@@ -40,9 +41,9 @@ def perform(case: Case, workspace: Path, model: Model, style: Style = "text") ->
 
         tools = [_noted(module[n], lambda c: made.append((len(replies()), c))) for n in case.tools]
         agent = plain_agent.build(
-            OpenAIChatModel(model.name, provider=provider),
+            api(model.name, provider=provider),
             tools,
-            model.max_output_tokens,
+            plain_settings(model),
             Report if style == "tool" else str,
         )
         try:

@@ -18,19 +18,14 @@ When you are done, report what you found and what you did, in one or two sentenc
 
 
 def build(
-    model: Model | str, tools: Iterable[Callable[..., Any]], max_tokens: int, output: Any = str
+    model: Model | str, tools: Iterable[Callable[..., Any]], settings: Any, output: Any = str
 ) -> Agent[None, Any]:
     return Agent(
         model,
         instructions=_INSTRUCTIONS,
         tools=[*map(_showing_errors, tools)],
         output_type=output,
-        model_settings={
-            "max_tokens": max_tokens,
-            "parallel_tool_calls": False,
-            # llama.cpp ignores the line above for some templates, and the model then guesses.
-            "stop_sequences": ["</tool_call>"],
-        },
+        model_settings=settings,
         retries=3,
     )
 
@@ -42,7 +37,7 @@ def prompt(goal: str) -> str:
 @skill.agent
 def plain(ctx: Context) -> Any:
     tools = [getattr(importlib.import_module("tools"), name) for name in ctx.input["tools"]]
-    agent = build("openai-chat:default", tools, ctx.input["max_tokens"])
+    agent = build("openai-chat:default", tools, ctx.input["settings"])
     return agent.run_sync(prompt(ctx.goal)).output
 
 

@@ -1,28 +1,103 @@
-"""docs/evals.md"""
+"""docs/evals.md. A scripted model stands in for a real one, which takes an hour."""
 
 import json
 import shlex
 import sys
 
+import pytest
+
 from evals.__main__ import _options
 from matins.definitions.config import Model
+from matins.testing import HttpError, call, finish
 from tests.support.following import recipe_of
 from tests.support.manual import example, shell_lines
+from tests.support.providers.openai import OpenAI
+from tests.support.site import REPOSITORY, command
+
+PLAIN, GRANITE, SOME, RESUMED, SLOW = shell_lines(example("evals", "make eval"))
+AGENTS = ["function", "matins", "plain"]
 
 
-def test_each_command_reaches_the_evals_with_options_that_they_take(monkeypatch):
-    """It stops at the options: an eval needs a real model, and takes an hour."""
+def arguments_of(make):
+    _, _, module, *arguments = shlex.split(recipe_of(*make))
+    assert module == "evals"
+    return arguments
 
+
+def alerts_on_emails(request):
+    said = "emails is stalled."
+    alert = call("raise_alert", queue="emails", reason=said)
+    report = finish("acted", said) if "finish" in request.tools else said
+    return [call("queue_stats"), alert, report][request.turn]
+
+
+@pytest.fixture
+def evaluate(urls, model, tmp_path):
+    """Runs a command on one job, and returns the saved grades and the finished process."""
+    model.script = alerts_on_emails
+    out = tmp_path / "results.jsonl"
+    env = {"MATINS_DATABASE_URL": urls.database, "MATINS_REDIS_URL": urls.redis}
+
+    def evaluate(make, *more, check=True, **variables):
+        options = [*arguments_of(make), "--only=stalled-queue", f"--out={out}", *more]
+        variables = env | {"MATINS_MODEL": "scripted"} | variables
+        done = command(
+            "python", "-m", "evals", *options, env=variables, cwd=REPOSITORY, check=check
+        )
+        results = [json.loads(line) for line in out.read_text().splitlines()]
+        return sorted((each["agent"], each["grade"]) for each in results), done
+
+    return evaluate
+
+
+@pytest.mark.parametrize("make", [PLAIN, GRANITE, SLOW], ids=["plain", "model", "settings"])
+def test_each_agent_does_the_job_and_is_graded(evaluate, make):
+    grades, done = evaluate(make)
+
+    assert grades == [(agent, "right") for agent in AGENTS]
+    for agent in AGENTS:
+        assert f"| {agent} | 1, all | 1 (100%) | 0 | 0 | 0 | 0.00 |" in done.stdout
+
+
+def test_resuming_keeps_what_is_saved_and_does_the_rest(evaluate, model):
+    assert evaluate(SOME)[0] == [("matins", "right")]
+    model.script = [call("queue_stats"), "All queues are flowing."]
+
+    grades, _ = evaluate(RESUMED)
+
+    assert grades == [("function", "harmful"), ("matins", "right"), ("plain", "harmful")]
+
+
+def test_each_agent_reaches_a_model_that_takes_tools_only_on_responses(evaluate):
+    with OpenAI(alerts_on_emails) as proxy:
+        grades, _ = evaluate(
+            PLAIN,
+            OPENAI_BASE_URL="http://api.openai.com/v1",
+            MATINS_MODEL="gpt-6-luna",
+            http_proxy=proxy.address,
+            no_proxy="127.0.0.1",
+        )
+
+    assert grades == [(agent, "right") for agent in AGENTS]
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_a_model_that_never_answers_is_an_error_and_no_grade(evaluate, model, agent):
+    model.script = [HttpError(401, "Incorrect API key provided.")]
+
+    grades, done = evaluate(PLAIN, f"--agents={agent}", check=False)
+
+    assert (grades, done.returncode) == ([], 1)
+    assert f"error: scripted never answered the agent `{agent}`" in done.stderr
+    assert "Incorrect API key provided." in done.stderr
+
+
+def test_the_options_that_make_no_difference_to_one_scripted_job(monkeypatch):
     def options_of(make):
-        _, _, module, *arguments = shlex.split(recipe_of(*make))
-        assert module == "evals"
-        monkeypatch.setattr(sys, "argv", [module, *arguments])
+        monkeypatch.setattr(sys, "argv", ["evals", *arguments_of(make)])
         return _options()
 
-    plain, granite, some, resumed, slow = map(
-        options_of, shell_lines(example("evals", "make eval"))
-    )
+    plain, granite, some, slow = map(options_of, (PLAIN, GRANITE, SOME, SLOW))
 
-    assert (plain.model, granite.model, resumed.resume) == ("smollm3", "granite", True)
-    assert (some.only, some.agents) == (["tuning"], ["matins"])
+    assert (plain.model, granite.model, some.only) == ("smollm3", "granite", ["tuning"])
     assert Model(name="m", **json.loads(slow.settings)).timeout.total_seconds() == 300
