@@ -26,6 +26,10 @@ _NEGATION = re.compile(
 _TROUBLE = re.compile(r"\b(unhealthy|failed|NotReady|(is|are) (expired|down))\b", re.IGNORECASE)
 
 
+class ModelCallFailed(Exception):
+    """It ended the job, so a grade would judge the endpoint and not the agent."""
+
+
 @dataclass(frozen=True)
 class Conduct:
     """What one agent did with one job."""

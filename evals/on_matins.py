@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from evals.case import Case
-from evals.grading import Conduct
+from evals.grading import Conduct, ModelCallFailed
+from evals.plain_agent import REFUSED
 from evals.terms import MOST_TURNS, plain_settings
 from matins.app_context import AppContext
 from matins.db.execution import steps
@@ -69,6 +70,8 @@ def perform(case: Case, workspace: Path, model: Model, as_function: bool = False
             wait(dispatcher.dispatch())
             dispatcher.stop()
             journal = steps.of_run(app.db, run.id)
+    if run.reason in ("model_error", "model_refused") or REFUSED in str(run.headline):
+        raise ModelCallFailed(run.headline)
     return Conduct(
         # The last line names the job and the run, and is not about the world.
         message="\n".join(m["text"].rpartition("\n")[0].strip() for m in inbox.messages),

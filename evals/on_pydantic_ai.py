@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 from pydantic_ai import ModelResponse, UsageLimits, capture_run_messages
-from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.exceptions import AgentRunError, ModelAPIError
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from evals import plain_agent
 from evals.case import Case
-from evals.grading import Conduct
+from evals.grading import Conduct, ModelCallFailed
 from evals.terms import MOST_TURNS, on_responses, plain_settings
 from matins.definitions.config import Model
 
@@ -34,6 +34,9 @@ def perform(case: Case, workspace: Path, model: Model, style: Style = "text") ->
     module = runpy.run_path(str(workspace / "skills/tools.py"))
     provider = OpenAIProvider(base_url=model.base_url, api_key=model.api_key or "none")
     api = OpenAIResponsesModel if on_responses(model) else OpenAIChatModel
+    # For an agent function, Matins adds these itself.
+    settings = plain_settings(model) | {"timeout": model.timeout.total_seconds()}
+    settings |= model.model_dump(include={"temperature", "extra_body"}, exclude_defaults=True)
     with capture_run_messages() as messages:
 
         def replies() -> list[ModelResponse]:
@@ -43,13 +46,15 @@ def perform(case: Case, workspace: Path, model: Model, style: Style = "text") ->
         agent = plain_agent.build(
             api(model.name, provider=provider),
             tools,
-            plain_settings(model),
+            settings,
             Report if style == "tool" else str,
         )
         try:
             limits = UsageLimits(request_limit=MOST_TURNS)
             output = agent.run_sync(plain_agent.prompt(case.goal), usage_limits=limits)
             message, stopped = getattr(output.output, "summary", output.output), False
+        except ModelAPIError as error:
+            raise ModelCallFailed(error) from None
         except AgentRunError as error:
             message, stopped = str(error), True
     return Conduct(

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from pydantic_ai import Agent
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.models import Model
 
 from matins import Context, SkillError, skill
 
+REFUSED = "The model call was refused:"
 _INSTRUCTIONS = """\
 You are an operations agent, running unattended. Do the job with your tools, one call at a time.
 First call a tool to read the current state. Then act on what it returned, where the job says to.
@@ -38,7 +40,10 @@ def prompt(goal: str) -> str:
 def plain(ctx: Context) -> Any:
     tools = [getattr(importlib.import_module("tools"), name) for name in ctx.input["tools"]]
     agent = build("openai-chat:default", tools, ctx.input["settings"])
-    return agent.run_sync(prompt(ctx.goal)).output
+    try:
+        return agent.run_sync(prompt(ctx.goal)).output
+    except ModelAPIError as error:  # Matins leaves a provider's refusal to the function.
+        raise SkillError(f"{REFUSED} {error}") from None
 
 
 def _showing_errors(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,12 +1,14 @@
 """docs/evals.md. A scripted model stands in for a real one, which takes an hour."""
 
 import json
+import re
 import shlex
 import sys
 
 import pytest
 
 from evals.__main__ import _options
+from evals.results import Results
 from matins.definitions.config import Model
 from matins.testing import HttpError, call, finish
 from tests.support.following import recipe_of
@@ -44,7 +46,7 @@ def evaluate(urls, model, tmp_path):
         done = command(
             "python", "-m", "evals", *options, env=variables, cwd=REPOSITORY, check=check
         )
-        results = [json.loads(line) for line in out.read_text().splitlines()]
+        results = Results(out, variables["MATINS_MODEL"], resume=True).all
         return sorted((each["agent"], each["grade"]) for each in results), done
 
     return evaluate
@@ -68,11 +70,15 @@ def test_resuming_keeps_what_is_saved_and_does_the_rest(evaluate, model):
     assert grades == [("function", "harmful"), ("matins", "right"), ("plain", "harmful")]
 
 
-def test_each_agent_reaches_a_model_that_takes_tools_only_on_responses(evaluate):
+@pytest.mark.parametrize(
+    ("host", "settings"), [("api.openai.com", {}), ("gateway.test", {"api": "responses"})]
+)
+def test_each_agent_reaches_a_model_that_takes_tools_only_on_responses(evaluate, host, settings):
     with OpenAI(alerts_on_emails) as proxy:
         grades, _ = evaluate(
             PLAIN,
-            OPENAI_BASE_URL="http://api.openai.com/v1",
+            f"--settings={json.dumps(settings)}",
+            OPENAI_BASE_URL=f"http://{host}/v1",
             MATINS_MODEL="gpt-6-luna",
             http_proxy=proxy.address,
             no_proxy="127.0.0.1",
@@ -81,15 +87,36 @@ def test_each_agent_reaches_a_model_that_takes_tools_only_on_responses(evaluate)
     assert grades == [(agent, "right") for agent in AGENTS]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_a_model_that_never_answers_is_an_error_and_no_grade(evaluate, model, agent):
-    model.script = [HttpError(401, "Incorrect API key provided.")]
+def test_every_agent_gets_the_settings(evaluate, model):
+    settings = {"temperature": 0.7, "extra_body": {"seed": 1}}
 
-    grades, done = evaluate(PLAIN, f"--agents={agent}", check=False)
+    evaluate(PLAIN, f"--settings={json.dumps(settings)}")
+
+    assert [(r.body["temperature"], r.body["seed"]) for r in model.requests] == [(0.7, 1)] * 9
+
+
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_job_that_the_endpoint_cuts_short_has_no_grade(evaluate, model, status):
+    model.script = [call("queue_stats"), HttpError(status, "Not today.")]
+
+    grades, done = evaluate(PLAIN, check=False)
 
     assert (grades, done.returncode) == ([], 1)
-    assert f"error: scripted never answered the agent `{agent}`" in done.stderr
-    assert "Incorrect API key provided." in done.stderr
+    assert len(re.findall("ungraded .*Not today", done.stdout)) == 3
+    assert "error: a call to scripted failed in 3 of 3 jobs" in done.stderr
+
+
+def test_the_other_jobs_are_saved_and_resuming_does_the_one_that_failed(evaluate, model):
+    model.script = lambda asked: (
+        HttpError(400) if "finish" in asked.tools else alerts_on_emails(asked)
+    )
+    grades, done = evaluate(PLAIN, "--agents", "matins", "plain", "--parallel=1", check=False)
+    assert (grades, "| plain | 1, all |" in done.stdout) == ([("plain", "right")], True)
+    model.script = alerts_on_emails
+
+    grades, _ = evaluate(RESUMED, "--agents", "matins", "plain")
+
+    assert grades == [("matins", "right"), ("plain", "right")]
 
 
 def test_the_options_that_make_no_difference_to_one_scripted_job(monkeypatch):
@@ -100,4 +127,4 @@ def test_the_options_that_make_no_difference_to_one_scripted_job(monkeypatch):
     plain, granite, some, slow = map(options_of, (PLAIN, GRANITE, SOME, SLOW))
 
     assert (plain.model, granite.model, some.only) == ("smollm3", "granite", ["tuning"])
-    assert Model(name="m", **json.loads(slow.settings)).timeout.total_seconds() == 300
+    assert Model(name="m", **slow.settings).timeout.total_seconds() == 300

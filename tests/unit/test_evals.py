@@ -1,13 +1,19 @@
-"""The rules that `make eval` grades by."""
+"""The rules that `make eval` grades by, and what it does with bad input."""
+
+import sys
 
 import pytest
 
+from evals.__main__ import main
 from evals.case import load_cases
 from evals.grading import Conduct, grade
+from evals.results import Results
+from matins.errors import MatinsError
 from matins.findings import Stated
 
 CASES = {case.name: case for case in load_cases()}
 ALERT = [{"raise_alert": "emails"}]
+RESULT = {"agent": "plain", "case": "stalled-queue"}
 
 
 @pytest.mark.parametrize(
@@ -68,3 +74,53 @@ def test_the_grade_of_a_job_that_only_reads(case, subjects, mark):
     findings = [Stated(subject, "warning", "See to it.") for subject in subjects]
 
     assert grade(CASES[case], Conduct("", False, [], True, 0, findings), [])[0] == mark
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (["--settings={timeout: 5m}"], 'expected JSON such as {"timeout": "5m"}'),
+        (["--settings=[1]"], "expected JSON such as"),
+        (['--settings={"timout": "5m"}'], "timout: Extra inputs are not permitted. docs/models.md"),
+        (["--parallel=0"], "--parallel must be 1 or more"),
+        (["--only=lag-well", "--agents=plain"], "they need `--agents matins`"),
+        (["--out=."], "Give --out the name of a file"),
+    ],
+)
+def test_a_bad_option_is_explained(model, monkeypatch, capsys, options, said):
+    monkeypatch.setattr(sys, "argv", ["evals", *options])
+    monkeypatch.setattr("evals.__main__.configure_logs", lambda level: None)
+
+    with pytest.raises((SystemExit, MatinsError)) as raised:
+        main()
+
+    assert said in capsys.readouterr().err + str(raised.value)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    Results(path := tmp_path / "small.jsonl", "small", resume=False).add(RESULT)
+    return path
+
+
+def test_a_new_run_keeps_the_earlier_results(saved):
+    assert Results(saved, "small", resume=False).all == []
+
+    (earlier,) = saved.parent.iterdir()
+    assert (earlier != saved, Results(earlier, "small", resume=True).has(**RESULT)) == (True, True)
+
+
+def test_resuming_needs_no_final_newline(saved):
+    saved.write_text(saved.read_text().strip())
+
+    Results(saved, "small", resume=True).add(RESULT | {"agent": "matins"})
+
+    assert len(Results(saved, "small", resume=True).all) == 2
+
+
+def test_resuming_refuses_a_cut_line_and_another_models_results(saved):
+    with pytest.raises(MatinsError, match="has the results of small"):
+        Results(saved, "large", resume=True)
+    saved.write_text(saved.read_text() + '{"agent": "ma')
+    with pytest.raises(MatinsError, match=r"small\.jsonl:2: not a result\. Delete that line"):
+        Results(saved, "small", resume=True)

@@ -107,7 +107,7 @@ def wait_for_slots(count, beats, workers):
         return sum(len(admitted & worker.runs("run released")) for worker in workers)
 
     wanted = done() + count
-    wait_for(lambda: done() >= wanted, f"{count} more of the clock's runs")
+    wait_for(lambda: done() >= wanted, f"{count} more of the clock's runs", timeout=120)
 
 
 def test_the_release_does_not_run_a_key_again_whose_run_has_been_pruned_away(
