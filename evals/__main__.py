@@ -37,11 +37,11 @@ _SETTINGS = {"max_output_tokens": 300, "timeout": "10m", "tool_calls": "constrai
 def main() -> None:
     options = _options()
     configure_logs("error")
+    cases = [c for c in load_cases() if not options.only or {c.name, c.set} & {*options.only}]
     jobs = [
         (agent, case)
         for agent in options.agents
-        for case in load_cases()
-        if not options.only or {case.name, case.set} & {*options.only}
+        for case in cases
         # A plain agent has no findings to grade.
         if agent == "matins" or not case.only_reads
     ]

@@ -12,6 +12,14 @@ from tests.support.site import BIN
 from tests.support.waiting import wait_for
 
 
+def events_in(log, event=None):
+    lines = []
+    for line in log.splitlines():
+        with suppress(ValueError):
+            lines.append(json.loads(line))
+    return [line for line in lines if event in (None, line["event"])]
+
+
 class LocalProcess(CeleryTestContainer):
     def __init__(self, name, arguments, settings, ready_prompt):
         self._name = name
@@ -104,11 +112,7 @@ class LocalServer(CeleryTestContainer):
 
 class JsonLogs:
     def events(self, event=None):
-        lines = []
-        for line in self.logs().splitlines():
-            with suppress(ValueError):
-                lines.append(json.loads(line))
-        return [line for line in lines if event in (None, line["event"])]
+        return events_in(self.logs(), event)
 
     def wait_for_event(self, event, count=1):
         wait_for(lambda: len(self.events(event)) >= count, f"{self.name()} to log {event!r}")

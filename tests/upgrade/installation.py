@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from matins.processes import Child
+from tests.support.nodes import events_in
 from tests.support.waiting import wait_for
 
 _WHERE = """
@@ -29,8 +30,7 @@ class Process:
 
     def runs(self, event):
         """The ids of those for which it has logged `event`."""
-        *lines, _unfinished = self.logs().split("\n")
-        return {json.loads(line)["run"] for line in lines if f'"event": "{event}"' in line}
+        return {line["run"] for line in events_in(self.logs(), event)}
 
     def wait_for_log(self, text):
         wait_for(lambda: text in self.logs() or not self._child.alive, f"{text!r} in {self._log}")
