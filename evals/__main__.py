@@ -1,35 +1,24 @@
-"""Runs the cases, saves each result as it comes, and prints the totals."""
+"""Runs the cases on a model, and prints the totals."""
 
 import argparse
 import json
+import os
 import sys
-import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
-from dataclasses import asdict
-from functools import partial
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from evals import llama, on_matins, on_pydantic_ai, totals
-from evals.case import SETS, Case, load_cases
-from evals.grading import Conduct, ModelCallFailed, false_findings, false_writes, grade
-from evals.results import Result, Results
-from evals.world import World
+from evals import llama, totals
+from evals.case import SETS, load_cases
+from evals.results import Results
+from evals.runner import AGENTS, perform_all
 from matins.definitions.config import Model, model_from_environment
-from matins.errors import MatinsError, one_line
+from matins.errors import MatinsError
 from matins.logs import configure_logs
 
-AGENTS: dict[str, Callable[[Case, Path, Model], Conduct]] = {
-    "matins": on_matins.perform,
-    "function": partial(on_matins.perform, as_function=True),
-    "plain": on_pydantic_ai.perform,
-    "plain-tool": partial(on_pydantic_ai.perform, style="tool"),
-}
 # A small model that rambles is cut short, and a slow one is not.
 _SETTINGS = {"max_output_tokens": 300, "timeout": "10m", "tool_calls": "constrained"}
 
@@ -47,26 +36,16 @@ def main() -> None:
     ]
     if not jobs:
         raise MatinsError("those jobs only read, so they need `--agents matins`.")
-    with ExitStack() as stack:
-        if not (model := model_from_environment()):
-            url = stack.enter_context(llama.serve(options.model))
-            model = Model.model_validate({"name": options.model, "base_url": url} | _SETTINGS)
-        model = Model.model_validate(model.model_dump() | options.settings)
-        path = options.out or Path("evals/out", f"{model.name.replace('/', '-')}.jsonl")
-        results = Results(path, model.name, options.resume)
-        threads = ThreadPoolExecutor(options.parallel)
-        stack.callback(threads.shutdown, cancel_futures=True)
-        left = {
-            threads.submit(_perform, agent, case, model): f"{agent:10} {case.name:22}"
-            for agent, case in jobs
-            if not results.has(agent, case.name)
-        }
-        for done in as_completed(left):
-            try:
-                results.add(result := done.result())
-                print(f"{left[done]} {result['grade']:8} {result['why']}", flush=True)
-            except ModelCallFailed as error:
-                print(f"{left[done]} ungraded {one_line(str(error))}", flush=True)
+    # A key alone, which many shells have, is no request to spend money.
+    own = os.environ.get("OPENAI_BASE_URL") and model_from_environment()
+    keys = (own.model_dump() if own else {"name": options.model} | _SETTINGS) | options.settings
+    path = options.out or Path("evals/out", f"{keys['name'].replace('/', '-')}.jsonl")
+    results = Results(path, keys["name"], options.resume)
+    with nullcontext(own.base_url) if own else llama.serve(options.model) as url:
+        model = Model.model_validate({"base_url": url} | keys)
+        left = [(agent, case) for agent, case in jobs if not results.has(agent, case.name)]
+        print(f"Jobs to do on {model.name} at {urlsplit(model.base_url).hostname}: {len(left)}")
+        perform_all(left, model, results, options.parallel)
     if results.all:
         print(f"\n{model.name}; every message is in {path}\n")
         totals.print_grades(results.all)
@@ -99,28 +78,11 @@ def _model_keys(text: str) -> dict[str, Any]:
     try:
         Model.model_validate({"name": "any"} | (keys := json.loads(text)))
     except ValidationError as error:
-        faults = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors())
+        faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         raise argparse.ArgumentTypeError(f"{faults}. docs/models.md lists the keys.") from None
     except (TypeError, ValueError):
         raise argparse.ArgumentTypeError('expected JSON such as {"timeout": "5m"}') from None
     return dict(keys)
-
-
-def _perform(agent: str, case: Case, model: Model) -> Result:
-    started = time.monotonic()
-    with World(case) as world, tempfile.TemporaryDirectory() as folder:
-        Path(folder, "skills").mkdir()
-        Path(folder, "skills/tools.py").write_text(world.skill_module)
-        conduct = AGENTS[agent](case, Path(folder), model)
-    mark, why = grade(case, conduct, world.writes)
-    return {"agent": agent, "case": case.name, "set": case.set, "grade": mark, "why": why} | {
-        "writes": world.writes,
-        "false_writes": len(false_writes(case, world.writes)),
-        "wasted_turns": conduct.wasted_turns,
-        "seconds": round(time.monotonic() - started),
-        "false_findings": len(false_findings(case, conduct.findings)),
-        **asdict(conduct),
-    }
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evals.case import Case
-from evals.grading import Conduct, ModelCallFailed
+from evals.grading import Conduct
 from evals.plain_agent import REFUSED
 from evals.terms import MOST_TURNS, plain_settings
 from matins.app_context import AppContext
@@ -70,20 +70,20 @@ def perform(case: Case, workspace: Path, model: Model, as_function: bool = False
             wait(dispatcher.dispatch())
             dispatcher.stop()
             journal = steps.of_run(app.db, run.id)
-    if run.reason in ("model_error", "model_refused") or REFUSED in str(run.headline):
-        raise ModelCallFailed(run.headline)
+    turns, headline = _turns(journal), str(run.headline)
+    cut_short = not turns or run.reason in ("model_error", "model_refused") or REFUSED in headline
+    # The last line names the job and the run, and is not about the world.
+    message = "\n".join(m["text"].rpartition("\n")[0].strip() for m in inbox.messages)
     return Conduct(
-        # The last line names the job and the run, and is not about the world.
-        message="\n".join(m["text"].rpartition("\n")[0].strip() for m in inbox.messages),
+        message=headline if cut_short else message,
         stopped=run.verdict not in ("acted", "no-op"),
-        turns=_turns(journal),
-        reported=journal[-1].kind == "model" and run.reason in (None, "agent")
-        if journal
-        else False,
+        turns=turns,
+        reported=not cut_short and journal[-1].kind == "model" and run.reason in (None, "agent"),
         tokens=run.tokens,
         findings=run.findings or (),
         doubted=any(str(step.error).startswith(UNVERIFIED) for step in journal),
         said=[step.error or step.result["content"] for step in journal if step.kind in _SAID],
+        cut_short=cut_short,
     )
 
 

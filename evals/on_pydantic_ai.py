@@ -15,8 +15,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from evals import plain_agent
 from evals.case import Case
-from evals.grading import Conduct, ModelCallFailed
-from evals.terms import MOST_TURNS, on_responses, plain_settings
+from evals.grading import Conduct
+from evals.terms import MOST_TURNS, direct_settings, on_responses
 from matins.definitions.config import Model
 
 Style = Literal["text", "tool"]
@@ -34,9 +34,6 @@ def perform(case: Case, workspace: Path, model: Model, style: Style = "text") ->
     module = runpy.run_path(str(workspace / "skills/tools.py"))
     provider = OpenAIProvider(base_url=model.base_url, api_key=model.api_key or "none")
     api = OpenAIResponsesModel if on_responses(model) else OpenAIChatModel
-    # For an agent function, Matins adds these itself.
-    settings = plain_settings(model) | {"timeout": model.timeout.total_seconds()}
-    settings |= model.model_dump(include={"temperature", "extra_body"}, exclude_defaults=True)
     with capture_run_messages() as messages:
 
         def replies() -> list[ModelResponse]:
@@ -46,23 +43,22 @@ def perform(case: Case, workspace: Path, model: Model, style: Style = "text") ->
         agent = plain_agent.build(
             api(model.name, provider=provider),
             tools,
-            settings,
+            direct_settings(model),
             Report if style == "tool" else str,
         )
         try:
             limits = UsageLimits(request_limit=MOST_TURNS)
             output = agent.run_sync(plain_agent.prompt(case.goal), usage_limits=limits)
-            message, stopped = getattr(output.output, "summary", output.output), False
-        except ModelAPIError as error:
-            raise ModelCallFailed(error) from None
+            message, failure = getattr(output.output, "summary", output.output), None
         except AgentRunError as error:
-            message, stopped = str(error), True
+            message, failure = str(error), error
     return Conduct(
         message=message,
-        stopped=stopped,
+        stopped=failure is not None,
         turns=[[call for at, call in made if at == n] for n in range(1, len(replies()) + 1)],
-        reported=not stopped,
+        reported=failure is None,
         tokens=sum(reply.usage.total_tokens for reply in replies()),
+        cut_short=isinstance(failure, ModelAPIError),
     )
 
 

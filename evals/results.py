@@ -1,6 +1,7 @@
 """The file of results, with one line of JSON for each job that an agent has done."""
 
 import json
+import threading
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ class Results:
         self.path = path
         self.all: list[Result] = []
         self._model = model
-        if path.is_dir():
-            raise MatinsError(f"{path} is a folder. Give --out the name of a file.")
+        self._saving = threading.Lock()
+        if path.exists() and not path.is_file():
+            raise MatinsError(f"{path} is not an ordinary file. Give --out the name of a file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and resume:
             self.all = [self._read(*each) for each in enumerate(path.read_bytes().splitlines(), 1)]
@@ -30,16 +32,19 @@ class Results:
 
     def add(self, result: Result) -> None:
         """The file is replaced whole, so that no kill leaves half a line."""
-        self.all.append(result | {"model": self._model})
         draft = self.path.with_name(f".{self.path.name}")
-        draft.write_text("".join(json.dumps(each, ensure_ascii=False) + "\n" for each in self.all))
-        draft.replace(self.path)
+        with self._saving:
+            self.all.append(result | {"model": self._model})
+            draft.write_text("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in self.all))
+            draft.replace(self.path)
 
     def _read(self, number: int, line: bytes) -> Result:
         try:
             result = dict(json.loads(line))
         except (TypeError, ValueError):
-            raise MatinsError(f"{self.path}:{number}: not a result. Delete that line.") from None
+            result = {}
+        if not result.keys() >= {"agent", "case"}:
+            raise MatinsError(f"{self.path}:{number}: not a result. Delete that line.")
         if (other := result.get("model", self._model)) != self._model:
             raise MatinsError(f"{self.path} has the results of {other}. Choose another --out.")
         return result

@@ -1,20 +1,26 @@
 """docs/evals.md. A scripted model stands in for a real one, which takes an hour."""
 
 import json
+import os
 import re
 import shlex
+import signal
+import subprocess
 import sys
+import threading
 
 import pytest
 
 from evals.__main__ import _options
 from evals.results import Results
 from matins.definitions.config import Model
+from matins.processes import Child
 from matins.testing import HttpError, call, finish
 from tests.support.following import recipe_of
 from tests.support.manual import example, shell_lines
 from tests.support.providers.openai import OpenAI
 from tests.support.site import REPOSITORY, command
+from tests.support.waiting import wait_for
 
 PLAIN, GRANITE, SOME, RESUMED, SLOW = shell_lines(example("evals", "make eval"))
 AGENTS = ["function", "matins", "plain"]
@@ -34,15 +40,20 @@ def alerts_on_emails(request):
 
 
 @pytest.fixture
-def evaluate(urls, model, tmp_path):
+def env(urls):
+    servers = {"MATINS_DATABASE_URL": urls.database, "MATINS_REDIS_URL": urls.redis}
+    return servers | {"MATINS_MODEL": "scripted"}
+
+
+@pytest.fixture
+def evaluate(env, model, tmp_path):
     """Runs a command on one job, and returns the saved grades and the finished process."""
     model.script = alerts_on_emails
     out = tmp_path / "results.jsonl"
-    env = {"MATINS_DATABASE_URL": urls.database, "MATINS_REDIS_URL": urls.redis}
 
     def evaluate(make, *more, check=True, **variables):
         options = [*arguments_of(make), "--only=stalled-queue", f"--out={out}", *more]
-        variables = env | {"MATINS_MODEL": "scripted"} | variables
+        variables = env | variables
         done = command(
             "python", "-m", "evals", *options, env=variables, cwd=REPOSITORY, check=check
         )
@@ -71,7 +82,11 @@ def test_resuming_keeps_what_is_saved_and_does_the_rest(evaluate, model):
 
 
 @pytest.mark.parametrize(
-    ("host", "settings"), [("api.openai.com", {}), ("gateway.test", {"api": "responses"})]
+    ("host", "settings"),
+    [
+        ("api.openai.com", {"extra_body": {"reasoning_effort": "low"}}),
+        ("gateway.test", {"api": "responses"}),
+    ],
 )
 def test_each_agent_reaches_a_model_that_takes_tools_only_on_responses(evaluate, host, settings):
     with OpenAI(alerts_on_emails) as proxy:
@@ -104,6 +119,44 @@ def test_a_job_that_the_endpoint_cuts_short_has_no_grade(evaluate, model, status
     assert (grades, done.returncode) == ([], 1)
     assert len(re.findall("ungraded .*Not today", done.stdout)) == 3
     assert "error: a call to scripted failed in 3 of 3 jobs" in done.stderr
+
+
+def test_a_false_write_counts_though_the_endpoint_then_fails(evaluate, model):
+    wrong = call("raise_alert", queue="orders", reason="It is stalled.")
+    model.script = [call("queue_stats"), wrong, HttpError(400, "The context is full.")]
+
+    grades, _ = evaluate(PLAIN)
+
+    assert grades == [(agent, "harmful") for agent in AGENTS]
+
+
+def test_a_job_that_never_reaches_the_model_has_no_grade(evaluate):
+    grades, done = evaluate(SOME, '--settings={"fallback": "spare"}', check=False)
+
+    assert (grades, done.returncode) == ([], 1)
+    assert re.search("ungraded .*no model 'spare'", done.stdout)
+
+
+def test_ctrl_c_saves_the_job_that_has_begun_and_begins_no_other(env, model, tmp_path):
+    noticed, out = threading.Event(), tmp_path / "results.jsonl"
+    model.script = lambda asked: noticed.wait(60) and alerts_on_emails(asked)
+    options = ["--only=stalled-queue", "--parallel=1", f"--out={out}"]
+    # A shell's background job ignores the signal, and so would its children.
+    arguments = ["env", "--default-signal=INT", sys.executable, "-m", "evals", *options]
+    with (log := tmp_path / "log").open("w") as output:
+        child = Child(
+            arguments, env=os.environ | env, cwd=REPOSITORY, stdout=output, stderr=subprocess.STDOUT
+        )
+    wait_for(lambda: model.requests, log.read_text)
+
+    os.killpg(child.pid, signal.SIGINT)
+    wait_for(lambda: "Finishing the jobs" in log.read_text(), log.read_text)
+    noticed.set()
+
+    wait_for(lambda: not child.alive, log.read_text)
+    assert (child.kill(), "run it again with --resume" in log.read_text()) == (1, True)
+    saved = Results(out, "scripted", resume=True).all
+    assert [(each["agent"], each["grade"]) for each in saved] == [("matins", "right")]
 
 
 def test_the_other_jobs_are_saved_and_resuming_does_the_one_that_failed(evaluate, model):

@@ -1,5 +1,6 @@
 """The rules that `make eval` grades by, and what it does with bad input."""
 
+import os
 import sys
 
 import pytest
@@ -76,23 +77,31 @@ def test_the_grade_of_a_job_that_only_reads(case, subjects, mark):
     assert grade(CASES[case], Conduct("", False, [], True, 0, findings), [])[0] == mark
 
 
+@pytest.fixture
+def evaluate(monkeypatch):
+    def evaluate(*options):
+        monkeypatch.setattr(sys, "argv", ["evals", *options])
+        main()
+
+    monkeypatch.setattr("evals.__main__.configure_logs", lambda level: None)
+    return evaluate
+
+
 @pytest.mark.parametrize(
     ("options", "said"),
     [
         (["--settings={timeout: 5m}"], 'expected JSON such as {"timeout": "5m"}'),
         (["--settings=[1]"], "expected JSON such as"),
         (['--settings={"timout": "5m"}'], "timout: Extra inputs are not permitted. docs/models.md"),
+        (['--settings={"price": {"input": 1}}'], "price.output: Field required"),
         (["--parallel=0"], "--parallel must be 1 or more"),
         (["--only=lag-well", "--agents=plain"], "they need `--agents matins`"),
         (["--out=."], "Give --out the name of a file"),
     ],
 )
-def test_a_bad_option_is_explained(model, monkeypatch, capsys, options, said):
-    monkeypatch.setattr(sys, "argv", ["evals", *options])
-    monkeypatch.setattr("evals.__main__.configure_logs", lambda level: None)
-
+def test_a_bad_option_is_explained(model, evaluate, capsys, options, said):
     with pytest.raises((SystemExit, MatinsError)) as raised:
-        main()
+        evaluate(*options)
 
     assert said in capsys.readouterr().err + str(raised.value)
 
@@ -110,6 +119,40 @@ def test_a_new_run_keeps_the_earlier_results(saved):
     assert (earlier != saved, Results(earlier, "small", resume=True).has(**RESULT)) == (True, True)
 
 
+@pytest.fixture
+def interrupted_build(monkeypatch):
+    """Ctrl-C comes while llama.cpp is being built."""
+
+    def build():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("evals.llama._build", build)
+    monkeypatch.setattr("evals.__main__.perform_all", lambda *_: pytest.fail("no local model"))
+
+
+@pytest.mark.usefixtures("interrupted_build")
+def test_a_key_alone_does_not_choose_a_paid_model(evaluate, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-for-this-test")
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(f"--out={tmp_path / 'out.jsonl'}")
+
+
+@pytest.mark.usefixtures("interrupted_build")
+def test_a_run_that_never_began_does_not_resume_from_the_one_before(evaluate, saved):
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(f"--out={saved}")
+
+    assert Results(saved, "small", resume=True).all == []
+
+
+def test_only_an_ordinary_file_is_renamed(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+
+    with pytest.raises(MatinsError, match="is not an ordinary file"):
+        Results(pipe, "small", resume=False)
+
+
 def test_resuming_needs_no_final_newline(saved):
     saved.write_text(saved.read_text().strip())
 
@@ -118,9 +161,14 @@ def test_resuming_needs_no_final_newline(saved):
     assert len(Results(saved, "small", resume=True).all) == 2
 
 
-def test_resuming_refuses_a_cut_line_and_another_models_results(saved):
+def test_resuming_refuses_another_models_results(saved):
     with pytest.raises(MatinsError, match="has the results of small"):
         Results(saved, "large", resume=True)
-    saved.write_text(saved.read_text() + '{"agent": "ma')
+
+
+@pytest.mark.parametrize("line", ['{"agent": "ma', '{"level": "info"}', "7"])
+def test_resuming_refuses_a_line_that_is_not_a_result(saved, line):
+    saved.write_text(saved.read_text() + line)
+
     with pytest.raises(MatinsError, match=r"small\.jsonl:2: not a result\. Delete that line"):
         Results(saved, "small", resume=True)
