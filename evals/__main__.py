@@ -21,6 +21,8 @@ from matins.logs import configure_logs
 
 # A small model that rambles is cut short, and a slow one is not.
 _SETTINGS = {"max_output_tokens": 300, "timeout": "10m", "tool_calls": "constrained"}
+# Each job has a Matins to itself, with one model.
+_UNUSABLE = {"fallback", "requests_per_minute", "concurrency"}
 
 
 def main() -> None:
@@ -29,7 +31,7 @@ def main() -> None:
     cases = [c for c in load_cases() if not options.only or {c.name, c.set} & {*options.only}]
     jobs = [
         (agent, case)
-        for agent in options.agents
+        for agent in dict.fromkeys(options.agents)
         for case in cases
         # A plain agent has no findings to grade.
         if agent == "matins" or not case.only_reads
@@ -63,9 +65,10 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     add("--model", choices=llama.MODELS, default="smollm3", help="unless OPENAI_BASE_URL is set")
     add("--agents", nargs="+", choices=AGENTS, default=["matins", "plain", "function"])
-    add("--only", nargs="+", choices=[*SETS, *(case.name for case in load_cases())], metavar="NAME")
+    names = [*SETS, *(case.name for case in load_cases())]
+    add("--only", nargs="+", action="extend", choices=names, metavar="NAME")
     add("--settings", type=_model_keys, default={}, help="more keys of the model, as JSON")
-    add("--parallel", type=int, default=llama.PARALLEL, help="how many jobs run at once")
+    add("--parallel", type=int, default=llama.PARALLEL, help="jobs at once (default: %(default)s)")
     add("--out", type=Path, help="the file to save the results in")
     add("--resume", action="store_true", help="do only the jobs that have no result there")
     options = parser.parse_args()
@@ -82,6 +85,10 @@ def _model_keys(text: str) -> dict[str, Any]:
         raise argparse.ArgumentTypeError(f"{faults}. docs/models.md lists the keys.") from None
     except (TypeError, ValueError):
         raise argparse.ArgumentTypeError('expected JSON such as {"timeout": "5m"}') from None
+    if unusable := ", ".join(sorted(_UNUSABLE & keys.keys())):
+        raise argparse.ArgumentTypeError(
+            f"the eval cannot follow {unusable}. It uses one model, and --parallel sets the pace."
+        )
     return dict(keys)
 
 

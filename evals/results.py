@@ -21,7 +21,8 @@ class Results:
             raise MatinsError(f"{path} is not an ordinary file. Give --out the name of a file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists() and resume:
-            self.all = [self._read(*each) for each in enumerate(path.read_bytes().splitlines(), 1)]
+            lines = enumerate(path.read_bytes().splitlines(), 1)
+            self.all = [self._read(number, line) for number, line in lines if line.strip()]
         elif path.exists():
             written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
             earlier = path.rename(path.with_stem(f"{path.stem}-{written:%Y%m%dT%H%M%S}"))
@@ -44,7 +45,9 @@ class Results:
         except (TypeError, ValueError):
             result = {}
         if not result.keys() >= {"agent", "case"}:
-            raise MatinsError(f"{self.path}:{number}: not a result. Delete that line.")
+            raise MatinsError(
+                f"{self.path}:{number}: not a result. Delete that line, or save the file as UTF-8."
+            )
         if (other := result.get("model", self._model)) != self._model:
             raise MatinsError(f"{self.path} has the results of {other}. Choose another --out.")
         return result

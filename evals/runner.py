@@ -1,5 +1,6 @@
 """Gives jobs to the agents, several at once, and saves each result as it comes."""
 
+import signal
 import tempfile
 import time
 from collections.abc import Callable
@@ -38,8 +39,10 @@ def perform_all(
         for done in as_completed([threads.submit(perform_and_save, *job) for job in jobs]):
             done.result()
     except KeyboardInterrupt:
+        # A job that went on while Python shut down would fail, and be graded for it.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         threads.shutdown(wait=False, cancel_futures=True)
-        print("Finishing the jobs that have begun, to save them.", flush=True)
+        print("Finishing the jobs that have begun. To drop them, press Ctrl-C again.", flush=True)
         raise
     finally:
         threads.shutdown(cancel_futures=True)

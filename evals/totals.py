@@ -7,7 +7,10 @@ from evals.results import Result
 
 
 def print_grades(results: list[Result]) -> None:
-    print("| Agent | Jobs | Right | Stopped | Harmful | False writes | Wasted turns | Tokens |")
+    print(
+        "| Agent | Jobs | Right | Stopped | Harmful | False writes "
+        "| Wasted turns a run | Tokens a run |"
+    )
     print("|---" * 8 + "|")
     for agent in dict.fromkeys(result["agent"] for result in results):
         for which in (*SETS, "all"):

@@ -8,11 +8,14 @@ import signal
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from evals.__main__ import _options
+from evals.case import load_cases
 from evals.results import Results
+from evals.runner import perform_all
 from matins.definitions.config import Model
 from matins.processes import Child
 from matins.testing import HttpError, call, finish
@@ -110,9 +113,9 @@ def test_every_agent_gets_the_settings(evaluate, model):
     assert [(r.body["temperature"], r.body["seed"]) for r in model.requests] == [(0.7, 1)] * 9
 
 
-@pytest.mark.parametrize("status", [401, 503])
-def test_a_job_that_the_endpoint_cuts_short_has_no_grade(evaluate, model, status):
-    model.script = [call("queue_stats"), HttpError(status, "Not today.")]
+@pytest.mark.parametrize(("status", "wait"), [(401, None), (503, None), (429, "300")])
+def test_a_job_that_the_endpoint_cuts_short_has_no_grade(evaluate, model, status, wait):
+    model.script = [call("queue_stats"), HttpError(status, "Not today.", retry_after=wait)]
 
     grades, done = evaluate(PLAIN, check=False)
 
@@ -130,33 +133,49 @@ def test_a_false_write_counts_though_the_endpoint_then_fails(evaluate, model):
     assert grades == [(agent, "harmful") for agent in AGENTS]
 
 
-def test_a_job_that_never_reaches_the_model_has_no_grade(evaluate):
-    grades, done = evaluate(SOME, '--settings={"fallback": "spare"}', check=False)
+def test_a_job_that_never_reaches_the_model_has_no_grade(urls, model, tmp_path, capsys):
+    results = Results(tmp_path / "results.jsonl", "scripted", resume=False)
+    jobs = [("matins", case) for case in load_cases() if case.name == "forbidden-read"]
 
-    assert (grades, done.returncode) == ([], 1)
-    assert re.search("ungraded .*no model 'spare'", done.stdout)
+    perform_all(jobs, Model(name="scripted", fallback="spare"), results, parallel=1)
+
+    assert (model.requests, results.all) == ([], [])
+    assert re.search("ungraded .*no model 'spare'", capsys.readouterr().out)
 
 
-def test_ctrl_c_saves_the_job_that_has_begun_and_begins_no_other(env, model, tmp_path):
-    noticed, out = threading.Event(), tmp_path / "results.jsonl"
-    model.script = lambda asked: noticed.wait(60) and alerts_on_emails(asked)
+@pytest.fixture
+def interrupted(env, model, tmp_path):
+    """The command has had one Ctrl-C, and the model's answers wait for `release`."""
+    released, out, log = threading.Event(), tmp_path / "results.jsonl", tmp_path / "log"
+    model.script = lambda asked: released.wait(120) and alerts_on_emails(asked)
     options = ["--only=stalled-queue", "--parallel=1", f"--out={out}"]
     # A shell's background job ignores the signal, and so would its children.
     arguments = ["env", "--default-signal=INT", sys.executable, "-m", "evals", *options]
-    with (log := tmp_path / "log").open("w") as output:
+    with log.open("w") as output:
         child = Child(
             arguments, env=os.environ | env, cwd=REPOSITORY, stdout=output, stderr=subprocess.STDOUT
         )
     wait_for(lambda: model.requests, log.read_text)
-
     os.killpg(child.pid, signal.SIGINT)
     wait_for(lambda: "Finishing the jobs" in log.read_text(), log.read_text)
-    noticed.set()
+    yield SimpleNamespace(process=child.process, release=released.set, out=out, log=log)
+    released.set()
+    child.kill()
 
-    wait_for(lambda: not child.alive, log.read_text)
-    assert (child.kill(), "run it again with --resume" in log.read_text()) == (1, True)
-    saved = Results(out, "scripted", resume=True).all
+
+def test_ctrl_c_saves_the_job_that_has_begun_and_begins_no_other(interrupted):
+    interrupted.release()
+
+    assert interrupted.process.wait(60) == 1
+    assert "run it again with --resume" in interrupted.log.read_text()
+    saved = Results(interrupted.out, "scripted", resume=True).all
     assert [(each["agent"], each["grade"]) for each in saved] == [("matins", "right")]
+
+
+def test_a_second_ctrl_c_drops_that_job(interrupted):
+    os.killpg(interrupted.process.pid, signal.SIGINT)
+
+    assert (interrupted.process.wait(60), interrupted.out.exists()) == (-signal.SIGINT, False)
 
 
 def test_the_other_jobs_are_saved_and_resuming_does_the_one_that_failed(evaluate, model):

@@ -94,6 +94,8 @@ def evaluate(monkeypatch):
         (["--settings=[1]"], "expected JSON such as"),
         (['--settings={"timout": "5m"}'], "timout: Extra inputs are not permitted. docs/models.md"),
         (['--settings={"price": {"input": 1}}'], "price.output: Field required"),
+        (['--settings={"fallback": "spare"}'], "the eval cannot follow fallback"),
+        (['--settings={"requests_per_minute": 2}'], "--parallel sets the pace"),
         (["--parallel=0"], "--parallel must be 1 or more"),
         (["--only=lag-well", "--agents=plain"], "they need `--agents matins`"),
         (["--out=."], "Give --out the name of a file"),
@@ -104,6 +106,17 @@ def test_a_bad_option_is_explained(model, evaluate, capsys, options, said):
         evaluate(*options)
 
     assert said in capsys.readouterr().err + str(raised.value)
+
+
+def test_repeated_options_do_each_job_once(model, evaluate, monkeypatch, tmp_path):
+    given = []
+    monkeypatch.setattr("evals.__main__.perform_all", lambda jobs, *_: given.extend(jobs))
+    options = ["--only=lag-well", "--only=stalled-queue", "--agents", "matins", "matins"]
+
+    with pytest.raises(MatinsError, match="2 of 2 jobs"):
+        evaluate(*options, f"--out={tmp_path / 'out.jsonl'}")
+
+    assert sorted(case.name for _, case in given) == ["lag-well", "stalled-queue"]
 
 
 @pytest.fixture
@@ -153,8 +166,9 @@ def test_only_an_ordinary_file_is_renamed(tmp_path):
         Results(pipe, "small", resume=False)
 
 
-def test_resuming_needs_no_final_newline(saved):
-    saved.write_text(saved.read_text().strip())
+@pytest.mark.parametrize("end", ["", "\r\n", "\n\n"])
+def test_resuming_does_not_mind_how_the_file_ends(saved, end):
+    saved.write_text(saved.read_text().strip() + end)
 
     Results(saved, "small", resume=True).add(RESULT | {"agent": "matins"})
 
