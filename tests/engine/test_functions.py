@@ -8,6 +8,7 @@ import pytest
 
 from matins.redaction import conceal
 from matins.testing import HttpError, Sandbox, call
+from tests.support.findings import fire_without_digits
 from tests.support.flows import look, texts
 from tests.support.functions import echo, function_job, prompts, write_function
 
@@ -100,6 +101,7 @@ def test_only_a_number_that_the_model_made_up_is_unverified(site, room):
         return Report("x", findings=[{"subject": "db-7", "severity": "info", "summary": summary}])
         """
     function_job(site, body)
+    fire_without_digits(site)
     site.run(["db-7 has 4711 rows, and 8123 are bad."])
     (finding,) = site.json("findings")
     assert finding["unverified"] == ["8123"]

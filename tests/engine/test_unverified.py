@@ -3,7 +3,7 @@
 import pytest
 
 from matins.testing import HttpError, call, finish
-from tests.support.findings import found, told
+from tests.support.findings import fire_without_digits, found, told
 from tests.support.flows import look
 
 LOOK = call("look", at="db-7 has 714 bad rows")
@@ -14,6 +14,11 @@ def says(summary):
 
 
 WRONG, RIGHT = says("741 rows on db-9 are bad."), says("714 rows are bad.")
+
+
+@pytest.fixture(autouse=True)
+def _no_chance_support(site):
+    fire_without_digits(site)
 
 
 def marks(run):
@@ -74,6 +79,14 @@ def test_it_is_marked_and_never_held_back(site, room, then, turns):
 
     assert "741 rows on db-9 are bad. *(unverified: 741, db-9)*" in room.messages[0]["text"]
     assert room.said("verdict") == ["no-op"]
+
+
+def test_a_result_supports_a_number_that_it_has_only_inside_an_id(site):
+    """A limit that docs/findings.md states."""
+    site.job()
+    traced = "00-503e39b9b5d8c344f17c24819a7d741d-bbbbbbbbbbbbbbbb-00"
+
+    assert marks(site.run([LOOK, WRONG, WRONG], traceparent=traced)) == [["db-9"]]
 
 
 def test_it_is_not_told_again_after_a_crash(site):

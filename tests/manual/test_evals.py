@@ -55,7 +55,8 @@ def evaluate(env, model, tmp_path):
     out = tmp_path / "results.jsonl"
 
     def evaluate(make, *more, check=True, **variables):
-        options = [*arguments_of(make), "--only=stalled-queue", f"--out={out}", *more]
+        given = ["stalled-queue" if each == "tuning" else each for each in arguments_of(make)]
+        options = [*given, "--only=stalled-queue", f"--out={out}", *more]
         variables = env | variables
         done = command(
             "python", "-m", "evals", *options, env=variables, cwd=REPOSITORY, check=check

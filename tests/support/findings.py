@@ -3,6 +3,18 @@
 from matins.testing import call, finish
 
 
+def fire_without_digits(site):
+    """A random key or trace id, which `look` returns, may hold a number that a test makes up."""
+    fire, traceparent = site.fire, f"00-{'a' * 32}-{'b' * 16}-00"
+
+    def digitless(*job, **fields):
+        return fire(
+            *job, **{"key": "k" * (len(site.runs()) + 1), "traceparent": traceparent} | fields
+        )
+
+    site.fire = digitless
+
+
 def found(subject, severity="warning", summary="It is down."):
     return {"subject": subject, "severity": severity, "summary": summary}
 
