@@ -8,6 +8,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 from matins.testing import call, finish
 from matins_cli.demo.scripted_model import inspector
+from matins_cli.demo.stage import Stage
 from tests.conftest import SERVER_URLS
 from tests.support.providers.openai import OpenAI
 from tests.support.site import REPOSITORY, command
@@ -45,6 +46,19 @@ def test_the_demo_uses_the_model_it_is_given_and_fails_if_no_ticket_is_opened(ur
     assert done.returncode == 1
     assert "stand-in" not in done.stdout
     assert "failed tickets counted by the service itself: 0" in done.stdout
+
+
+def test_the_demo_finds_a_slow_run_behind_the_slots_that_were_skipped_meanwhile(site):
+    site.job(overlap="skip")
+    site.model.script = [finish("no-op")]
+    stage = Stage(site.app, service=None, inbox=None, nodes={})
+    slow = site.fire()
+    assert {site.fire().state for _ in range(1000)} == {"skipped"}
+    assert (stage.run_of(slow.trace_id).id, stage.ended()) == (slow.id, [])
+
+    site.work(slow)
+
+    assert [run.id for run in stage.ended()] == [slow.id]
 
 
 @pytest.mark.parametrize("path", ["/v1/responses", "/v1/chat/completions"])

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from matins.app_context import AppContext
+from matins.db.execution import lookups
+from matins.db.execution.runs import Run
 from matins.definitions.config import CONFIG_FILE, Model
 from matins.embedded.scratch import scratch, server_folder, servers
 from matins.errors import MatinsError
@@ -50,6 +52,22 @@ class Stage:
     service: SampleService
     inbox: Inbox
     nodes: dict[str, Node]
+
+    def ended(self) -> list[Run]:
+        """The runs that went as far as they could, oldest first.
+
+        They are found by outcome, since a slow model's run is soon far behind skipped slots.
+        """
+        found = (
+            run
+            for outcome in ("acted", "no-op", "blocked", "failed", "waiting")
+            for run in lookups.newest(self.app.db, None, 1000, lookups.Search(outcome))
+        )
+        return sorted(found, key=lambda run: run.created_at)
+
+    def run_of(self, trace_id: str) -> Run:
+        (run,) = lookups.newest(self.app.db, None, 1, lookups.Search(trace_id=trace_id))
+        return run
 
     def wait_for(self, what: str, condition: Callable[[], T | None]) -> T:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from matins.db.execution import lookups, runs, steps
+from matins.db.execution import runs, steps
 from matins.db.execution.runs import Run
 from matins.db.system import outbox
 from matins.definitions.config import model_from_environment
@@ -16,7 +16,6 @@ from matins_cli.output import say, status, text
 from matins_cli.stack import unwind_on_signals
 from matins_cli.timeline import outcome, print_timeline
 
-_JOB = "inspection"
 _QUIET_RUNS = 2
 
 
@@ -38,7 +37,7 @@ def _tell(stage: Stage) -> bool:
     _heading(f"Beat fires the starter job every {PERIOD}. All services are healthy")
     apply_jobs(stage.app, load_jobs(stage.app.settings)[0], by="demo")
     first = _narrate(
-        stage, stage.wait_for("the first run", lambda: next(iter(_ended(stage)), None))
+        stage, stage.wait_for("the first run", lambda: next(iter(stage.ended()), None))
     )
     if first.verdict != "no-op":
         print_timeline(show_run(stage.app, first.id))
@@ -61,7 +60,7 @@ def _tell(stage: Stage) -> bool:
         stage.service.broken = False
         last = _next_run(stage, fixed_at := stage.app.db.now())
         # A run that was already under way may have been the first to see it.
-        for each in _ended(stage):
+        for each in stage.ended():
             if (
                 each.finished_at
                 and each.finished_at > fixed_at
@@ -81,7 +80,7 @@ def _tell(stage: Stage) -> bool:
     as_told = verdicts == ["acted", "no-op"]
     say(
         status("ok" if as_told else "warning"),
-        f" messages, over {len(_ended(stage))} runs: {len(verdicts)}",
+        f" messages, over {len(stage.ended())} runs: {len(verdicts)}",
     )
     return all(passed)
 
@@ -91,12 +90,12 @@ def _break_and_kill(stage: Stage) -> tuple[Run, bool]:
     interrupted: list[Run] = []
 
     def kill_the_caller(request: HttpRequest) -> None:
-        for run in lookups.newest(stage.app.db, [_JOB], 100):
-            if run.trace_id == request.headers["x-trace-id"] and run.worker and not interrupted:
-                interrupted.append(run)
-                stage.nodes[run.worker].child.kill()
-                say("The tracker has stored the agent's ticket, but has not yet answered.")
-                say(text(f"SIGKILL {run.worker}", "bold red"), f". Its lease is {LEASE_SECONDS}s.")
+        run = stage.run_of(request.headers["x-trace-id"])
+        if run.worker and not interrupted:
+            interrupted.append(run)
+            stage.nodes[run.worker].child.kill()
+            say("The tracker has stored the agent's ticket, but has not yet answered.")
+            say(text(f"SIGKILL {run.worker}", "bold red"), f". Its lease is {LEASE_SECONDS}s.")
 
     stage.service.on_ticket = kill_the_caller
     stage.service.broken = True
@@ -107,7 +106,7 @@ def _break_and_kill(stage: Stage) -> tuple[Run, bool]:
 
 def _next_run(stage: Stage, after: datetime) -> Run:
     return stage.wait_for(
-        "a run to end", lambda: next((r for r in _ended(stage) if r.created_at > after), None)
+        "a run to end", lambda: next((r for r in stage.ended() if r.created_at > after), None)
     )
 
 
@@ -157,12 +156,6 @@ def _all_ready(stage: Stage) -> bool:
         any(line["event"] in ("worker ready", "beat ready") for line in node.log())
         for node in stage.nodes.values()
     )
-
-
-def _ended(stage: Stage) -> list[Run]:
-    """Oldest first."""
-    found = lookups.newest(stage.app.db, [_JOB], 1000)
-    return [run for run in reversed(found) if run.state in ("done", "failed", "waiting")]
 
 
 def _heading(words: str) -> None:
