@@ -24,6 +24,8 @@ def serve(settings: Settings, host: str, port: int, *, public_only: bool) -> Non
         # No access log: a query may hold a token.
         config = uvicorn.Config(
             create_app(app, public_only=public_only),
+            # With httptools, a request that asks for HTTP/2, as Java's do, would lose its body.
+            http="h11",
             log_config=None,
             access_log=False,
             server_header=False,
