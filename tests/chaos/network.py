@@ -1,6 +1,5 @@
 """Test hosts: a network namespace and a small disk each, on one bridge that leads nowhere else."""
 
-import ctypes
 import itertools
 import os
 import re
@@ -10,10 +9,10 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.support.namespaces import in_network
+
 _INSIDE = "MATINS_CHAOS_ISOLATED"
 _NAMESPACES = Path("/run/netns")
-_CLONE_NEWNET = 0x40000000
-_libc = ctypes.CDLL(None, use_errno=True)
 _numbers = itertools.count(1)
 
 
@@ -33,28 +32,14 @@ def _run(*command, **options):
     return done.stdout
 
 
-def _join(namespace):
-    if _libc.setns(namespace.fileno(), _CLONE_NEWNET):  # Python has it from 3.12.
-        raise OSError(ctypes.get_errno(), "setns")
-
-
 class Host:
     def __init__(self, name, address):
         self.name, self.address = name, address
         self.env = {}  # For the processes on it.
 
-    @contextmanager
     def entered(self):
         """A process that this thread starts meanwhile runs on the host."""
-        with (
-            Path("/proc/thread-self/ns/net").open() as own,
-            (_NAMESPACES / self.name).open() as its,
-        ):
-            _join(its)
-            try:
-                yield
-            finally:
-                _join(own)
+        return in_network(_NAMESPACES / self.name)
 
     @contextmanager
     def dropping(self, senders, percent=100):

@@ -13,6 +13,7 @@ from matins.embedded.install import cache_folder
 
 SUITE = "trixie"  # Its Python is 3.13.
 PACKAGES = "python3,python3-venv,python-is-python3,ca-certificates"
+BASE_PATH = "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host", "proxy", "default-timeout")
 
 

@@ -20,6 +20,8 @@ from tests.deploy.images import Builder, build_matins, build_workspace
 from tests.support.room import Room
 from tests.support.site import REPOSITORY
 
+pytest.register_assert_rewrite("tests.deploy.checks")
+
 PACKAGES = "kubernetes-helm kubernetes-server kubernetes-client etcd openssl docker-compose"
 
 
@@ -93,21 +95,28 @@ def ops():
 
 
 @pytest.fixture
-def secret(urls, settings, model, world, ops):
-    """The variables of an installation whose database is still empty."""
+def outside(model, world, ops):
+    """The variables that lead the workspace to the services around it."""
     model.script = shop.agent(world)
+    return {
+        "OPENAI_BASE_URL": model.url,
+        "WORLD_URL": world.address,
+        "OPS_URL": ops.channel()["url"],
+        "HOOK_TOKEN": shop.HOOK_TOKEN,
+    }
+
+
+@pytest.fixture
+def secret(urls, settings, outside):
+    """The variables of an installation whose database is still empty."""
     with temporary_schema(urls.database) as database:
-        yield {
+        yield outside | {
             "MATINS_DATABASE_URL": database,
             "MATINS_REDIS_URL": urls.redis,
             "MATINS_REDIS_PREFIX": settings.redis_prefix,
             "MATINS_LINK_SECRET": "x" * 16,
             "FLOWER_BASIC_AUTH": "you:a-password",
-            "OPENAI_BASE_URL": model.url,
             "OPENAI_API_KEY": "the-key-of-the-model",
-            "WORLD_URL": world.address,
-            "OPS_URL": ops.channel()["url"],
-            "HOOK_TOKEN": shop.HOOK_TOKEN,
         }
 
 

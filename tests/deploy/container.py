@@ -20,7 +20,7 @@ NAMESPACES = ("--mount", "--pid", "--uts", "--ipc")
 
 @dataclass(frozen=True, kw_only=True)
 class Spec:
-    """What a pod, or a Compose service, asks for. The rest comes from the image."""
+    """What a pod asks for. The rest comes from the image."""
 
     command: list[str]
     env: dict[str, str] = field(default_factory=dict)
@@ -96,8 +96,9 @@ class Container:
     def terminate(self):
         self.first_process.send_signal(signal.SIGTERM)
 
-    def exit_status(self, seconds):
-        return self.child.process.wait(seconds)
+    def exit_status(self, seconds=None):
+        """It must end within its grace period, unless it is given another time."""
+        return self.child.process.wait(self.spec.grace if seconds is None else seconds)
 
 
 def _default_user(image):

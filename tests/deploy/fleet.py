@@ -1,4 +1,4 @@
-"""Starts pods and Compose services as containers, and runs their probes."""
+"""Starts pods as containers, and runs their probes."""
 
 import itertools
 import subprocess
@@ -25,8 +25,8 @@ class Probe:
     timeout: int
 
 
-class Service(Container):
-    def __init__(self, image, spec, folder, probes, port=None):
+class Pod(Container):
+    def __init__(self, image, spec, folder, probes, port):
         super().__init__(image, spec, folder)
         self.probes = probes
         self.url = port and f"http://127.0.0.1:{port}"
@@ -87,28 +87,7 @@ class Fleet(ExitStack):
             for kind in ("startup", "readiness", "liveness")
             if (probe := container.get(f"{kind}Probe"))
         }
-        return self._keep(Service(image, spec, folder, probes, ports.get("http")))
-
-    def service(self, image, name, service, env):
-        """One container of a service, as `docker compose config` gives that."""
-        confined = (service["read_only"], service["cap_drop"], service["security_opt"])
-        assert confined == (True, ["ALL"], ["no-new-privileges:true"])
-        tmpfs = ["--types=tmpfs", "--options=noexec,nosuid,nodev", "tmpfs"]  # Docker's defaults.
-        binds = {
-            each["target"]: ["--bind", *["--read-only"] * each["read_only"], each["source"]]
-            for each in service["volumes"]
-        }
-        minutes, _, seconds = service.get("stop_grace_period", "10s").rpartition("m")
-        spec = Spec(
-            command=service["command"],
-            env=service["environment"] | env,
-            mounts=dict.fromkeys(service["tmpfs"], tmpfs) | binds,
-            grace=int(minutes or 0) * 60 + int(seconds.removesuffix("s")),
-        )
-        health = service.get("healthcheck")
-        probes = {"health": Probe(health["test"][1:], 30)} if health else {}
-        ports = [each["target"] for each in service.get("ports", [])]
-        return self._keep(Service(image, spec, self._place(name), probes, *ports))
+        return self._keep(Pod(image, spec, folder, probes, ports.get("http")))
 
     def idle(self, image):
         """A container to run commands in, with no place to write but /tmp."""

@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.deploy.base_image import base_archive, output, package_settings
+from tests.deploy.base_image import BASE_PATH, base_archive, output, package_settings
 from tests.support.manual import example, shell_lines
 from tests.support.site import REPOSITORY
 
@@ -22,7 +22,7 @@ class Builder:
         self._settings = package_settings(folder)
         base = self._buildah("from", "scratch").strip()
         self._buildah("add", base, base_archive(), "/")
-        self._buildah("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", base)
+        self._buildah("config", f"--env=PATH={BASE_PATH}", base)
         self._buildah("commit", "--rm", base, "base")
 
     def docker(self, line, cwd, *more):
@@ -35,6 +35,10 @@ class Builder:
         container = self._buildah("from", "--pull-never", tag).strip()
         config = json.loads(self._buildah("inspect", "--type=image", tag))["OCIv1"]["config"]
         return Image(Path(self._buildah("mount", container).strip()), config)
+
+    def save(self, tag, archive):
+        """As `docker save` does."""
+        self._buildah("push", tag, f"docker-archive:{archive}:{tag}")
 
     def _buildah(self, *arguments, cwd="/"):
         # vfs mounts nothing, so deleting the folder is all the cleaning up that it needs.

@@ -1,7 +1,6 @@
 """The manual's `kubectl` and `helm` lines, on a real kube-apiserver.
 
 It has no controllers and no nodes, so the test runs the hook's pod and reports how that ended.
-`production.env` has the manual's names, with the addresses of the test's own servers.
 """
 
 import base64
@@ -34,11 +33,16 @@ def with_a_wrong_job(builder, folder):
     return builder.docker(["docker", "build", "--tag", "example.com/ops:2", "."], folder)
 
 
+def production_env(secret):
+    """The manual's file, with the test's own servers, and with what the workspace reads."""
+    shown = dict(line.split("=") for line in example("deployment", "production.env").split())
+    here = {name: secret[name] for name, value in shown.items() if "example.com" in value}
+    return "".join(f"{name}={value}\n" for name, value in (secret | shown | here).items())
+
+
 def test_the_hook_gates_each_release(cluster, builder, workspace_image, fleet, secret, tmp_path):
     create_secret, preview, install = shell_lines(example("deployment", "install the chart"))
-    shown = dict(line.split("=") for line in example("deployment", "production.env").split())
-    assert shown.keys() <= secret.keys()
-    (tmp_path / "production.env").write_text("".join(f"{k}={v}\n" for k, v in secret.items()))
+    (tmp_path / "production.env").write_text(production_env(secret))
     (tmp_path / "deploy").symlink_to(REPOSITORY / "deploy")
     registry = {
         "example.com/ops:1": workspace_image,
