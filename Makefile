@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test eval local-model test-frameworks test-install test-oldest-postgres test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-overview bench-reuse bench-storage bench-takeover vendor lint format install clean
+.PHONY: demo test eval local-model test-frameworks test-install test-local-model test-oldest-postgres test-upgrade chaos soak check-deploy bench bench-fan-out bench-functions bench-history bench-instances bench-lanes bench-overview bench-reuse bench-storage bench-takeover vendor lint format install clean
 
 demo: $(INSTALLED)
 	$(BIN)/matins demo
@@ -25,12 +25,13 @@ eval: $(INSTALLED)
 local-model: $(INSTALLED)
 	$(BIN)/python -m evals.llama $(ARGS)
 
-# As a user gets it: from git, with none of the development tools, outside the checkout.
-test-install:
-	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; cd "$$folder"; \
-	$(PYTHON) -m venv venv; \
-	venv/bin/pip install --quiet --constraint "$(CURDIR)/constraints.txt" "git+file://$(CURDIR)"; \
-	venv/bin/matins demo
+# The manual's install lines, in a fresh clone of the last commit.
+test-install: $(INSTALLED)
+	$(BIN)/pytest tests/install $(ARGS)
+
+# The manual's lines for a local model and for the eval, on llama.cpp and real weights.
+test-local-model: $(INSTALLED)
+	$(BIN)/pytest tests/local_model $(ARGS)
 
 # The engine's tests, on the oldest Postgres that works. conda-forge has no pgvector for that one.
 test-oldest-postgres: $(INSTALLED)

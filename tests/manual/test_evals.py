@@ -1,4 +1,4 @@
-"""docs/evals.md. A scripted model stands in for a real one, which takes an hour."""
+"""docs/evals.md. A scripted model stands in for the real ones, which tests/local_model runs."""
 
 import json
 import os

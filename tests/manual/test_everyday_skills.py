@@ -5,7 +5,7 @@ import pytest
 
 from matins.testing import call
 from tests.support.everyday import Pages, results
-from tests.support.following import type_in
+from tests.support.following import play_programs, type_in
 from tests.support.manual import example
 
 
@@ -50,11 +50,9 @@ def test_each_database_is_queried_by_its_name(site):
     assert [each["rows"] for each in found] == [[{"name": name}] for name in names]
 
 
-def test_the_commands_get_only_the_arguments_that_they_allow(site):
-    """`echo` stands in for systemd's programs, and prints what each would have been given."""
-    site.write(
-        "matins.yaml", example("everyday-skills", "commands").replace("run: [", "run: [echo, ")
-    )
+def test_the_commands_get_only_the_arguments_that_they_allow(site, monkeypatch):
+    play_programs(site, monkeypatch, "journalctl", "systemctl")
+    site.write("matins.yaml", example("everyday-skills", "commands"))
 
     journal, refused, restart = results(
         site,

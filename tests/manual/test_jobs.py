@@ -1,5 +1,6 @@
 """docs/jobs.md."""
 
+import json
 import re
 
 import pytest
@@ -13,6 +14,7 @@ from matins.maintenance.housekeeping import ping_monitor
 from matins.testing import call, finish
 from matins_cli.demo.sample import SampleService
 from matins_cli.demo.scripted_model import inspector
+from tests.support.flows import texts, write
 from tests.support.manual import PAGES, example, shell_lines
 from tests.support.providers.openai import OpenAI
 from tests.support.room import Room
@@ -114,10 +116,16 @@ def test_matins_yaml_gives_a_run_its_model_price_and_channel(site, room, inspect
     assert openai.received[0].headers["authorization"] == "Bearer a-made-up-key"
 
 
-def test_the_default_limits_are_the_defaults():
-    shown = Limits.model_validate(read(example("jobs", "default limits"))["limits"])
+def test_the_default_limits_are_the_defaults_and_stop_an_eleventh_write(site):
+    limits = example("jobs", "default limits")
+    steps = json.dumps([write(f"write{number}") for number in range(11)])
+    site.write("jobs/job.yaml", f"owner: sre@example.com\nsteps: {steps}\n{limits}")
+    site.apply()
 
-    assert shown.model_dump() == Limits().model_dump()
+    run = site.work(site.fire())
+
+    assert (run.reason, len(texts(site))) == ("write_limit", 10)
+    assert Limits.model_validate(read(limits)["limits"]).model_dump() == Limits().model_dump()
 
 
 def test_the_editors_schema_takes_the_jobs_and_refuses_mistakes(site):

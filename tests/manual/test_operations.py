@@ -50,12 +50,12 @@ def test_the_commands_start_a_fleet_that_runs_a_job_and_passes_doctor(site, serv
     port = free_port()
 
     site.command(*migrate)
+    site.command(*apply)
     serve(
         (worker, "worker ready"),
         (beat, "beat ready"),
         ([*console, f"--port={port}"], "console ready"),
     )
-    site.command(*apply)
 
     wait_for(lambda: any(run.verdict == "no-op" for run in site.runs()))
     assert answer(f"http://127.0.0.1:{port}/readyz").status_code == 200

@@ -1,30 +1,24 @@
 """docs/recipes.md. tests/engine/test_recipes.py takes the three that ship through a week each."""
 
-import os
 from datetime import timedelta
-from urllib.parse import urlsplit
+from urllib.parse import quote
 
 import psycopg
 import pytest
-from fastapi.testclient import TestClient
 from ruamel.yaml import YAML
 
 from matins.db.schema import temporary_schema
 from matins.db.system import outbox
 from matins.testing import call, finish
-from matins_console.app import create_app
+from tests.support.alertmanager import alertmanager
 from tests.support.clock import MONDAY
 from tests.support.everyday import Pages
+from tests.support.following import bash, console_url, play_programs
 from tests.support.manual import example, shell_lines
 from tests.support.room import Room
-from tests.support.services import Mailbox, Slack
-from tests.support.site import BIN, REPOSITORY, command
+from tests.support.services import PASSWORD, Mailbox, Slack, certificate_for_loopback
+from tests.support.site import REPOSITORY
 from tests.support.waiting import wait_for
-
-KUBECTL = """#!/bin/sh
-echo "$*" >> kubectl.log
-echo "what kubectl says"
-"""
 
 
 @pytest.fixture
@@ -36,11 +30,7 @@ def slack(monkeypatch):
 
 @pytest.fixture
 def kubectl(site, monkeypatch):
-    """Plays that program, and returns a function that lists its calls."""
-    site.write("bin/kubectl", KUBECTL)
-    (site.root / "bin/kubectl").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{site.root / 'bin'}:{os.environ['PATH']}")
-    return lambda: (site.root / "kubectl.log").read_text().splitlines()
+    return play_programs(site, monkeypatch, "kubectl")
 
 
 def install(site, files):
@@ -73,38 +63,37 @@ def test_the_recipes_that_ship_are_shown_as_they_are():
 
 
 def test_a_new_workspace_can_send_mail(tmp_path):
-    with Mailbox().serving() as mailbox:
+    tls, certificate = certificate_for_loopback(tmp_path)
+    with Mailbox().serving(tls_context=tls) as mailbox:
         block = example("recipes", "init").replace("~/ops", str(tmp_path / "ops"))
-        block = block.replace("user:password@smtp.example.com:587", f"127.0.0.1:{mailbox.port}")
+        here = f"{quote(PASSWORD, safe='')}@127.0.0.1:{mailbox.port}"
 
-        command("/bin/bash", "-ec", block, env={"PATH": str(BIN)})
+        bash(block.replace("password@smtp.example.com:587", here), SSL_CERT_FILE=str(certificate))
 
+    assert mailbox.logins == [True]
     ((recipients, mail),) = mailbox.mail
     assert (recipients, mail["from"]) == (["you@example.com"], "matins@example.com")
 
 
-def notification(group_by, status, began):
-    """As Alertmanager sends it."""
-    labels = {"alertname": "HighErrorRate", "service": "payments", "pod": "payments-1"}
-    annotations = {"summary": "42% of requests fail."}
-    alert = {"status": status, "labels": labels, "annotations": annotations, "startsAt": began}
-    return {
-        "version": "4",
-        "status": status,
-        "groupKey": '{}:{alertname="HighErrorRate", service="payments"}',
-        "groupLabels": {name: labels[name] for name in group_by},
-        "commonLabels": labels,
-        "commonAnnotations": annotations,
-        "alerts": [alert],
-    }
+def fire_repeat_resolve_and_fire_again(alerts, site):
+    def tell(status, summary, **times):
+        labels = {"alertname": "HighErrorRate", "service": "payments", "pod": "payments-1"}
+        alerts.tell({"labels": labels, "annotations": {"summary": summary}, **times})
+        if status:
+            sent = {"status": status, "commonAnnotations": {"summary": summary}}
+            wait_for(lambda: any(run.input.items() >= sent.items() for run in site.runs()), summary)
+
+    first = {"startsAt": "2020-03-01T01:00:00Z"}
+    tell("firing", "42% of requests fail.", **first)
+    tell(None, "43% of requests fail.", **first)  # Or the body alone would mark a repeat.
+    alerts.repeats()
+    tell("resolved", "No requests fail.", **first, endsAt="2020-03-01T02:00:00Z")
+    tell("firing", "44% of requests fail.", startsAt="2020-03-01T03:00:00Z")
 
 
 def test_an_alert_that_repeats_and_flaps_gets_one_ticket(site, slack, kubectl, monkeypatch):
-    """The test plays GitHub, and plays Alertmanager by the settings in its file."""
-    config = YAML(typ="safe").load(example("recipes", "alertmanager.yml"))
-    ((hook,),) = (receiver["webhook_configs"] for receiver in config["receivers"])
-    token = hook["http_config"]["authorization"]["credentials"]
-    monkeypatch.setenv("ALERTMANAGER_TOKEN", token)
+    """Alertmanager is real, and the test plays GitHub."""
+    monkeypatch.setenv("ALERTMANAGER_TOKEN", "YOUR_ALERTMANAGER_TOKEN")
     monkeypatch.setenv("GITHUB_TOKEN", "a-made-up-github-token")
     files = {
         "matins.yaml": example("recipes", "triage/matins.yaml"),
@@ -114,18 +103,15 @@ def test_an_alert_that_repeats_and_flaps_gets_one_ticket(site, slack, kubectl, m
     ticket = call("open_ticket", cause="The pool is exhausted.")
     site.model.script = [call("run_logs"), ticket, finish("acted", "The pool is full.")]
 
-    with Room() as github, TestClient(create_app(site.app)) as console:
+    with Room() as github:
         github.answers = [(201, {"html_url": "https://github.example/issues/1"})]
         monkeypatch.setenv("ISSUES_URL", github.address)
         install(site, files)
-        history = [("firing", 1), ("firing", 1), ("resolved", 1), ("firing", 2)]
-        for number, (status, hour) in enumerate(history):
-            body = notification(config["route"]["group_by"], status, f"2027-03-01T0{hour}:00:00Z")
-            console.post(
-                urlsplit(hook["url"]).path,
-                json=body | {"truncatedAlerts": number},  # Or the body alone would mark a repeat.
-                headers={"Authorization": f"Bearer {token}"},
-            ).raise_for_status()
+        with console_url(site) as url:
+            shown = example("recipes", "alertmanager.yml")
+            config = YAML(typ="safe").load(shown.replace("http://127.0.0.1:8470", url))
+            with alertmanager(config, site.root / "alertmanager") as alerts:
+                fire_repeat_resolve_and_fire_again(alerts, site)
         verdicts = [site.work(run).verdict for run in site.runs()]
     deliver_all(site)
 
@@ -156,7 +142,7 @@ def test_a_rollback_waits_for_its_approval(site, slack, kubectl, rollback):
     deliver_all(site)
     assert (run.reason, kubectl()) == ("approval", ["rollout history deployment/payments"])
     assert "Roll payments back" in slack.shown
-    assert "what kubectl says" in slack.shown
+    assert "kubectl rollout history deployment/payments" in slack.shown
 
     site.command(*(run.id if word == "RUN" else word for word in approve))
     assert (site.work(run).verdict, kubectl()[1:]) == (
@@ -199,6 +185,7 @@ def test_each_customer_is_checked_and_paused_alone(site, slack):
     assert [(f["job"], f["severity"]) for f in site.json(*findings[1:])] == [
         ("status.globex", "warning")
     ]
+    assert "globex is down" in site.command(*findings).stdout
     site.command(*pause)
     assert [job["name"] for job in site.json("jobs") if job["paused"]] == ["status.globex"]
 

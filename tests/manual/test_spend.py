@@ -25,6 +25,7 @@ def runs(site, clock):
 
 def test_each_command_adds_up_the_runs_that_it_selects(site, runs):
     def rows(words):
+        assert "COST" in site.command(*words).stdout.upper()
         return {
             tuple(row[key] for key in ("job", "file", "model", "day") if key in row): row["cost"]
             for row in site.json(*words[1:])

@@ -1,15 +1,13 @@
 """docs/tracing.md"""
 
-from importlib.metadata import metadata
-
 from matins.testing import call, finish
 from tests.support.manual import example, shell_lines
 from tests.support.otlp import Receiver
 
 
 def test_the_variable_sends_a_runs_trace_to_the_collector(site, monkeypatch):
-    """The collector is on loopback. `pip` needs a package index, so only its extra is checked."""
-    install, (_, setting) = shell_lines(example("tracing", "turn it on"))
+    """The collector is on loopback. tests/install runs the `pip` line too."""
+    _, (_, setting) = shell_lines(example("tracing", "turn it on"))
     variable = setting.partition("=")[0]
     with Receiver() as collector:
         monkeypatch.setenv(variable, collector.address)
@@ -23,4 +21,3 @@ def test_the_variable_sends_a_runs_trace_to_the_collector(site, monkeypatch):
         ("invoke_agent job", ("attempt", chat, ("execute_tool look",), chat))
     ]
     assert {span.trace_id for span in collector.spans} == {run.trace_id}
-    assert install[-1].strip(".[]") in metadata("matins").get_all("Provides-Extra")

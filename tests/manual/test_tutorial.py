@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -12,37 +11,12 @@ import httpx2
 import pytest
 
 from matins.embedded.servers import free_port
-from matins.processes import Child
 from matins.testing import call, finish
-from tests.support.manual import example, shell_lines, steady
+from tests.support.following import Terminal
+from tests.support.manual import example, steady
 from tests.support.providers.openai import OpenAI
-from tests.support.site import BIN, REPOSITORY
+from tests.support.site import BIN
 from tests.support.waiting import wait_for
-
-
-class Terminal:
-    """Runs a block whose last line does not end by itself."""
-
-    def __init__(self, block, log, **options):
-        *before, last = block.splitlines()
-        self._log = log
-        with log.open("wb") as output:
-            script = "\n".join([*before, f"exec {last}"])
-            self.child = Child(["bash", "-ec", script], stdout=output, stderr=output, **options)
-
-    @property
-    def text(self):
-        return self._log.read_text()
-
-    def shows(self, words):
-        def printed():
-            return steady(words) in steady(self.text)
-
-        wait_for(lambda: printed() or not self.child.alive, lambda: self.text, timeout=300)
-        assert printed(), self.text
-
-    def interrupt(self):
-        self.child.stop(signal.SIGINT, patience=60)
 
 
 class Reader:
@@ -221,12 +195,3 @@ def test_a_full_disk_is_told_to_a_person_on_either_of_openais_apis(site, room, a
     assert room.said("headline", "writes") == [
         ("/ is nearly full.", ['`report_full_disk(path="/", advice="Rotate the logs.")`'])
     ]
-
-
-def test_the_install_makes_the_environment_that_it_activates():
-    """It only asks make what it would do, since an install needs a registry. .ci/run does one."""
-    ((make, target, _, _, activate),) = shell_lines(example("tutorial", "install"))
-
-    plan = subprocess.check_output([make, target, "--dry-run", "--always-make"], cwd=REPOSITORY)
-
-    assert f"-m venv {activate.removesuffix('/bin/activate')}\n" in plan.decode()

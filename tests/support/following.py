@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +12,37 @@ from contextlib import contextmanager
 from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
+from matins.processes import Child
 from matins_cli.demo.sample import SampleService
-from tests.support.manual import shell_lines
+from tests.support.manual import shell_lines, steady
 from tests.support.nodes import ConsoleNode
 from tests.support.site import BIN, REPOSITORY
+from tests.support.waiting import wait_for
+
+
+class Terminal:
+    """Runs a block whose last line does not end by itself."""
+
+    def __init__(self, block, log, **options):
+        *before, last = block.splitlines()
+        self._log = log
+        with log.open("wb") as output:
+            script = "\n".join([*before, f"exec {last}"])
+            self.child = Child(["bash", "-ec", script], stdout=output, stderr=output, **options)
+
+    @property
+    def text(self):
+        return self._log.read_text()
+
+    def shows(self, words, timeout=300):
+        def printed():
+            return steady(words) in steady(self.text)
+
+        wait_for(lambda: printed() or not self.child.alive, lambda: self.text, timeout=timeout)
+        assert printed(), self.text
+
+    def interrupt(self):
+        self.child.stop(signal.SIGINT, patience=60)
 
 
 def type_in(site, block):
@@ -22,13 +50,25 @@ def type_in(site, block):
     return [site.command(*words).stdout for words in shell_lines(block)]
 
 
-def bash(block, **variables):
+def bash(block, cwd=None, timeout=120, **variables):
     env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "no_proxy": "*"} | variables
     done = subprocess.run(
-        ["bash", "-ec", block], env=env, capture_output=True, text=True, timeout=120
+        ["bash", "-ec", block], env=env, cwd=cwd, capture_output=True, text=True, timeout=timeout
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def play_programs(site, monkeypatch, *names):
+    """Puts stand-ins for these on the PATH, and returns a function that lists their arguments.
+
+    Each prints its own command line.
+    """
+    for name in names:
+        site.write(f"bin/{name}", f'#!/bin/sh\necho "$*" >> programs.log\necho {name} "$*"\n')
+        (site.root / "bin" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{site.root / 'bin'}:{os.environ['PATH']}")
+    return lambda: (site.root / "programs.log").read_text().splitlines()
 
 
 def passes_check(site, job):
