@@ -47,7 +47,7 @@ def _chromium():
 @pytest.fixture
 def console(site):
     listener = socket.create_server(("127.0.0.1", 0))
-    server = uvicorn.Server(uvicorn.Config(create_app(site.app), log_config=None))
+    server = uvicorn.Server(uvicorn.Config(create_app(site.app), http="h11", log_config=None))
     server.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     (thread := threading.Thread(target=server.run, args=([listener],))).start()
     wait_for(lambda: server.started)

@@ -11,6 +11,7 @@ from matins.testing import HttpError, Sandbox, call
 from tests.support.findings import fire_without_digits
 from tests.support.flows import look, texts
 from tests.support.functions import echo, function_job, prompts, write_function
+from tests.support.hooks import UPGRADE
 
 
 def test_its_calls_are_recorded_and_paid_for_and_the_journal_decides_the_verdict(site):
@@ -304,6 +305,21 @@ def test_it_has_no_providers_key_and_its_own_dies_with_the_attempt(site, monkeyp
         httpx2.post(
             url, json=request, headers={"Authorization": f"Bearer {seen['OPENAI_API_KEY']}"}
         )
+
+
+def test_a_call_that_asks_for_http2_keeps_its_body(site):
+    body = f"""
+        import httpx2
+        key = {{"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}}
+        request = {{"model": "m", "messages": [{{"role": "user", "content": "Go."}}]}}
+        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+        httpx2.post(url, json=request, headers=key | {UPGRADE}).raise_for_status()
+        """
+    function_job(site, body)
+
+    run = site.work(site.fire())
+
+    assert (run.state, prompts(site)) == ("done", ["Go."])
 
 
 def test_a_model_is_an_entry_of_the_file_or_else_the_jobs(site):

@@ -3,6 +3,7 @@ import sqlite3
 from contextlib import closing
 from datetime import datetime, timedelta
 
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 from jsonschema import Draft202012Validator
@@ -15,7 +16,7 @@ from matins_beat.polling import Poller
 from matins_console.app import create_app
 from tests.support.flows import write
 from tests.support.following import bash, console_url, type_in, worker_running
-from tests.support.hooks import SECRET, github
+from tests.support.hooks import SECRET, UPGRADE, github
 from tests.support.manual import example
 from tests.support.waiting import wait_for
 
@@ -46,6 +47,15 @@ def test_a_failed_build_is_told_once_however_often_it_is_sent(site, room, builds
     assert site.work(site.runs()[0]).verdict == "acted"
     site.deliver()
     assert room.said("headline") == ["Build 7 failed."]
+
+
+def test_an_event_that_asks_for_http2_keeps_its_body(site, builds):
+    headers = UPGRADE | {"Authorization": f"Bearer {SECRET}"}
+
+    with console_url(site) as url:
+        httpx2.post(f"{url}/hooks/builds", json={"status": "success"}, headers=headers, timeout=30)
+
+    assert [run.input for run in site.runs()] == [{"status": "success"}]
 
 
 def test_a_refused_event_leaves_no_run_and_can_be_sent_again(site, builds, monkeypatch):

@@ -7,6 +7,8 @@ import time
 
 KEY = b"a key of thirty-two bytes or so.."
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
+# Java's client adds these to every request over plain HTTP.
+UPGRADE = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAA"}
 
 
 def standard(body, id="msg_1", age=0, key=KEY):

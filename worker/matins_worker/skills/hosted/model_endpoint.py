@@ -33,6 +33,7 @@ def start(channel: Channel, max_bytes: int) -> dict[str, str]:
     config = uvicorn.Config(
         endpoint,
         loop="asyncio",
+        http="h11",  # httptools would lose the body of a request that asks for HTTP/2.
         ws="none",
         lifespan="off",
         log_config=None,
