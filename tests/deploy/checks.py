@@ -66,7 +66,8 @@ def check_stopping_during_a_call(running, world, elsewhere):
     gate.wait_until_reached()
     for container in running.values():
         container.terminate()
-    assert running["beat"].exit_status() == 0
+    workers = [container for name, container in running.items() if "worker" in name]
+    wait_for(lambda: all("Warm shutdown" in each.output() for each in workers), "workers to drain")
     gate.open()
     for name, container in running.items():
         assert container.exit_status() == CLEAN_EXIT.get(name, 0), name

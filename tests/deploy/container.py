@@ -88,6 +88,9 @@ class Container:
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 
+    def output(self):
+        return self.log.read_text()
+
     def stays_up(self, seconds):
         with suppress(subprocess.TimeoutExpired):
             self.child.process.wait(seconds)

@@ -13,16 +13,19 @@ from matins.processes import Child
 from tests.support.namespaces import in_network
 from tests.support.waiting import wait_for
 
+PROGRAMS = ("docker", "dockerd", "ip", "iptables", "tini")
 # At this address, a container reaches the loopback of the engine's network.
 HOST = "172.17.0.1"
 _START = f"""
-mount --types=tmpfs tmpfs /run  # It must not find the machine's own containerd,
-mount --types=tmpfs tmpfs /etc/docker  # or the machine's settings.
-mkdir data && mount --types=tmpfs tmpfs data
+mkdir data
+for folder in data /run /opt /etc/docker; do  # It must not use the machine's files, or leave any.
+    [ ! -d $folder ] || mount --types=tmpfs tmpfs $folder
+done
 ip link set lo up
 echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
 iptables --table nat --append PREROUTING --destination {HOST} --jump DNAT --to 127.0.0.1
-exec tini -- dockerd --bip={HOST}/16 --data-root="$PWD/data" --host="$DOCKER_HOST"
+exec tini -- dockerd --bip={HOST}/16 --cgroup-parent=/matins-tests \\
+    --data-root="$PWD/data" --host="$DOCKER_HOST"
 """
 # The engine is stopped with all that it started, since those share its PID namespace.
 _UNSHARE = ("unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child")
@@ -81,6 +84,9 @@ class Container:
 
     def run(self, *command, check=True):
         return self._docker("exec", self._id, *command, check=check)
+
+    def output(self):
+        return self._docker("logs", self._id).stdout
 
     def passes(self, probe):
         return not self.run(*probe, check=False).returncode

@@ -2,14 +2,16 @@
 
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from matins.embedded.install import binaries, fetch
 from tests.deploy.base_image import BASE_PATH, base_archive
 from tests.deploy.checks import check_stopping_during_a_call, exercise
-from tests.deploy.docker import HOST, engine
+from tests.deploy.docker import HOST, PROGRAMS, engine
 from tests.support.manual import example, shell_lines
 from tests.support.site import REPOSITORY
 from tests.support.waiting import wait_for
@@ -35,8 +37,8 @@ def stand_in(docker, tag, programs, entrypoint=None):
 @pytest.fixture(autouse=True)
 def docker(tools, builder, matins_image):
     """It comes first, so that the other fixtures' servers listen on the engine's network."""
-    if not shutil.which("dockerd"):
-        pytest.skip("needs dockerd")
+    if missing := [program for program in PROGRAMS if not shutil.which(program)]:
+        pytest.skip(f"needs {', '.join(missing)}")
     # Fetched now, since the engine's network leads nowhere.
     postgres, redis = binaries(), fetch("redis8", ["redis-server 8.*"]) / "bin"
     with (
@@ -71,6 +73,12 @@ def type_in(docker, workspace, outside, tmp_path):
 
     yield type_in
     print(type_in(*COMPOSE, "logs", "--tail=20", check=False).stdout)
+    type_in(*COMPOSE, "down", "--timeout=0", check=False)  # Or their cgroups would stay.
+
+
+def answers(url):
+    with suppress(httpx2.TransportError):
+        return httpx2.get(url)
 
 
 def started(docker):
@@ -82,6 +90,7 @@ def started(docker):
     for each in found:
         if each.probes:
             wait_for(lambda each=each: each.health == "healthy", each.service, timeout=120)
+    wait_for(lambda: answers(running["flower"].url), "Flower")
     return running
 
 

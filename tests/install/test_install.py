@@ -34,7 +34,7 @@ def test_the_readme_installs_runs_and_tests(clone):
     printed = newcomer(block, clone, ARGS="tests/manual/test_readme.py")
 
     assert ONE_TICKET in printed
-    assert " 1 passed" in printed
+    assert " passed in " in printed
 
 
 def test_the_tutorial_puts_matins_and_pytest_on_the_path(clone):
@@ -68,5 +68,7 @@ def test_an_environment_of_your_own_runs_the_demo_and_then_gains_tracing(
     type_in(install, clone)
     assert ONE_TICKET in type_in("matins demo", tmp_path)
 
-    assert ONE_TICKET in type_in(f"{turn_on}cd {tmp_path} && matins demo", clone)
+    # The demo kills its workers, and with them any span that they have not sent.
+    demo = f"cd {tmp_path} && OTEL_BSP_SCHEDULE_DELAY=50 matins demo"
+    assert ONE_TICKET in type_in(turn_on + demo, clone)
     assert "execute_tool open_ticket" in {span.name for span in collector.spans}

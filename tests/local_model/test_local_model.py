@@ -1,7 +1,7 @@
 """The manual's lines for a local model, on llama.cpp and real weights.
 
-Run `make test-local-model`. How often a model is right is for the eval to measure, so no test here
-asks for a grade.
+Run `make test-local-model`. The demo and the tutorial's job need the model to act sensibly. The
+eval's lines need only give a grade, whichever it is.
 """
 
 import json

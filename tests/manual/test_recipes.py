@@ -76,19 +76,22 @@ def test_a_new_workspace_can_send_mail(tmp_path):
 
 
 def fire_repeat_resolve_and_fire_again(alerts, site):
-    def tell(status, summary, **times):
+    def tell(summary, **times):
         labels = {"alertname": "HighErrorRate", "service": "payments", "pod": "payments-1"}
         alerts.tell({"labels": labels, "annotations": {"summary": summary}, **times})
-        if status:
-            sent = {"status": status, "commonAnnotations": {"summary": summary}}
-            wait_for(lambda: any(run.input.items() >= sent.items() for run in site.runs()), summary)
+
+    def arrived():
+        return [run.input["status"] for run in site.runs()]
 
     first = {"startsAt": "2020-03-01T01:00:00Z"}
-    tell("firing", "42% of requests fail.", **first)
-    tell(None, "43% of requests fail.", **first)  # Or the body alone would mark a repeat.
+    tell("42% of requests fail.", **first)
+    wait_for(arrived)
+    tell("43% of requests fail.", **first)  # Or the body alone would mark a repeat.
     alerts.repeats()
-    tell("resolved", "No requests fail.", **first, endsAt="2020-03-01T02:00:00Z")
-    tell("firing", "44% of requests fail.", startsAt="2020-03-01T03:00:00Z")
+    tell("No requests fail.", **first, endsAt="2020-03-01T02:00:00Z")
+    wait_for(lambda: arrived()[-1] == "resolved", arrived)
+    tell("44% of requests fail.", startsAt="2020-03-01T03:00:00Z")
+    wait_for(lambda: arrived()[-1] == "firing", arrived)
 
 
 def test_an_alert_that_repeats_and_flaps_gets_one_ticket(site, slack, kubectl, monkeypatch):

@@ -51,12 +51,16 @@ def type_in(site, block):
 
 
 def bash(block, cwd=None, timeout=120, **variables):
-    env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "no_proxy": "*"} | variables
-    done = subprocess.run(
-        ["bash", "-ec", block], env=env, cwd=cwd, capture_output=True, text=True, timeout=timeout
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    direct = ",".join(filter(None, (os.environ.get("no_proxy"), "127.0.0.1", "localhost")))
+    env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "no_proxy": direct} | variables
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    shell = Child(["bash", "-ec", block], env=env, cwd=cwd, **output)
+    try:
+        printed, errors = shell.process.communicate(timeout=timeout)
+    finally:
+        status = shell.kill()
+    assert status == 0, printed + errors
+    return printed
 
 
 def play_programs(site, monkeypatch, *names):
