@@ -75,6 +75,13 @@ def test_a_new_workspace_can_send_mail(tmp_path):
     assert (recipients, mail["from"]) == (["you@example.com"], "matins@example.com")
 
 
+TRIAGE = {
+    "matins.yaml": example("recipes", "triage/matins.yaml"),
+    "skills/tickets.py": example("recipes", "triage/skills/tickets.py"),
+    "jobs/triage.yaml": example("recipes", "triage/jobs/triage.yaml"),
+}
+
+
 def fire_repeat_resolve_and_fire_again(alerts, site):
     def tell(summary, **times):
         labels = {"alertname": "HighErrorRate", "service": "payments", "pod": "payments-1"}
@@ -83,6 +90,7 @@ def fire_repeat_resolve_and_fire_again(alerts, site):
     def arrived():
         return [run.input["status"] for run in site.runs()]
 
+    alerts.tell({"labels": {"alertname": "OfNoService"}})
     first = {"startsAt": "2020-03-01T01:00:00Z"}
     tell("42% of requests fail.", **first)
     wait_for(arrived)
@@ -98,18 +106,13 @@ def test_an_alert_that_repeats_and_flaps_gets_one_ticket(site, slack, kubectl, m
     """Alertmanager is real, and the test plays GitHub."""
     monkeypatch.setenv("ALERTMANAGER_TOKEN", "YOUR_ALERTMANAGER_TOKEN")
     monkeypatch.setenv("GITHUB_TOKEN", "a-made-up-github-token")
-    files = {
-        "matins.yaml": example("recipes", "triage/matins.yaml"),
-        "skills/tickets.py": example("recipes", "triage/skills/tickets.py"),
-        "jobs/triage.yaml": example("recipes", "triage/jobs/triage.yaml"),
-    }
     ticket = call("open_ticket", cause="The pool is exhausted.")
     site.model.script = [call("run_logs"), ticket, finish("acted", "The pool is full.")]
 
     with Room() as github:
         github.answers = [(201, {"html_url": "https://github.example/issues/1"})]
         monkeypatch.setenv("ISSUES_URL", github.address)
-        install(site, files)
+        install(site, TRIAGE)
         with console_url(site) as url:
             shown = example("recipes", "alertmanager.yml")
             config = YAML(typ="safe").load(shown.replace("http://127.0.0.1:8470", url))
@@ -119,6 +122,7 @@ def test_an_alert_that_repeats_and_flaps_gets_one_ticket(site, slack, kubectl, m
     deliver_all(site)
 
     assert [each for each in verdicts if each] == ["acted", "no-op"]
+    assert {run.input["groupLabels"]["alertname"] for run in site.runs()} == {"HighErrorRate"}
     assert github.messages == [
         {"title": "HighErrorRate on payments", "body": "The pool is exhausted."}
     ]
@@ -126,6 +130,17 @@ def test_an_alert_that_repeats_and_flaps_gets_one_ticket(site, slack, kubectl, m
     assert kubectl() == ["logs deployment/payments --tail=200"] * 2
     assert "42% of requests fail." in site.model.requests[0].prompt
     assert (len(slack.messages), "The pool is full." in slack.shown) == (1, True)
+
+
+def test_a_ticket_that_lacks_its_variables_is_refused_and_names_them(site, monkeypatch):
+    monkeypatch.delenv("ISSUES_URL", raising=False)
+    site.write("skills/tickets.py", TRIAGE["skills/tickets.py"])
+    site.job(steps=[{"id": "it", "skill": "open_ticket", "with": {"alert": "A", "cause": "B"}}])
+
+    run = site.work(site.fire())
+
+    assert run.state != "waiting"
+    assert "Set ISSUES_URL and GITHUB_TOKEN" in run.headline
 
 
 @pytest.fixture
