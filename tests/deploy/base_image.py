@@ -2,7 +2,6 @@
 
 import ast
 import ssl
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from matins.embedded.install import cache_folder
+from tests.support.programs import run_program
 
 SUITE = "trixie"  # Its Python is 3.13.
 PACKAGES = "python3,python3-venv,python-is-python3,ca-certificates"
@@ -18,9 +18,7 @@ PIP_OPTIONS = ("index-url", "extra-index-url", "trusted-host", "proxy", "default
 
 
 def output(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=1200)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return run_program(command, timeout=1200).stdout
 
 
 def debian_mirror():

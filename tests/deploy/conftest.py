@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from tests.deploy import shop
 from tests.deploy.cluster import api_server
 from tests.deploy.fleet import Fleet
 from tests.deploy.images import Builder, build_matins, build_workspace
+from tests.support.programs import run_program
 from tests.support.room import Room
 from tests.support.site import REPOSITORY
 
@@ -32,10 +32,7 @@ class Tools:
     def __call__(self, program, *arguments, check=True, **options):
         if not (found := shutil.which(program, path=f"{self.bin}:{os.environ['PATH']}")):
             pytest.skip(f"needs {program}")  # Only promtool, which is in Debian's `prometheus`.
-        command = [found, *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-        assert not check or done.returncode == 0, done.stdout + done.stderr
-        return done
+        return run_program([found, *map(str, arguments)], check=check, timeout=120, **options)
 
     def helm(self, *command, check=True, **values):
         values = json.dumps({"image": "example.com/ops:1"} | values)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from matins.processes import Child
+from tests.support.programs import run_program
 from tests.support.waiting import wait_for
 
 NAMESPACES = ("--mount", "--pid", "--uts", "--ipc")
@@ -78,15 +79,8 @@ class Container:
     def run(self, *command, check=True, timeout=120):
         """As `kubectl exec` does."""
         enter = ("nsenter", f"--target={self.first_process.pid}", *NAMESPACES, "--root", "--wd")
-        done = subprocess.run(
-            [*enter, *self._confine, *command],
-            env=self.env,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
-        assert not check or done.returncode == 0, done.stdout + done.stderr
-        return done
+        inside = [*enter, *self._confine, *command]
+        return run_program(inside, check=check, timeout=timeout, env=self.env)
 
     def output(self):
         return self.log.read_text()

@@ -11,6 +11,7 @@ import psutil
 
 from matins.processes import Child
 from tests.support.namespaces import in_network
+from tests.support.programs import run_program
 from tests.support.waiting import wait_for
 
 PROGRAMS = ("docker", "dockerd", "ip", "iptables", "tini")
@@ -36,17 +37,8 @@ class Docker:
         self.env, self._pid = env, pid
 
     def __call__(self, *arguments, check=True, timeout=300, **options):
-        done = subprocess.run(
-            ["docker", *arguments],
-            env=self.env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-            **options,
-        )
-        assert not check or done.returncode == 0, done.stdout + done.stderr
-        return done
+        options |= {"env": self.env, "stdin": subprocess.DEVNULL}
+        return run_program(["docker", *arguments], check=check, timeout=timeout, **options)
 
     def process(self, pid):
         """The process that has this id in the engine's namespace."""
@@ -63,10 +55,11 @@ class Container:
 
     def __init__(self, docker, id):
         self._docker, self._id = docker, id
-        self.config = self._inspect()["Config"]
+        described = self._inspect()
+        self.config = described["Config"]
         self.service = self.config["Labels"]["com.docker.compose.service"]
         self.env = dict(pair.split("=", 1) for pair in self.config["Env"])
-        published = self._inspect()["HostConfig"]["PortBindings"].values()
+        published = described["HostConfig"]["PortBindings"].values()
         self.url = next(
             (f"http://{each['HostIp']}:{each['HostPort']}" for (each,) in published), None
         )

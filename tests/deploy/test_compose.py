@@ -2,10 +2,8 @@
 
 import shutil
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
-import httpx2
 import pytest
 
 from matins.embedded.install import binaries, fetch
@@ -14,7 +12,7 @@ from tests.deploy.checks import check_stopping_during_a_call, exercise
 from tests.deploy.docker import HOST, PROGRAMS, engine
 from tests.support.manual import example, shell_lines
 from tests.support.site import REPOSITORY
-from tests.support.waiting import wait_for
+from tests.support.waiting import answer, wait_for
 
 UP, CREATE_TOKEN = shell_lines(example("deployment", "start Compose"))
 (APPLY,) = shell_lines(example("deployment", "apply with Compose"))
@@ -76,11 +74,6 @@ def type_in(docker, workspace, outside, tmp_path):
     type_in(*COMPOSE, "down", "--timeout=0", check=False)  # Or their cgroups would stay.
 
 
-def answers(url):
-    with suppress(httpx2.TransportError):
-        return httpx2.get(url)
-
-
 def started(docker):
     """Matins's containers, once the engine holds each to be healthy."""
     found = [each for each in docker.containers() if each.config["Image"] == "matins"]
@@ -90,7 +83,7 @@ def started(docker):
     for each in found:
         if each.probes:
             wait_for(lambda each=each: each.health == "healthy", each.service, timeout=120)
-    wait_for(lambda: answers(running["flower"].url), "Flower")
+    wait_for(lambda: answer(running["flower"].url), "Flower")
     return running
 
 
@@ -114,6 +107,7 @@ def test_from_the_first_start_to_a_restart(docker, type_in, workspace, world, op
 
     check_that_a_missing_workspace_is_named(type_in, tmp_path / "deploy/.env")
 
+    assert type_in(*COMPOSE, "config").stderr == ""
     type_in(*UP)
     token = type_in(*CREATE_TOKEN).stdout.strip()
 

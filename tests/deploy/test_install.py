@@ -36,6 +36,7 @@ def with_a_wrong_job(builder, folder):
 def production_env(secret):
     """The manual's file, with the test's own servers, and with what the workspace reads."""
     shown = dict(line.split("=") for line in example("deployment", "production.env").split())
+    assert shown.keys() <= secret.keys()
     here = {name: secret[name] for name, value in shown.items() if "example.com" in value}
     return "".join(f"{name}={value}\n" for name, value in (secret | shown | here).items())
 

@@ -2,9 +2,8 @@
 
 import json
 import re
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
-import httpx2
 import pytest
 
 from matins.embedded.servers import free_port
@@ -13,7 +12,7 @@ from matins.settings import Settings
 from matins.testing import call, finish
 from tests.support.manual import PAGES, example, shell_lines
 from tests.support.nodes import LocalProcess
-from tests.support.waiting import wait_for
+from tests.support.waiting import answer, wait_for
 
 PAGE = PAGES["operations"].read_text()
 
@@ -33,11 +32,6 @@ def serve(site):
             assert all(process.ready() for process in started)
 
         yield serve
-
-
-def answer(url, **options):
-    with suppress(httpx2.TransportError):
-        return httpx2.get(url, **options)
 
 
 def test_the_commands_start_a_fleet_that_runs_a_job_and_passes_doctor(site, serve):

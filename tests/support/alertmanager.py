@@ -3,14 +3,14 @@
 import json
 import re
 import shutil
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import httpx2
 import pytest
 
 from matins.embedded.servers import free_port
 from matins.processes import Child
-from tests.support.waiting import wait_for
+from tests.support.waiting import answer, wait_for
 
 _HURRIED = {"group_wait": "0s", "group_interval": "200ms", "repeat_interval": "200ms"}
 _SENT = re.compile(r'^alertmanager_notification_requests_total{integration="webhook"} (\d+)', re.M)
@@ -50,8 +50,7 @@ def alertmanager(config, folder):
 
     def ready():
         assert child.alive, log.read_text()
-        with suppress(httpx2.TransportError):
-            return httpx2.get(f"http://{host}/-/ready").is_success
+        return (response := answer(f"http://{host}/-/ready")) and response.is_success
 
     try:
         wait_for(ready, log.read_text)

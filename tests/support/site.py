@@ -28,6 +28,7 @@ from matins.testing.crashes import Crash, CrashingWorker, CrashPlan
 from matins.testing.driving import drive
 from matins_cli.main import main
 from matins_worker.write_back import call_with_progress
+from tests.support.programs import run_program
 from tests.support.waiting import wait_for
 
 BIN = Path(sys.executable).parent
@@ -36,16 +37,8 @@ REPOSITORY = Path(__file__).parents[2]
 
 def command(*arguments, env=None, cwd=None, check=True, timeout=120):
     program, *rest = arguments
-    done = subprocess.run(
-        [BIN / program, *rest],
-        env=os.environ | (env or {}),
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
-    assert not check or done.returncode == 0, done.stdout + done.stderr
-    return done
+    env = os.environ | (env or {})
+    return run_program([BIN / program, *rest], check=check, timeout=timeout, env=env, cwd=cwd)
 
 
 def _matins_here(*arguments, env, check=True):

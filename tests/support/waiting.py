@@ -1,6 +1,7 @@
 import time
 from contextlib import suppress
 
+import httpx2
 import psutil
 
 
@@ -12,6 +13,12 @@ def wait_for(condition, what="a condition", timeout=60):
             raise AssertionError(f"timed out waiting for {what() if callable(what) else what}")
         time.sleep(0.02)
     return value
+
+
+def answer(url, **options):
+    """The response to a GET, or None while nothing listens there."""
+    with suppress(httpx2.TransportError):
+        return httpx2.get(url, **options)
 
 
 def still_running(processes):
